@@ -1,0 +1,41 @@
+"""Predict in sequence with guarantees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hedgerow.errors import HedgerowError, InputError, StateConflictError, StateError
+
+if TYPE_CHECKING:
+    from hedgerow.forecasts.combiner import Combiner, combine
+    from hedgerow.forecasts.result import CombineResult
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CombineResult",
+    "Combiner",
+    "HedgerowError",
+    "InputError",
+    "StateConflictError",
+    "StateError",
+    "combine",
+]
+
+# Imported on first use, so that `hedgerow --help` loads neither Numba nor Polars.
+_HOMES = {
+    "combine": "forecasts.combiner",
+    "Combiner": "forecasts.combiner",
+    "CombineResult": "forecasts.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "experts":
+        return import_module("hedgerow.experts")
+    if name in _HOMES:
+        return getattr(import_module(f"hedgerow.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "experts"]

@@ -1,0 +1,99 @@
+"""Checks on what users pass to an expert learner. They run before any state changes."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.errors import InputError
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import any_lane, blocks, inside, spread, where
+
+# Sums of squared losses stay finite below this.
+LARGEST_LOSS = 1e145
+ANY_RANGE = (-LARGEST_LOSS, LARGEST_LOSS)
+# With no mass below this share of the total, no weight can overflow.
+SMALLEST_MASS = 1e-100
+
+_NO_CONFIDENCE = np.zeros((0, 0))
+
+
+def _floats(given: ArrayLike, name: str) -> Floats:
+    try:
+        return np.asarray(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+
+
+def checked_count(given: object, name: str, most: int, least: int = 1) -> int:
+    if not isinstance(given, Integral) or not least <= int(given) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {given!r}")
+    return int(given)
+
+
+def checked_positive(given: object, name: str) -> float:
+    if not isinstance(given, Real) or not 0 < float(given) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {given!r}")
+    return float(given)
+
+
+def checked_masses(given: ArrayLike, n_experts: int, name: str) -> Floats:
+    """Return non-negative masses scaled to sum to 1."""
+    masses = _floats(given, name)
+    if masses.shape != (n_experts,):
+        raise InputError(f"{name} needs {n_experts} numbers, not shape {masses.shape}")
+    if not (np.isfinite(masses).all() and masses.min() >= 0 and masses.max() > 0):
+        raise InputError(f"{name} must be finite, not negative, and not all 0")
+    masses = masses / masses.max()
+    if name == "prior" and masses[masses > 0].min() < SMALLEST_MASS:
+        raise InputError(f"a prior mass must be 0 or at least {SMALLEST_MASS:g} of the largest")
+    return masses / masses.sum()  # type: ignore[no-any-return]
+
+
+@kernel
+def _all_within(numbers: Floats, low: float, high: float) -> bool:
+    faults = spread(0.0)
+    for k in blocks(len(numbers)):
+        faults += where((numbers[k] >= low) & (numbers[k] <= high), 0.0, where(inside(k), 1.0, 0.0))
+    return not any_lane(faults > 0.0)
+
+
+def _check_range(matrix: Floats, limits: tuple[float, float], name: str) -> None:
+    if not _all_within(matrix.ravel(), *limits):
+        row, expert = np.argwhere(~((matrix >= limits[0]) & (matrix <= limits[1])))[0]
+        place = f"expert {expert}" + (f" in row {row}" if len(matrix) > 1 else "")
+        raise InputError(
+            f"{name} of {place} is {matrix[row, expert]}, outside [{limits[0]:g}, {limits[1]:g}]"
+        )
+
+
+def checked_rounds(
+    losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """Return the losses and the confidences in the driver's form."""
+    matrix = _floats(losses, "losses")
+    if matrix.ndim != 2 or matrix.shape[1] != n_experts:
+        raise InputError(f"losses must have shape (rounds, {n_experts}), not {matrix.shape}")
+    confidence = _NO_CONFIDENCE
+    if awake is not None:
+        confidence = _floats(awake, "awake").copy()
+        if confidence.shape != matrix.shape:
+            raise InputError(f"awake needs one number per loss, not shape {np.shape(awake)}")
+        _check_range(confidence, (0.0, 1.0), "awake")
+        matrix = np.where(confidence > 0, matrix, max(limits[0], 0.0))
+    elif not matrix.flags.writeable:
+        matrix = matrix.copy()  # Numba would compile everything again for a read-only array.
+    _check_range(matrix, limits, "the loss")
+    return matrix, confidence
+
+
+def checked_round(
+    losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    row = _floats(losses, "losses")
+    if row.shape != (n_experts,):
+        raise InputError(f"losses must have shape ({n_experts},), not {row.shape}")
+    confidence = None if awake is None else _floats(awake, "awake")[None]
+    return checked_rounds(row[None], confidence, n_experts, limits)

@@ -1,0 +1,37 @@
+"""Whom a regret bound is against: each expert in turn, or one distribution over them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.numerics.arrays import Floats
+
+
+class Comparator(NamedTuple):
+    """Arrays broadcast against (tracks, experts); a distribution has one column."""
+
+    prior: Floats  # Sums to 1 in each track.
+    mass: Floats  # What the prior summed to as the learner saw it.
+    kl: Floats  # KL(comparator || prior)
+    odds: Floats  # The largest ratio of comparator to prior: 1/p for a set of prior mass p.
+    distribution: Floats | None
+
+    def mean(self, per_expert: Floats) -> Floats:
+        """Average a per-expert quantity under the comparator."""
+        return per_expert if self.distribution is None else per_expert @ self.distribution[:, None]
+
+
+def each_expert(masses: Floats) -> Comparator:
+    mass = np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
+    prior = masses / mass
+    with np.errstate(divide="ignore"):
+        odds = 1 / prior
+    return Comparator(prior, mass, np.log(odds), odds, None)
+
+
+def mixture(prior: Floats, distribution: Floats) -> Comparator:
+    used = distribution > 0
+    with np.errstate(divide="ignore"):
+        ratio = distribution[used] / prior[:, used]
+    kl = np.maximum(np.log(ratio) @ distribution[used, None], 0.0)
+    return Comparator(prior, np.ones(1), kl, ratio.max(axis=1, keepdims=True), distribution)

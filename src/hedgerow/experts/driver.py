@@ -1,0 +1,227 @@
+"""The one loop that every expert learner runs in.
+
+It follows a schedule of steps, each of which forecasts a row, learns a row's outcome, or both.
+Three reductions are written here and nowhere else:
+
+- Sleeping experts. A NaN forecast gets weight 0 and regret 0. A confidence c scales both.
+- The gradient trick. The learner sees slope * (our forecast - the expert's), which is at least
+  the true regret, so it competes with every fixed mix. Under `LINEAR` the advice is the loss.
+- Delay. A late outcome is learned at the learner's current weights, so its theorem stands.
+  What the staler forecast that was issued lost on top of that goes into `Tally.delay`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.experts.protocol import Feedback, learn, weigh
+from hedgerow.experts.tally import Tally, record
+from hedgerow.losses import LINEAR, Loss, slope, target_of
+from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
+from hedgerow.numerics.jit import inline, kernel_for, select
+from hedgerow.numerics.lanes import (
+    any_lane,
+    blocks,
+    inside,
+    lane_max,
+    lane_sum,
+    maximum,
+    prefetch,
+    spread,
+    where,
+)
+from hedgerow.numerics.threads import DONE, STOP, over_tracks
+
+# A step is `row * ACTIONS + action`, and actions add up. With UNINFORMED the prior is played.
+FORECAST, LEARN, UNINFORMED = 1, 2, 4
+ACTIONS = 8
+
+# Relative differences below this are rounding. Acting on them would make units matter.
+_ROUNDING = 1e-13
+
+
+class Schedule(NamedTuple):
+    steps: Ints
+    starts: Ints  # Track i takes steps[starts[i]:starts[i + 1]].
+
+
+class Rounds(NamedTuple):
+    advice: Floats  # (rows, width, experts); width is 1 or the number of classes
+    confidence: Floats  # (rows, experts), or no rows if every confidence is 1
+    outcome: Floats  # (rows,)
+    forecast: Floats  # (rows, width); FORECAST writes it and LEARN scores it
+    weights: Floats  # (slots, experts); FORECAST writes it
+    slot: Ints  # (rows,) where in `weights` a row belongs, or -1 for nowhere
+
+
+class Scratch(NamedTuple):
+    awake_prior: Floats
+    masses: Floats  # The weights before they are scaled to sum to 1.
+    regret: Floats
+    forecast: Floats
+    rounding: Floats
+
+
+def new_scratch(width: int, n_experts: int) -> Scratch:
+    return Scratch(*(aligned_zeros((size,)) for size in (*[n_experts] * 3, width, width)))
+
+
+@inline
+def _wake(prior: Floats, rounds: Rounds, row: int, awake_prior: Floats) -> bool:
+    """Mask the prior for this row, and tell whether the mask differs from the previous one."""
+    advice = rounds.advice[row, 0]
+    change = spread(0.0)
+    for k in blocks(len(prior)):
+        mass = where(advice[k] == advice[k], prior[k], 0.0)
+        if len(rounds.confidence):
+            mass = mass * rounds.confidence[row][k]
+        change += abs(mass - awake_prior[k])
+        awake_prior[k] = mass
+    return any_lane(change > 0.0)
+
+
+@inline
+def mix(advice: Floats, scratch: Scratch) -> float:
+    """Average the advice under the masses. Return 1 / their sum, or 0 if there is no mass."""
+    share = 0.0
+    for c in range(len(advice)):
+        numbers = advice[c]
+        mass, total, size = spread(0.0), spread(0.0), spread(0.0)
+        for k in blocks(len(numbers)):
+            weight = scratch.masses[k]
+            part = where(weight > 0.0, weight * numbers[k], 0.0)
+            mass += weight
+            total += part
+            size += abs(part)
+        if lane_sum(mass) < 1e-300:
+            return 0.0
+        share = 1.0 / lane_sum(mass)
+        scratch.forecast[c] = lane_sum(total) * share
+        scratch.rounding[c] = _ROUNDING * lane_sum(size) * share
+    return share
+
+
+@inline
+def _confine(advice: Floats, forecast: Floats) -> None:
+    """Undo rounding that carried a mix outside its experts' range: above 1, for instance."""
+    for c in range(len(advice)):
+        high, minus_low = spread(-np.inf), spread(-np.inf)
+        for k in blocks(advice.shape[1]):
+            numbers = where(inside(k), advice[c][k], np.nan)
+            high, minus_low = maximum(numbers, high), maximum(-numbers, minus_low)
+        if forecast[c] > lane_max(high) or forecast[c] < -lane_max(minus_low):
+            forecast[c] = min(max(forecast[c], -lane_max(minus_low)), lane_max(high))
+
+
+@inline
+def _linearise(
+    loss: Loss,
+    rounds: Rounds,
+    row: int,
+    coming: Floats,
+    prior: Floats,
+    tally: Tally,
+    scratch: Scratch,
+) -> float:
+    """Write the regrets that the learner is to see, and return the largest in magnitude."""
+    advice, width = rounds.advice[row], len(scratch.forecast)
+    largest = spread(0.0)
+    for c in range(width):
+        forecast, rounding = scratch.forecast[c], scratch.rounding[c]
+        gradient = slope(loss, forecast, target_of(rounds.outcome[row], c, width), rounding)
+        largest = spread(0.0)
+        for k in blocks(len(prior)):
+            prefetch(coming[c], k)
+            gap = forecast - advice[c][k]
+            regret = where(abs(gap) > rounding, gradient * gap, 0.0)  # NaN compares false.
+            if len(rounds.confidence):
+                regret = regret * rounds.confidence[row][k]
+            if loss.kind == LINEAR:
+                tally.regret[k] += regret
+            if c:
+                regret += scratch.regret[k]
+            regret = where(prior[k] > 0.0, regret, 0.0)  # Prior 0 must not set the learner's scale.
+            scratch.regret[k] = regret
+            largest = maximum(abs(regret), largest)
+    return lane_max(largest)
+
+
+def play_tracks(
+    first: int,
+    last: int,
+    pulse: Ints,
+    states: Any,
+    prior: Floats,
+    loss: Loss,
+    rounds: Rounds,
+    schedule: Schedule,
+    tallies: Tally,
+    scratch: Scratch,
+) -> None:
+    steps, masses, regret = schedule.steps, scratch.masses, scratch.regret
+    may_sleep = loss.kind != LINEAR or len(rounds.confidence) > 0
+    awake_prior = scratch.awake_prior if may_sleep else prior
+    for track in range(first, last):
+        state, tally = select(states, track), select(tallies, track)
+        current = False  # Whether `masses` are the state's, for `awake_prior`.
+        for i in range(schedule.starts[track], schedule.starts[track + 1]):
+            if pulse[STOP]:
+                return
+            pulse[DONE] += 1
+            step = steps[i]
+            row = step // ACTIONS
+            advice = rounds.advice[row]
+            if may_sleep and _wake(prior, rounds, row, awake_prior):
+                current = False
+            share = 0.0
+            if not step & UNINFORMED:
+                if not current:
+                    weigh(state, awake_prior, masses)
+                share = mix(advice, scratch)
+            current = share > 0.0
+            if not current:
+                for k in blocks(len(prior)):
+                    masses[k] = awake_prior[k]
+                share = mix(advice, scratch)
+                if not share:
+                    continue  # Nobody is awake.
+            if loss.kind != LINEAR:
+                _confine(advice, scratch.forecast)
+
+            if step & FORECAST:
+                for c in range(len(advice)):
+                    rounds.forecast[row, c] = scratch.forecast[c]
+                if rounds.slot[row] >= 0:
+                    kept = rounds.weights[rounds.slot[row]]
+                    for k in blocks(len(prior)):
+                        kept[k] = masses[k] * share
+
+            if step & LEARN:
+                coming = rounds.advice[steps[min(i + 2, len(steps) - 1)] // ACTIONS]
+                largest = _linearise(loss, rounds, row, coming, prior, tally, scratch)
+                learn(state, Feedback(prior, masses, regret, largest))
+                current = False
+                if loss.kind != LINEAR:
+                    issued, outcome = rounds.forecast[row], rounds.outcome[row]
+                    record(tally, loss, advice, outcome, issued, scratch.forecast, regret)
+
+
+def play(
+    states: Any, prior: Floats, loss: Loss, rounds: Rounds, schedule: Schedule, tallies: Tally
+) -> None:
+    """Follow `schedule` on all cores, changing `states`, `tallies` and `rounds` in place."""
+    over_tracks(
+        "Combining",
+        kernel_for(play_tracks, states),
+        schedule.starts,
+        len(prior),
+        lambda: (
+            states,
+            prior,
+            loss,
+            rounds,
+            schedule,
+            tallies,
+            new_scratch(*rounds.advice.shape[1:]),
+        ),
+    )

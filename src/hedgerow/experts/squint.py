@@ -1,0 +1,139 @@
+"""Squint with the improper prior d eta / eta (Koolen and van Erven, 2015), and Squint+C for an
+unknown loss range (Mhammedi, Koolen and van Erven, 2019).
+
+With R and V an expert's summed regrets and squared regrets, in units of the range B:
+
+    weights     w_k proportional to prior_k I(R_k, V_k)
+    invariant   sum_k prior_k f(R_k, V_k) <= ln(B / B_0)
+    floor       f >= -c, where c = 1/2 + ln(rounds + 1)
+
+so for a set of experts of prior mass p, f(R, V) <= (c + ln(B / B_0)) / p - c. The bound solves
+that for R. A regret that exceeds B is shrunk to fit before B grows, which costs B - B_0 in all.
+Plain Squint is the case B = B_0 = 1. `squint_integral` defines I and f.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.experts.checks import ANY_RANGE, checked_positive
+from hedgerow.experts.comparator import Comparator
+from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.protocol import Feedback, learn, weigh
+from hedgerow.experts.squint_integral import integral, largest_regret, potential
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import inline
+from hedgerow.numerics.lanes import any_lane, blocks
+
+
+class SquintState(NamedTuple):
+    regret: Floats  # R, in units of `scale`
+    variance: Floats  # V, in units of `scale` squared
+    scale: Floats  # B; 0 until the first regret that is not 0
+    first_scale: Floats  # B_0
+    rounds: Floats
+
+
+@weigh.register(SquintState)
+@inline
+def weigh_squint(state: Any, prior: Floats, weights: Floats) -> None:
+    # The invariant keeps I below about c / prior, so it needs no logarithm.
+    for k in blocks(len(prior)):
+        if any_lane(prior[k] > 0.0):
+            weights[k] = prior[k] * integral(state.regret[k], state.variance[k], 0.0, 1.0)
+        else:
+            weights[k] = 0.0
+
+
+@learn.register(SquintState)
+@inline
+def learn_squint(state: Any, feedback: Feedback) -> None:
+    state.rounds[0] += 1.0
+    scale = max(state.scale[0], feedback.largest)
+    if scale < 1e-300:
+        return
+    if state.scale[0] == 0.0:
+        # So far we played the prior, as we would have with any guess: take the one that was right.
+        state.scale[0] = state.first_scale[0] = scale
+    shrink, unit = state.scale[0] / scale, 1.0 / scale
+    for k in blocks(len(state.regret)):
+        step = feedback.regret[k] * unit
+        state.regret[k] = (state.regret[k] + step) * shrink
+        state.variance[k] = (state.variance[k] + step * step) * (shrink * shrink)
+    state.scale[0] = scale
+
+
+def _growth(state: Any) -> Floats:
+    """Return ln(B / B_0), which is 0 before any regret."""
+    now, first = np.log(np.maximum((state.scale, state.first_scale), 1e-300))
+    return now - first  # type: ignore[no-any-return]
+
+
+def squint_bound(state: Any, comparator: Comparator) -> Floats:
+    floor, growth = 0.5 + np.log1p(state.rounds), _growth(state)
+    variance = comparator.mean(state.variance)
+    scaled = largest_regret(variance, (floor + growth) * comparator.odds - floor)
+    if comparator.distribution is not None:
+        # For a distribution unlike a set of experts, the closed form in KL can be the smaller.
+        cost = np.maximum(comparator.kl + np.log(floor + growth), 0.0)
+        closed = np.sqrt(2 * variance) * (1 + np.sqrt(2 * cost))
+        scaled = np.minimum(scaled, np.maximum(closed, 5 * (cost + np.log(2))))
+    return scaled * state.scale + (state.scale - state.first_scale)  # type: ignore[no-any-return]
+
+
+def squint_potential(state: Any, prior: Floats) -> Floats:
+    total: Floats = (prior * potential(state.regret, state.variance)).sum(axis=1)
+    return total - _growth(state)[:, 0]
+
+
+class Squint(ExpertLearner[SquintState]):
+    """Squint for losses in [0, 1]. It has nothing to tune.
+
+    The regret is about sqrt(2 V ln(1 / prior)), so it stops growing when one expert is plainly
+    best. `potential()` is sum_k prior_k f(R_k, V_k); it never increases.
+
+    >>> learner = Squint(n_experts=2)
+    >>> learner.update([0, 1])
+    >>> learner.predict().round(4)
+    array([0.5615, 0.4385])
+    """
+
+    guess = 1.0
+
+    def start(self, n_tracks: int, n_experts: int) -> SquintState:
+        sums = np.zeros((2, n_tracks, n_experts))
+        scales = np.full((2, n_tracks, 1), self.guess)
+        return SquintState(sums[0], sums[1], scales[0], scales[1], np.zeros((n_tracks, 1)))
+
+    def bound(self, state: SquintState, comparator: Comparator) -> Floats:
+        return squint_bound(state, comparator)
+
+    def potential_of(self, state: SquintState, prior: Floats) -> Floats:
+        return squint_potential(state, prior)
+
+    @classmethod
+    def for_any_range(cls) -> "SquintC":
+        return SquintC(1)
+
+
+class SquintC(Squint):
+    """Squint+C, for losses of any size.
+
+    `guess` is a first guess of the largest regret in one round. By default it is the first that
+    is not 0, so the unit of the losses does not matter. `potential()` is Squint's minus
+    ln(B / B_0).
+
+    >>> learner = SquintC(n_experts=2)
+    >>> run = learner.run([[0, 5e6], [1e6, 9e6], [3e6, 2e6]])
+    >>> bool((learner.regret <= learner.regret_bound()).all())
+    True
+    """
+
+    loss_range = ANY_RANGE
+
+    def __init__(
+        self, n_experts: int, prior: ArrayLike | None = None, guess: float | None = None
+    ) -> None:
+        self.guess = 0.0 if guess is None else checked_positive(guess, "guess")
+        super().__init__(n_experts, prior)

@@ -1,0 +1,1 @@
+"""Compilation, SIMD lanes, special functions and threads."""

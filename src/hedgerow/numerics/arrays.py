@@ -1,0 +1,48 @@
+"""Names for array types, and helpers for named tuples of arrays."""
+
+import math
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
+
+
+def take(bundle: Bundle, index: Any) -> Bundle:
+    """Index every array of a named tuple along its first axis."""
+    return type(bundle)(*(array[index] for array in bundle))
+
+
+def copy(bundle: Bundle) -> Bundle:
+    return type(bundle)(*map(aligned_copy, bundle))
+
+
+def concatenate(first: Bundle, second: Bundle) -> Bundle:
+    """Stack two named tuples of arrays. If the first is empty, the second is returned itself."""
+    if not len(first[0]):
+        return second
+    return type(first)(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Return zeros that start on a cache line and share none with another array."""
+    size = math.prod(shape)
+    spare = np.zeros(size + 32)
+    start = 8 + -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)
+
+
+def aligned_copy(array: Floats) -> Floats:
+    duplicate = aligned_zeros(array.shape)
+    duplicate[...] = array
+    return duplicate
+
+
+def owned(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a contiguous, writable array: Numba compiles anew for every other kind."""
+    return np.require(array, requirements=["C", "W"])
