@@ -1,0 +1,1 @@
+"""Jobs on tables of forecasts, and their saved state."""

@@ -1,0 +1,184 @@
+"""Saved state on disk: a JSON header and named arrays, written atomically and never pickled.
+
+A name ending in .json gives one JSON document. Any other gives NumPy's .npz container. Both
+carry a checksum of their meaning, so damage is noticed but reformatting does no harm.
+"""
+
+import hashlib
+import io
+import json
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.errors import StateConflictError, StateError
+from hedgerow.numerics.arrays import Bundle, owned
+from hedgerow.storage import replacing
+
+FORMAT, VERSION = "hedgerow state", 1
+_DTYPES = {"float64": "<f8", "int64": "<i8", "bool": "?"}
+_LOCK_SECONDS = 60
+_DAMAGE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, EOFError)
+_DAMAGE_IN_CONTAINER = (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, MemoryError)
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Contents(NamedTuple):
+    kind: str  # The class that it is the state of.
+    header: dict[str, Any]
+    arrays: Arrays
+
+
+def named_arrays(prefix: str, bundle: Any) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in bundle._asdict().items()}
+
+
+def restored_array(name: str, model: NDArray[Any], arrays: Arrays, length: int) -> NDArray[Any]:
+    """Return a saved array, which must be like `model` but for its length."""
+    array = arrays[name]
+    if array.dtype != model.dtype or array.shape != (length, *model.shape[1:]):
+        raise ValueError(f"{name} has the wrong shape")
+    return owned(array)
+
+
+def restored(prefix: str, model: Bundle, arrays: Arrays, length: int | None = None) -> Bundle:
+    """Undo `named_arrays`. The arrays must be like `model`'s, but for one common length."""
+    models = named_arrays(prefix, model)
+    length = len(arrays[next(iter(models))]) if length is None else length
+    return type(model)(*(restored_array(name, models[name], arrays, length) for name in models))
+
+
+def check_indices(indices: NDArray[Any], size: int) -> None:
+    """Compiled code trusts its indices, so saved ones are checked."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+        raise ValueError("an index is out of range")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Report any failure to make sense of a file's contents as damage to that file."""
+    try:
+        yield
+    except StateError:
+        raise
+    except (*_DAMAGE, *_DAMAGE_IN_CONTAINER) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)[:100]
+        raise StateError(f"{path}: is damaged, or is not a hedgerow state ({cause})") from None
+
+
+def _checksum(contents: Contents) -> str:
+    shapes = {name: [array.dtype.name, array.shape] for name, array in contents.arrays.items()}
+    text = json.dumps([contents.kind, contents.header, shapes], sort_keys=True)
+    digest = hashlib.sha256(text.encode())
+    for _, array in sorted(contents.arrays.items()):
+        if array.dtype.kind == "f":  # JSON keeps neither a NaN's bits nor, always, the sign of 0.
+            array = np.where(np.isnan(array), np.nan, array + 0.0)
+        digest.update(np.ascontiguousarray(array, _DTYPES[array.dtype.name]).ravel().data)
+    return digest.hexdigest()
+
+
+def _to_json(array: NDArray[Any]) -> dict[str, Any]:
+    flat = array.ravel()
+    values = flat.astype(object)
+    if array.dtype.kind == "f":
+        values[np.isnan(flat)] = None
+        values[flat == np.inf], values[flat == -np.inf] = "inf", "-inf"
+    return {"dtype": array.dtype.name, "shape": array.shape, "values": values.tolist()}
+
+
+def _decode(raw: bytes) -> tuple[dict[str, Any], Arrays]:
+    if raw.startswith(b"PK"):
+        with np.load(io.BytesIO(raw), allow_pickle=False) as container:
+            arrays = dict(container)
+        return json.loads(arrays.pop("document").tobytes()), arrays
+    return json.loads(raw), {}
+
+
+def _parse(raw: bytes, path: Path) -> Contents:
+    with blaming(path):
+        document, arrays = _decode(raw)
+        if document["format"] != FORMAT:
+            raise ValueError("it is some other kind of file")
+        if document["version"] != VERSION:
+            raise StateError(
+                f"{path}: its format version is {document['version']!r}, and this release reads"
+                f" {VERSION}; upgrade hedgerow"
+            )
+        for name, entry in document.get("arrays", {}).items():
+            flat = np.array(entry["values"], _DTYPES[entry["dtype"]])
+            arrays[name] = flat.reshape(entry["shape"])
+        contents = Contents(document["kind"], document["header"], arrays)
+        if _checksum(contents) != document["checksum"]:
+            raise ValueError("its checksum does not match")
+    return contents
+
+
+def _fingerprint(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass
+class StateFiles:
+    """Loads and saves for one object, remembering what it last saw at each path."""
+
+    seen: dict[Path, str] = field(default_factory=dict)
+    born: int = field(default_factory=time.time_ns)
+
+    def load(self, path: Path, kind: str) -> Contents:
+        try:
+            raw = path.read_bytes()
+        except OSError as error:
+            raise StateError(f"{path}: cannot be read: {error.strerror}") from None
+        contents = _parse(raw, path)
+        if contents.kind != kind:
+            raise StateError(f"{path}: is the state of a {contents.kind!r}, not of a {kind}")
+        self.seen[path.resolve()] = hashlib.sha256(raw).hexdigest()
+        return contents
+
+    def save(self, path: Path, contents: Contents) -> None:
+        from filelock import FileLock
+
+        document = {"format": FORMAT, "version": VERSION, "kind": contents.kind}
+        document |= {"checksum": _checksum(contents), "header": contents.header}
+        real = path.resolve()
+        if not real.parent.is_dir():
+            raise StateError(f"{path}: cannot be saved: its folder does not exist")
+        try:
+            with FileLock(real.with_name(f".{real.name}.lock"), timeout=_LOCK_SECONDS):
+                self._make_way(path, real)
+                with replacing(real) as stream:
+                    if path.suffix.lower() == ".json":
+                        arrays = {name: _to_json(array) for name, array in contents.arrays.items()}
+                        document["arrays"] = arrays
+                        stream.write(json.dumps(document, separators=(",", ":")).encode())
+                    else:
+                        text = np.frombuffer(json.dumps(document).encode(), np.uint8)
+                        np.savez(stream, allow_pickle=False, document=text, **contents.arrays)
+                self.seen[real] = _fingerprint(real)
+        except OSError as error:
+            raise StateError(f"{path}: cannot be saved: {error.strerror or error}") from None
+
+    def _make_way(self, path: Path, real: Path) -> None:
+        """Refuse to overwrite another job's work, or anything but a state that we can read."""
+        if not real.exists() or (real in self.seen and self.seen[real] == _fingerprint(real)):
+            return
+        if real in self.seen or real.stat().st_mtime_ns > self.born:
+            raise StateConflictError(
+                f"{path}: conflict: another job has changed this state since this one began."
+                " Nothing was saved; load it again and repeat the run"
+            )
+        raw = real.read_bytes()
+        if raw:
+            _parse(raw, path)
+            with replacing(real.with_name(f"{real.name}.replaced")) as stream:
+                stream.write(raw)

@@ -1,0 +1,1 @@
+"""From a file or data frame to checked arrays, and who knew what when."""

@@ -1,0 +1,121 @@
+"""Find which columns are the keys, the outcome and the candidates for experts."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hedgerow.errors import InputError, listed, suggestion
+from hedgerow.tables.source import Source
+
+# Names found without options, in any letter case. The earlier ones win.
+USUAL_NAMES = {
+    "target": ("y",),
+    "time": ("time", "ds", "date", "datetime", "timestamp"),
+    "series": ("series", "unique_id"),
+    "issued": ("issued", "cutoff"),
+    "id": (),
+}
+_INTERVAL = re.compile(r".+-(lo|hi)-\d+(\.\d+)?")
+
+Names = str | Iterable[str] | None
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """What the user said about the table. Empty means: find out."""
+
+    target: str | None = None
+    time: str | None = None
+    series: Names = None
+    issued: str | None = None
+    id: str | None = None
+    experts: Names = None
+    exclude: Names = None
+    date_format: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.experts is not None and not _names(self.experts):
+            raise InputError("experts names no column")
+        for option in ("series", "experts", "exclude"):
+            object.__setattr__(self, option, _names(getattr(self, option)) or None)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        return (self.time,) if self.time else USUAL_NAMES["time"]
+
+
+class Layout(NamedTuple):
+    target: str | None
+    time: str
+    series: tuple[str, ...]
+    issued: str | None
+    id: str | None
+    candidates: list[str]  # Columns that may hold forecasts.
+    intervals: list[str]  # Nixtla's -lo- and -hi- columns, which are not point forecasts.
+    keys: list[str]  # In the table's order.
+
+
+def _match(name: str, columns: Sequence[str]) -> list[str]:
+    if name in columns:
+        return [name]
+    return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+
+
+def _select(source: Source, names: Names, option: str, may_lack: Sequence[str]) -> list[str]:
+    """Return the named columns; an expert's name stands for all its `expert:class` columns."""
+    columns, chosen = source.frame.columns, []
+    for name in _names(names):
+        found = _match(name, columns) or [c for c in columns if c.rpartition(":")[0] == name]
+        if not found and name not in may_lack:
+            raise source.error(f"--{option}: no column {name!r}; {suggestion(name, columns)}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def find_layout(source: Source, options: ColumnOptions, may_lack: Sequence[str]) -> Layout:
+    """`may_lack` holds names that the options may mention though this table has no such column."""
+    columns = source.frame.columns
+    roles = {role: _select(source, getattr(options, role), role, may_lack) for role in USUAL_NAMES}
+    experts = _select(source, options.experts, "experts", may_lack)
+    excluded = _select(source, options.exclude, "exclude", may_lack)
+    taken = {*experts, *excluded, *(name for names in roles.values() for name in names)}
+    free = [column for column in columns if column not in taken]
+    for role, usual in USUAL_NAMES.items():
+        if getattr(options, role) is None:
+            roles[role] = next(filter(None, (_match(name, free) for name in usual)), [])
+        if len(roles[role]) > 1 and not (role == "series" and options.series):
+            raise source.error(f"{listed(roles[role])} could each be the {role}; use --{role}")
+    if not roles["time"]:
+        raise source.error(f"no time column among {listed(columns)}; name it with --time")
+
+    used = [name for names in roles.values() for name in names]
+    if twice := [name for name in used if used.count(name) > 1 or name in experts]:
+        raise source.error("it is named for two purposes", twice[0])
+    set_aside = {*used, *excluded, *source.index_columns} - (set(experts) - set(excluded))
+    rest = [
+        name for name in (columns if options.experts is None else experts) if name not in set_aside
+    ]
+    intervals = [name for name in rest if options.experts is None and _INTERVAL.fullmatch(name)]
+    target, issued, identifier = (
+        next(iter(roles[role]), None) for role in ("target", "issued", "id")
+    )
+    return Layout(
+        target,
+        roles["time"][0],
+        tuple(roles["series"]),
+        issued,
+        identifier,
+        [name for name in rest if name not in intervals],
+        intervals,
+        [name for name in columns if name in used and name != target],
+    )

@@ -1,0 +1,158 @@
+"""Read a column of times as numbers that sort.
+
+A column becomes an array of shape (rows, 1), or (rows, 2) if it has a time zone. Column INSTANT
+orders the rows, and column CLOCK, the local wall clock, decides what a calendar day is. Dates
+are microseconds since 1970, and plain numbers stand for themselves.
+"""
+
+import re
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hedgerow.numerics.arrays import Floats
+from hedgerow.tables.cells import is_text, positions, tidy
+from hedgerow.tables.source import Source
+
+INSTANT, CLOCK = 0, -1
+DAY = 86_400e6
+Kind = Literal["numbers", "dates", "dates with a time zone"]
+
+_MONTH = "[A-Za-z]{3,9}"
+# The shape of a date, once its separators are dashes, and what it may mean.
+_DATE_FORMATS = {
+    r"\d{4}-\d\d?-\d\d?": ["%Y-%m-%d"],
+    r"\d\d?-\d\d?-\d{4}": ["%d-%m-%Y", "%m-%d-%Y"],
+    r"\d\d?-\d\d?-\d\d": ["%d-%m-%y", "%m-%d-%y"],
+    rf"\d\d?-{_MONTH}-\d{{4}}": ["%d-%B-%Y"],
+    rf"\d\d?-{_MONTH}-\d\d": ["%d-%B-%y"],
+    rf"{_MONTH}-\d\d?-\d{{4}}": ["%B-%d-%Y"],
+    rf"{_MONTH}-\d{{4}}": ["%B-%Y"],
+    r"\d{4}-\d\d?": ["%Y-%m"],
+    r"\d\d?-\d{4}": ["%m-%Y"],
+    r"\d{4}-W\d\d": ["%G-W%V"],
+}
+_PARTS = (
+    r"^(?<date>.+?)(?:[T ,]+(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
+    r" ?(?<half>[AaPp][Mm])? ?(?<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+_ADVICE = "give its layout with --date-format, as in %d/%m/%Y"
+
+
+class Times(NamedTuple):
+    values: Floats  # NaN where the cell is empty.
+    kind: Kind
+    typed: pl.Series  # The column with a proper type, for results.
+
+
+def to_microseconds(column: pl.Series) -> Floats:
+    ticks = column.to_physical().cast(pl.Float64).to_numpy()
+    if not isinstance(column.dtype, pl.Datetime):
+        return np.asarray(ticks * DAY)
+    if column.dtype.time_unit == "ns":  # Nanoseconds since 1970 do not fit a float.
+        whole = column.to_physical()
+        return ((whole // 1000).cast(pl.Float64) + whole % 1000 / 1000).to_numpy()
+    return ticks * 1000 if column.dtype.time_unit == "ms" else ticks
+
+
+def as_datetimes(microseconds: Floats) -> pl.Series:
+    return pl.Series(microseconds, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def _dates(source: Source, name: str, text: pl.Series) -> pl.Series:
+    """Parse dates, refusing any that could be read in two ways."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    dashed = distinct.str.replace_all(r"[-/., ]+", "-").str.replace(r"^(\d{4})Q", "$1-Q")
+    dashed = dashed.str.replace_many(["-Q1", "-Q2", "-Q3", "-Q4"], ["-1", "-4", "-7", "-10"])
+    shape = next((shape for shape in _DATE_FORMATS if re.fullmatch(shape, dashed[0])), None)
+    if shape is None:
+        cause = f"is not a number or a known spelling of a date; {_ADVICE}"
+        source.refuse(text.is_not_null(), name, cause)
+    readings = []
+    for layout in _DATE_FORMATS[str(shape)]:
+        cells = dashed.set(~dashed.str.contains(f"^{shape}$"), None)
+        if "%d" not in layout:
+            cells, layout = cells + "-1", layout + ("-%u" if "%V" in layout else "-%d")
+        readings.append(cells.str.to_date(layout, strict=False))
+    best, *others = sorted(readings, key=pl.Series.null_count)
+    if others and not others[0].has_nulls():
+        cause = f"may have the day or the month first; {_ADVICE}"
+        source.refuse(text.is_in(distinct.filter(best != others[0]).implode()), name, cause)
+    return text.replace_strict(distinct, best, default=None, return_dtype=pl.Date)
+
+
+def _from_text(source: Source, name: str, text: pl.Series) -> tuple[pl.Series, Floats | None]:
+    """Return wall-clock times, and their offsets from UTC if the text gives any."""
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    dates = _dates(source, name, parts["date"])
+    if parts["hour"].null_count() == len(text):
+        return dates, None
+    hour, minute, second = (
+        pl.col(part).cast(pl.Float64).fill_null(0) for part in ("hour", "minute", "second")
+    )
+    afternoon = pl.col("half").str.to_lowercase() == "pm"
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    hour = pl.when(afternoon.is_null()).then(hour).otherwise(hour % 12 + 12 * afternoon)
+    since_midnight = pl.when(valid).then(((hour * 60 + minute) * 60 + second) * 1e6).round()
+    clock = as_datetimes(to_microseconds(dates) + parts.select(since_midnight)[:, 0].to_numpy())
+    zone = parts["zone"]
+    if zone.null_count() == len(text):
+        return clock, None
+    source.refuse(zone.is_null() & clock.is_not_null(), name, "has no time zone, but others do")
+    digits = zone.str.replace("Z|UTC", "+00").str.replace(":", "").str.pad_end(5, "0")
+    offset = digits.cast(pl.Float64).to_numpy()
+    return clock, np.sign(offset) * (abs(offset) // 100 * 60 + abs(offset) % 100) * 60e6
+
+
+def _parse(source: Source, name: str, layout: str | None) -> tuple[pl.Series, Floats | None]:
+    column = source.frame[name]
+    if layout is None:
+        whole = column.cast(pl.String).cast(pl.Int64, strict=False)
+        if whole.null_count() == column.null_count():
+            return whole, None
+    # Panels repeat their times, so each distinct spelling is parsed once.
+    first = column.is_first_distinct()
+    spellings, text = column.filter(first).cast(pl.String), tidy(column.filter(first))
+    numbers = source.row_numbers
+    if numbers is None:
+        numbers = pl.int_range(len(column), eager=True).cast(pl.String) + " (counting from 0)"
+    few = Source(spellings.to_frame(), source.file, numbers.filter(first))
+    offsets = None
+    if layout is not None:
+        typed = text.str.to_datetime(layout, strict=False, time_unit="us")
+    elif text.drop_nulls().head(1).cast(pl.Float64, strict=False).is_not_null().all():
+        typed = text.cast(pl.Float64, strict=False)
+    else:
+        typed, offsets = _from_text(few, name, text)
+    like = "like the others" if layout is None else f"in the layout {layout}"
+    few.refuse(typed.is_null() & text.is_not_null(), name, f"is not a time {like}")
+    index = positions(column.cast(pl.String).fill_null("\0"), spellings.fill_null("\0"))
+    return typed.gather(index), None if offsets is None else offsets[index]
+
+
+def read_times(source: Source, name: str, layout: str | None) -> Times:
+    column, offsets = source.frame[name], None
+    if is_text(column) or (layout and column.dtype.is_integer()):
+        try:
+            column, offsets = _parse(source, name, layout)
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise source.error(f"cannot be read as times: {cause}", name) from None
+        column = column.alias(name)
+    if column.dtype.is_numeric() or column.dtype == pl.Null:
+        values = column.cast(pl.Float64).to_numpy()
+        source.refuse(pl.Series(np.isinf(values)), name, "is not a time")
+        if (abs(values) > 2**53).any() and column.n_unique() > pl.Series(values).n_unique():
+            raise source.error("these times differ only beyond 15 digits; make them dates", name)
+        return Times(values[:, None], "numbers", column)
+    if column.dtype not in (pl.Date, pl.Datetime):
+        raise source.error(f"times must be numbers, dates or text, not {column.dtype}", name)
+    values = to_microseconds(column)
+    if offsets is not None:
+        typed = as_datetimes(values - offsets).dt.replace_time_zone("UTC").alias(name)
+        return Times(np.column_stack([values - offsets, values]), "dates with a time zone", typed)
+    if getattr(column.dtype, "time_zone", None):
+        clock = to_microseconds(column.dt.replace_time_zone(None))
+        return Times(np.column_stack([values, clock]), "dates with a time zone", column)
+    return Times(values[:, None], "dates", column)
