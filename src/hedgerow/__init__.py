@@ -26,12 +26,18 @@ _HOMES = {
     "combine": "forecasts.combiner",
     "Combiner": "forecasts.combiner",
     "CombineResult": "forecasts.result",
+    "compare": "forecasts.comparison",
+    "audit": "forecasts.comparison",
+    "shortlist": "forecasts.comparison",
+    "Monitor": "forecasts.comparison",
+    "learn": "models.learner",
+    "Learner": "models.learner",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "experts":
-        return import_module("hedgerow.experts")
+    if name in ("convex", "domains", "evidence", "experts"):
+        return import_module(f"hedgerow.{name}")
     if name in _HOMES:
         return getattr(import_module(f"hedgerow.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")

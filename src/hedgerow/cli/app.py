@@ -1,6 +1,8 @@
 """The entry point: commands, and the exit status of errors."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -12,6 +14,10 @@ from hedgerow.errors import HedgerowError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(combine)
 app.command()(demo)
+for _module in ("hedgerow.cli.compare", "hedgerow.cli.learn"):
+    if find_spec(_module):
+        for _command in import_module(_module).COMMANDS:
+            app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:
