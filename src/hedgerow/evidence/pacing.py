@@ -1,0 +1,87 @@
+"""How much weight each round's bet may have when bets overlap.
+
+A bet is open from the moment its forecasts are made until its outcome is known. Raise each bet's
+factor to an exponent. If the exponents of the bets that are open together never sum to more than
+1, then by the inequality of the means the product is still a supermartingale. A steady lag h gives
+1/h. Here the exponents follow any schedule, and each depends on earlier rounds only.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.numerics.arrays import Floats, Ints, concatenate, owned, take
+from hedgerow.numerics.jit import kernel
+
+WHOLE = 720_720 * 2**10  # Exponents are counted in whole parts of this, so that sums are exact.
+MARGIN = 64  # Rounds remembered beyond those that can affect an exponent.
+
+# What a round does about the typical size of its bound, which must predate its forecasts.
+KEEP, REFRESH, BLIND = range(3)
+_IN_USE, _NEXT = range(2)
+
+
+class Recent(NamedTuple):
+    """The latest rounds, oldest first."""
+
+    time: Floats  # (rounds, clocks), the last time in each
+    parts: Ints  # The exponent, in parts of WHOLE.
+    overlap: Ints  # The bets that were open once this one was placed, itself included.
+
+
+class Pace(NamedTuple):
+    exponent: Floats
+    scaling: Ints  # KEEP, REFRESH or BLIND
+    known_until: Floats  # The last time of the latest round that was known, or -inf.
+    overlap: Ints
+
+
+def no_rounds(n_clocks: int) -> tuple[Recent, Ints]:
+    """Return an empty history, and the rounds that the typical sizes come from."""
+    none = np.zeros(0, np.int64)
+    return Recent(np.zeros((0, n_clocks)), none, none), np.array([-1, -1])
+
+
+@kernel
+def _pace(
+    rounds: Recent, first_hidden: Ints, least: int, sources: Ints, total: Ints, out: Pace
+) -> int:
+    start = len(rounds.parts) - len(first_hidden)
+    full = 0  # The bets from this round on hold a whole exponent, if any stretch does.
+    for t in range(len(rounds.parts)):
+        while full + 1 < t and total[t] - total[full + 1] >= WHOLE:
+            full += 1
+        if t >= start:
+            i = t - start
+            hidden = max(first_hidden[i], full)
+            overlap = rounds.overlap[t] = t - hidden + 1
+            # Forecasts made in batches will overlap as much as the batch before them did.
+            expected = max(overlap, rounds.overlap[hidden - 1] if hidden else 1, least)
+            wanted = WHOLE if expected == 1 else WHOLE // expected
+            rounds.parts[t] = max(min(wanted, WHOLE - (total[t] - total[hidden])), 0)
+            out.exponent[i] = rounds.parts[t] / WHOLE
+            out.overlap[i] = t - max(first_hidden[i], full - MARGIN) + 1
+            remembered = first_hidden[i] > max(full - MARGIN, 0)
+            out.known_until[i] = rounds.time[first_hidden[i] - 1, 0] if remembered else -np.inf
+            if sources[_NEXT] < hidden:
+                sources[_IN_USE], sources[_NEXT], out.scaling[i] = sources[_NEXT], t, REFRESH
+            else:
+                out.scaling[i] = KEEP if sources[_IN_USE] < hidden else BLIND
+        total[t + 1] = total[t] + rounds.parts[t]
+    return full
+
+
+def pace(
+    recent: Recent, sources: Ints, time: Floats, first_hidden: Ints, least: int = 1
+) -> tuple[Pace, Recent, Ints]:
+    """Return the pace of new rounds, and `recent` and `sources` as they stand after them.
+
+    `first_hidden[t]` is the first round whose outcome was unknown when round t was forecast,
+    counted from the start of `recent`. `least` is an overlap to expect from the outset.
+    """
+    n, blank = len(time), np.zeros(len(time), np.int64)
+    rounds = concatenate(recent, Recent(owned(time), blank, blank.copy()))
+    out = Pace(np.empty(n), np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64))
+    sources, total = sources.copy(), np.zeros(len(rounds.parts) + 1, np.int64)
+    forgotten = max(_pace(rounds, first_hidden, least, sources, total, out) - MARGIN, 0)
+    return out, take(rounds, np.arange(forgotten, len(rounds.parts))), sources - forgotten
