@@ -1,0 +1,230 @@
+"""`compare`, `audit` and `shortlist` for a backtest, and `Monitor` for the nightly job."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+
+from hedgerow.errors import InputError, suggestion
+from hedgerow.forecasts.admission import admit
+from hedgerow.forecasts.comparison.book import (
+    Book,
+    blank_book,
+    flatten_book,
+    pair_list,
+    play,
+    rebuild_book,
+)
+from hedgerow.forecasts.comparison.findings import RESULTS, Audit, Comparison, Shortlist
+from hedgerow.forecasts.comparison.question import AUTO, Question
+from hedgerow.forecasts.comparison.result import Record, Verdict
+from hedgerow.forecasts.comparison.scoring import check_bounds, score, usual_loss
+from hedgerow.forecasts.comparison.sittings import select
+from hedgerow.forecasts.intake import read_for_job
+from hedgerow.forecasts.ledger import Ledger, Shape, blank_ledger, retire
+from hedgerow.forecasts.ledger_state import flatten_ledger, rebuild_ledger
+from hedgerow.numerics.threads import announce
+from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, restored_array
+from hedgerow.tables.columns import ColumnOptions
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.timing import Span
+
+PATIENCE = 100
+
+
+class Memory(NamedTuple):
+    ledger: Ledger
+    models: list[str]
+    book: Book  # As it stands after the last final round.
+    sealed: float
+
+
+class Monitor:
+    """Tests forecasters night after night, with the same answer as one run over all the rows.
+
+    Name two models to `compare`, one to `audit`, or none for a `shortlist`.
+
+    Args:
+        loss: absolute, pinball:LEVEL, brier or log; with `bounds` also square or percentage. By
+            default brier for probabilities and absolute otherwise.
+        alpha: The chance of a false finding, ever, however often the result is looked at.
+        bounds: The lowest and the highest outcome that is possible.
+        delay: How many of the latest times' outcomes were unknown to a forecast, or a duration.
+        block: A period that is forecast all at once, such as "1d".
+        patience: A missing outcome is given up after this many later times have outcomes.
+        columns: `target`, `time`, `series`, `issued`, `experts` and so on, as for `combine`.
+
+    >>> monitor = Monitor("old", "new")
+    >>> for day in range(12):
+    ...     result = monitor.run({"time": [day], "y": [20.0], "old": [23.0], "new": [20.5]})
+    >>> result.better
+    'new'
+    """
+
+    def __init__(
+        self,
+        *models: str,
+        loss: str | None = None,
+        alpha: float = 0.05,
+        bounds: Sequence[float] | str | None = None,
+        delay: Span = 0,
+        block: Span | None = None,
+        patience: int = PATIENCE,
+        **columns: Any,
+    ) -> None:
+        self.question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
+        self._columns = self._with(ColumnOptions(), columns)
+        self._memory: Memory | None = None
+        self._files = StateFiles()
+
+    def _with(self, options: ColumnOptions, columns: dict[str, Any]) -> ColumnOptions:
+        """Every column option passes through here. The models named are always read."""
+        for name in columns.keys() - asdict(options).keys():
+            raise InputError(f"unknown option {name!r}; {suggestion(name, asdict(options))}")
+        options, named = replace(options, **columns), self.question.models
+        if self.question.kind == "compare":
+            return replace(options, experts=named)
+        if options.experts is None:
+            return options
+        return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))
+
+    def run(self, table: Any, **columns: Any) -> Verdict:
+        """Take in forecasts, outcomes or both, and test. On an error nothing changes.
+
+        `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
+        """
+        return self._run(table, columns, backtest=False)
+
+    def _read(self, given: Any, options: ColumnOptions, backtest: bool) -> ForecastTable:
+        question, ledger = self.question, self._memory.ledger if self._memory else None
+
+        def read(loss: str) -> ForecastTable:
+            return read_for_job(
+                given, options, self._columns, ledger, loss, question.timing, backtest
+            )
+
+        try:
+            table = read(question.loss)
+        except InputError as error:
+            message = str(error)
+            if question.kind == "compare":  # The user named models, and never said --experts.
+                message = message.replace("--experts: no column", "no column")
+            if ledger and question.loss == "brier" and re.search("0 (or|to) 1", message):
+                message += ". This state tests brier loss; for another, start anew with --loss"
+            raise InputError(message) from None
+        if ledger is None:
+            classed = not table.classes and all(":" in name for name in table.experts)
+            unsure = question.loss == AUTO and classed and np.isnan(table.outcome).all()
+            if unsure and usual_loss(table, table.advice) == AUTO:
+                table = read(
+                    "brier"
+                )  # With no outcome to go by, expert:class is taken at its word.
+            for name in question.models:
+                if name not in table.shown_experts:
+                    hint = suggestion(name, table.shown_experts)
+                    raise table.source.error(f"no forecasts are named {name!r}; {hint}")
+        return table
+
+    def _run(self, given: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
+        options = self._with(self._columns, columns)
+        table, question, memory = self._read(given, options, backtest), self.question, self._memory
+        if memory is None:
+            ledger = blank_ledger(Shape.of(table), table.experts)
+            memory = Memory(ledger, [*question.models], blank_book(_clocks(ledger)), -np.inf)
+        if question.loss == AUTO:
+            question = replace(question, loss=usual_loss(table, memory.ledger.advice))
+        check_bounds(question, table)
+        models = list(dict.fromkeys([*memory.models, *table.experts]))
+        pair_list(question, len(models))
+        seat_of = {name: seat for seat, name in enumerate(table.experts)}
+        seats = np.array([seat_of.get(name, -1) for name in models], np.int64)
+        if backtest:
+            _check_rivals(table, question)
+
+        announce("Ordering")
+        admission = admit(memory.ledger, table)
+        subject = int(seats[0]) if question.models else None
+        chosen = select(admission, len(memory.ledger.advice), question, memory.sealed, subject)
+        books, stretches = [memory.book], []
+        for sitting in (chosen.final, chosen.provisional):
+            scores = score(question, admission.ledger.advice, sitting.cell, seats, sitting.outcome)
+            book, stretch = play(books[-1], question, sitting, scores)
+            books.append(book)
+            stretches.append(stretch)
+        if not backtest:
+            # Our own rule expires rows first; the ledger's only stops forecasts from piling up.
+            limit = 5 * max(question.patience, PATIENCE)
+            ledger, expired = retire(admission.ledger, admission.cell, question.timing, limit)
+            chosen.counts["expired"] += expired
+            self._memory = Memory(ledger, models, books[1], chosen.sealed)
+            self.question, self._columns = question, options
+        record = Record(question, table, models, memory.book, books[-1], stretches, chosen.counts)
+        return RESULTS[question.kind](record)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`.
+        """
+        header = {"question": asdict(self.question), "columns": asdict(self._columns)}
+        arrays: Arrays = {}
+        if memory := self._memory:
+            ledger, arrays = flatten_ledger(memory.ledger)
+            header["memory"] = {"ledger": ledger, "models": memory.models}
+            arrays |= flatten_book(memory.book) | {"sealed": np.array([memory.sealed])}
+        self._files.save(Path(path), Contents("Monitor", header, arrays))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        files = StateFiles()
+        _, header, arrays = files.load(Path(path), "Monitor")
+        with blaming(Path(path)):
+            terms = header["question"]
+            monitor = cls(*terms.pop("models"), **terms, **header["columns"])
+            if saved := header.get("memory"):
+                ledger, models = rebuild_ledger(saved["ledger"], arrays), list(saved["models"])
+                book = rebuild_book(arrays, monitor.question, len(models), _clocks(ledger))
+                (sealed,) = restored_array("sealed", np.zeros(1), arrays, 1)
+                monitor._memory = Memory(ledger, models, book, float(sealed))
+        monitor._files = files
+        return monitor
+
+    def __repr__(self) -> str:
+        return f"Monitor({', '.join(map(repr, self.question.models))})"
+
+
+def _clocks(ledger: Ledger) -> int:
+    return int(ledger.rows.time.shape[1])
+
+
+def _check_rivals(table: ForecastTable, question: Question) -> None:
+    for name in question.models:
+        if name not in table.experts:
+            raise table.source.error("it holds no forecasts", name)
+    if len(table.experts) < 2:
+        raise table.source.error(f"there is no forecast to test {table.experts[0]!r} against")
+
+
+def compare(table: Any, a: str, b: str, **options: Any) -> Comparison:
+    """Is `a` or `b` the better forecaster? The options are those of `Monitor`.
+
+    >>> table = {"time": range(30), "y": [20.0] * 30, "a": [20.5] * 30, "b": [23.0] * 30}
+    >>> result = compare(table, "a", "b")
+    >>> result.better, result.mean_difference
+    ('a', -2.5)
+    """
+    return cast(Comparison, Monitor(a, b, **options)._run(table, {}, backtest=True))
+
+
+def audit(table: Any, deployed: str, **options: Any) -> Audit:
+    """Is any other forecaster better than `deployed`? The options are those of `Monitor`."""
+    return cast(Audit, Monitor(deployed, **options)._run(table, {}, backtest=True))
+
+
+def shortlist(table: Any, **options: Any) -> Shortlist:
+    """Which forecasters has no other been shown to beat? The options are those of `Monitor`."""
+    return cast(Shortlist, Monitor(**options)._run(table, {}, backtest=True))

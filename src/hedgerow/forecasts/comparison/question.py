@@ -1,0 +1,77 @@
+"""What a test asks and on what terms, checked and in standard spelling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from hedgerow.errors import InputError
+from hedgerow.evidence.checks import checked_alpha
+from hedgerow.experts.checks import checked_count
+from hedgerow.losses import canonical_name
+from hedgerow.tables.forecast_table import LARGEST_VALUE
+from hedgerow.tables.timing import Span, Timing, canonical_span
+
+AUTO = "auto"
+KINDS = ("shortlist", "audit", "compare")  # By the number of models named.
+
+
+def _checked_bounds(bounds: Any) -> tuple[float, float] | None:
+    if bounds is None:
+        return None
+    try:
+        low, high = map(float, bounds.split(",") if isinstance(bounds, str) else bounds)
+        if -LARGEST_VALUE <= low < high <= LARGEST_VALUE:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"bounds must be the lowest and the highest possible outcome, as in 0,100, not {bounds!r}"
+    )
+
+
+@dataclass(frozen=True)
+class Question:
+    models: tuple[str, ...]
+    loss: str  # AUTO until the first outcome has been seen.
+    alpha: float
+    bounds: tuple[float, float] | None
+    delay: int | str
+    block: int | str
+    patience: int
+
+    @classmethod
+    def checked(
+        cls,
+        models: Sequence[str],
+        loss: str | None,
+        alpha: float,
+        bounds: Any,
+        delay: Span | None,
+        block: Span | None,
+        patience: int,
+    ) -> Self:
+        if len(models) > 2 or not all(isinstance(name, str | int) for name in models):
+            raise InputError(
+                "name two models to compare, one to audit, or none for a shortlist;"
+                f" got {str(list(models))[:80]}"
+            )
+        names = tuple(map(str, models))
+        if len(set(names)) < len(names):
+            raise InputError(f"{names[0]!r} cannot be compared with itself")
+        return cls(
+            names,
+            AUTO if loss in (None, AUTO) else canonical_name(str(loss)),
+            checked_alpha(alpha),
+            _checked_bounds(bounds),
+            canonical_span(delay or 0, "delay"),
+            canonical_span(block or 0, "block"),
+            checked_count(patience, "patience", 10**9, least=0),
+        )
+
+    @property
+    def kind(self) -> str:
+        return KINDS[len(self.models)]
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.delay, self.block)

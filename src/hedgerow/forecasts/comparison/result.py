@@ -1,0 +1,203 @@
+"""What the results of `compare`, `audit` and `shortlist` have in common."""
+
+import json
+import math
+import os
+import textwrap
+from abc import ABC, abstractmethod
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import listed
+from hedgerow.forecasts.comparison.book import LAG, ROUNDS, Book, Stretch
+from hedgerow.forecasts.comparison.question import AUTO, Question
+from hedgerow.forecasts.summary import plural, printable
+from hedgerow.numerics.arrays import Floats
+from hedgerow.tables.files import write_file
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.times import INSTANT, as_datetimes
+
+_WIDTH = 80
+COUNTS = {
+    "settled": "settled an earlier forecast",
+    "pending": "pending, with no outcome yet",
+    "alone": "skipped, with nothing to compare",
+    "no_expert": "skipped, with no forecast",
+    "repeated": "already settled, and not counted again",
+    "revised": "had a revised outcome, but the first one stands",
+    "too_old": "skipped, being older than the state remembers",
+    "late": "skipped, since their time was already tested when the forecasts came",
+    "expired": "left out, since no outcome came",
+}
+
+
+class Record(NamedTuple):
+    question: Question
+    table: ForecastTable
+    models: list[str]
+    before: Book
+    after: Book
+    stretches: list[Stretch]
+    counts: Counter[str]
+
+
+def means(totals: Floats, counts: Floats) -> Floats:
+    return totals / np.where(counts > 0, counts, np.nan)
+
+
+def optional(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+class Verdict(ABC):
+    """A test's answer. With saved state, all figures run from the start of that state.
+
+    Attributes:
+        finding: The answer in one sentence.
+        null: The claim that the evidence is against.
+        threshold: 1 / alpha, the e-value at which that claim is rejected.
+        rounds: How many times, or blocks, were bet on.
+        lag: The most rounds that were forecast but not yet known at any one moment.
+        mean_losses: Each model's mean loss, over the rows where it had a rival.
+        counts: What became of this run's rows.
+    """
+
+    finding: str
+    null: str
+    _fields: ClassVar[tuple[str, ...]]
+
+    def __init__(self, record: Record) -> None:
+        self._record, question, book = record, record.question, record.after
+        self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
+        self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
+        self.timing = question.timing.describe(record.table.layout.issued).partition(";")[0]
+        self.rounds, self.lag = int(book.counters[ROUNDS]), int(book.counters[LAG])
+        losses = means(book.models.loss, book.models.rows)
+        self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
+        self.counts = {"rows": len(record.table.outcome)} | {k: record.counts[k] for k in COUNTS}
+        self._level = -math.log(question.alpha)
+
+    @abstractmethod
+    def _paths(self, evidence: Floats) -> dict[str, Floats]:
+        """Return the columns of `evidence`, given the log evidence against each model."""
+
+    @abstractmethod
+    def _figures(self) -> list[str]:
+        """Return the lines of the summary that follow the finding."""
+
+    def _frames(self) -> dict[str, pl.DataFrame]:
+        return {}
+
+    @cached_property
+    def evidence(self) -> Any:
+        """The e-value after each round of this run, beside the time and the threshold."""
+        return self._export(self._evidence)
+
+    @cached_property
+    def cumulative_losses(self) -> Any:
+        """Each model's total loss after each round of this run."""
+        return self._export(self._cumulative_losses)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write `evidence` as CSV or Parquet."""
+        write_file(self._evidence, Path(path))
+
+    def summary(self) -> str:
+        """Return the finding, then the figures, for a terminal."""
+        unit = "block" if self._record.question.block else "time"
+        terms = f"Tested {plural(self.rounds, unit)}"
+        terms += f" under {self.loss} loss" if self.loss else ""
+        terms += f"; {self.timing}." + (f" Up to {self.lag:,} overlap." if self.lag > 1 else "")
+        notes = [f"Null: {self.null}", terms, *self._notes()]
+        return "\n".join([*wrapped(self.finding), "", *self._figures(), "", *wrapped(*notes)])
+
+    def to_json(self, rows: bool = True) -> str:
+        """Return the fields as JSON; without `rows`, leave out those with one entry per round."""
+        common = ("test", "finding", "null", "loss", "bounds", "alpha", "threshold", "timing")
+        names = (*common, "rounds", "lag", *self._fields, "mean_losses", "counts")
+        fields = {name: json.dumps(getattr(self, name), default=str) for name in names}
+        frames = self._frames()
+        if rows:
+            frames |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
+        fields |= {name: frame.write_json() for name, frame in frames.items()}
+        return "{" + ", ".join(f'"{name}": {text}' for name, text in fields.items()) + "}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.finding}>"
+
+    def _export(self, frame: pl.DataFrame) -> Any:
+        return self._record.table.source.export(frame)
+
+    def _times(self, instants: Floats) -> pl.Series:
+        """Return instants in the type of the table's time column; NaN becomes null."""
+        table = self._record.table
+        dtype = table.keys.typed[table.layout.time].dtype
+        if table.keys.kind == "numbers":
+            numbers = pl.Series(instants, nan_to_null=True)
+            whole = (
+                dtype.is_integer()
+                and not (instants != np.rint(instants))[~np.isnan(instants)].any()
+            )
+            return numbers.cast(pl.Int64) if whole else numbers
+        times = as_datetimes(instants)
+        if zone := getattr(dtype, "time_zone", None):
+            return times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return times.cast(pl.Date) if dtype == pl.Date else times
+
+    def _time(self, instant: float) -> Any:
+        return self._times(np.array([instant]))[0]
+
+    def _over_time(self, instants: list[Floats], columns: dict[str, Floats]) -> pl.DataFrame:
+        name = "time"
+        while name in columns:
+            name += "_"
+        times = self._times(np.concatenate(instants))
+        return pl.DataFrame({name: times} | columns, nan_to_null=True)
+
+    @cached_property
+    def _evidence(self) -> pl.DataFrame:
+        stretches = self._record.stretches
+        paths = self._paths(np.hstack([stretch.evidence for stretch in stretches]))
+        instants = [stretch.time[: stretch.evidence.shape[1], INSTANT] for stretch in stretches]
+        name = "threshold"
+        while name in paths:
+            name += "_"
+        frame = self._over_time(instants, paths)
+        return frame.with_columns(pl.repeat(self.threshold, frame.height, eager=True).alias(name))
+
+    @cached_property
+    def _cumulative_losses(self) -> pl.DataFrame:
+        record = self._record
+        steps = [np.add.reduceat(np.nan_to_num(s.loss), s.starts, axis=1) for s in record.stretches]
+        totals = np.hstack(steps).cumsum(axis=1)
+        totals[: len(record.before.models.loss)] += record.before.models.loss[:, None]
+        instants = [stretch.time[:, INSTANT] for stretch in record.stretches]
+        return self._over_time(instants, dict(zip(record.models, totals, strict=True)))
+
+    def _notes(self) -> list[str]:
+        record = self._record
+        counted = [f"{self.counts[k]:,} {text}" for k, text in COUNTS.items() if self.counts[k]]
+        notes = [f"Rows: {'; '.join(counted)}."] if counted else []
+        if self.counts["pending"] and record.stretches[-1].evidence.size:
+            notes.append(
+                "Outcomes missing at times already tested count against every finding until they"
+                f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
+                " If they will never come, give --patience 0."
+            )
+        if record.table.layout.target is None:
+            notes.append("The table has no outcome column; if it should, name it with --target.")
+        if record.table.ignored:
+            notes.append(
+                f"Not used, since they hold no numbers: {listed(record.table.ignored, 5)}."
+            )
+        return notes
+
+
+def wrapped(*paragraphs: str) -> list[str]:
+    lines = (textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False) for text in paragraphs)
+    return [line for paragraph in lines for line in paragraph]
