@@ -1,12 +1,13 @@
 """Checks on what users pass to an expert learner. They run before any state changes."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, suggestion
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.lanes import any_lane, blocks, inside, spread, where
@@ -20,7 +21,7 @@ SMALLEST_MASS = 1e-100
 _NO_CONFIDENCE = np.zeros((0, 0))
 
 
-def _floats(given: ArrayLike, name: str) -> Floats:
+def as_floats(given: ArrayLike, name: str) -> Floats:
     try:
         return np.asarray(given, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
@@ -39,9 +40,29 @@ def checked_positive(given: object, name: str) -> float:
     return float(given)
 
 
+def checked_choice(given: object, name: str, choices: Sequence[str]) -> str:
+    if not isinstance(given, str) or given not in choices:
+        raise InputError(f"unknown {name} {given!r}; {suggestion(str(given), choices)}")
+    return given
+
+
+def checked_vector(given: ArrayLike, size: int, name: str, limits: tuple[float, float]) -> Floats:
+    vector = as_floats(given, name).copy()
+    if vector.shape != (size,):
+        raise InputError(f"{name} needs {size} numbers, not shape {vector.shape}")
+    check_range(vector[None], limits, name)
+    return vector
+
+
+def flattened(*arrays: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
+    """Broadcast arrays for an elementwise kernel. Return their common shape, and flat copies."""
+    together = np.broadcast_arrays(*arrays)
+    return together[0].shape, [array.astype(np.float64).flatten() for array in together]
+
+
 def checked_masses(given: ArrayLike, n_experts: int, name: str) -> Floats:
     """Return non-negative masses scaled to sum to 1."""
-    masses = _floats(given, name)
+    masses = as_floats(given, name)
     if masses.shape != (n_experts,):
         raise InputError(f"{name} needs {n_experts} numbers, not shape {masses.shape}")
     if not (np.isfinite(masses).all() and masses.min() >= 0 and masses.max() > 0):
@@ -53,15 +74,15 @@ def checked_masses(given: ArrayLike, n_experts: int, name: str) -> Floats:
 
 
 @kernel
-def _all_within(numbers: Floats, low: float, high: float) -> bool:
+def all_within(numbers: Floats, low: float, high: float) -> bool:
     faults = spread(0.0)
     for k in blocks(len(numbers)):
         faults += where((numbers[k] >= low) & (numbers[k] <= high), 0.0, where(inside(k), 1.0, 0.0))
     return not any_lane(faults > 0.0)
 
 
-def _check_range(matrix: Floats, limits: tuple[float, float], name: str) -> None:
-    if not _all_within(matrix.ravel(), *limits):
+def check_range(matrix: Floats, limits: tuple[float, float], name: str) -> None:
+    if not all_within(matrix.ravel(), *limits):
         row, expert = np.argwhere(~((matrix >= limits[0]) & (matrix <= limits[1])))[0]
         place = f"expert {expert}" + (f" in row {row}" if len(matrix) > 1 else "")
         raise InputError(
@@ -73,27 +94,27 @@ def checked_rounds(
     losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
 ) -> tuple[Floats, Floats]:
     """Return the losses and the confidences in the driver's form."""
-    matrix = _floats(losses, "losses")
+    matrix = as_floats(losses, "losses")
     if matrix.ndim != 2 or matrix.shape[1] != n_experts:
         raise InputError(f"losses must have shape (rounds, {n_experts}), not {matrix.shape}")
     confidence = _NO_CONFIDENCE
     if awake is not None:
-        confidence = _floats(awake, "awake").copy()
+        confidence = as_floats(awake, "awake").copy()
         if confidence.shape != matrix.shape:
             raise InputError(f"awake needs one number per loss, not shape {np.shape(awake)}")
-        _check_range(confidence, (0.0, 1.0), "awake")
+        check_range(confidence, (0.0, 1.0), "awake")
         matrix = np.where(confidence > 0, matrix, max(limits[0], 0.0))
     elif not matrix.flags.writeable:
         matrix = matrix.copy()  # Numba would compile everything again for a read-only array.
-    _check_range(matrix, limits, "the loss")
+    check_range(matrix, limits, "the loss")
     return matrix, confidence
 
 
 def checked_round(
     losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
 ) -> tuple[Floats, Floats]:
-    row = _floats(losses, "losses")
+    row = as_floats(losses, "losses")
     if row.shape != (n_experts,):
         raise InputError(f"losses must have shape ({n_experts},), not {row.shape}")
-    confidence = None if awake is None else _floats(awake, "awake")[None]
+    confidence = None if awake is None else as_floats(awake, "awake")[None]
     return checked_rounds(row[None], confidence, n_experts, limits)

@@ -8,6 +8,9 @@ Three reductions are written here and nowhere else:
   the true regret, so it competes with every fixed mix. Under `LINEAR` the advice is the loss.
 - Delay. A late outcome is learned at the learner's current weights, so its theorem stands.
   What the staler forecast that was issued lost on top of that goes into `Tally.delay`.
+
+A learner that does not pay the mean of the advice registers its own `blend`, and one that needs
+more than linearised regrets its own `observe`. Both are chosen at compile time.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +21,7 @@ from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import Tally, record
 from hedgerow.losses import LINEAR, Loss, slope, target_of
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
-from hedgerow.numerics.jit import inline, kernel_for, select
+from hedgerow.numerics.jit import generic, inline, kernel_for, select
 from hedgerow.numerics.lanes import (
     any_lane,
     blocks,
@@ -60,6 +63,15 @@ class Scratch(NamedTuple):
     regret: Floats
     forecast: Floats
     rounding: Floats
+
+
+class Sight(NamedTuple):
+    """The row that is being learned."""
+
+    rounds: Rounds
+    row: int
+    coming: Floats  # Advice to prefetch.
+    prior: Floats
 
 
 def new_scratch(width: int, n_experts: int) -> Scratch:
@@ -114,16 +126,9 @@ def _confine(advice: Floats, forecast: Floats) -> None:
 
 
 @inline
-def _linearise(
-    loss: Loss,
-    rounds: Rounds,
-    row: int,
-    coming: Floats,
-    prior: Floats,
-    tally: Tally,
-    scratch: Scratch,
-) -> float:
-    """Write the regrets that the learner is to see, and return the largest in magnitude."""
+def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
+    """Write the regrets of the gradient trick, and return the largest in magnitude."""
+    rounds, row, coming, prior = sight
     advice, width = rounds.advice[row], len(scratch.forecast)
     largest = spread(0.0)
     for c in range(width):
@@ -144,6 +149,27 @@ def _linearise(
             scratch.regret[k] = regret
             largest = maximum(abs(regret), largest)
     return lane_max(largest)
+
+
+@generic
+def blend(state: Any, loss: Loss, awake_prior: Floats, advice: Floats, scratch: Scratch) -> float:
+    """Write the forecast, and return the factor that turns the masses into the weights played."""
+    return mix(advice, scratch)
+
+
+@generic
+def observe(state: Any, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
+    """Write `scratch.regret` for the learner to see, and return the largest in magnitude."""
+    return linearise(loss, sight, tally, scratch)
+
+
+def observe_losses(state: Any, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
+    """An `observe` under which `Feedback.regret` is minus the losses, as if we had paid 0."""
+    losses = sight.rounds.advice[sight.row, 0]
+    for k in blocks(len(losses)):
+        tally.regret[k] += scratch.forecast[0] - losses[k]
+        scratch.regret[k] = -losses[k]
+    return np.nan
 
 
 def play_tracks(
@@ -177,7 +203,7 @@ def play_tracks(
             if not step & UNINFORMED:
                 if not current:
                     weigh(state, awake_prior, masses)
-                share = mix(advice, scratch)
+                share = blend(state, loss, awake_prior, advice, scratch)
             current = share > 0.0
             if not current:
                 for k in blocks(len(prior)):
@@ -198,7 +224,7 @@ def play_tracks(
 
             if step & LEARN:
                 coming = rounds.advice[steps[min(i + 2, len(steps) - 1)] // ACTIONS]
-                largest = _linearise(loss, rounds, row, coming, prior, tally, scratch)
+                largest = observe(state, loss, Sight(rounds, row, coming, prior), tally, scratch)
                 learn(state, Feedback(prior, masses, regret, largest))
                 current = False
                 if loss.kind != LINEAR:

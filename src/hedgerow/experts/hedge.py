@@ -117,7 +117,3 @@ class Hedge(ExpertLearner[HedgeState]):
 
     def potential_of(self, state: HedgeState, prior: Floats) -> Floats:
         return (soft_maximum(state.regret, state.played_rate, prior) - state.slack)[:, 0]
-
-    @classmethod
-    def for_any_range(cls) -> "Hedge":
-        return Hedge(1, any_range=True)

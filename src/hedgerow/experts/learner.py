@@ -1,37 +1,35 @@
 """The Python face of an expert learner: checked input in, the driver's results out."""
 
+import inspect
+import os
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import (
-    LARGEST_LOSS,
-    checked_count,
-    checked_masses,
-    checked_round,
-    checked_rounds,
-)
+from hedgerow.errors import InputError
+from hedgerow.experts.checks import LARGEST_LOSS, checked_count, checked_masses, checked_rounds
 from hedgerow.experts.comparator import Comparator, each_expert, mixture
-from hedgerow.experts.driver import (
-    ACTIONS,
-    FORECAST,
-    LEARN,
-    Rounds,
-    Schedule,
-    new_scratch,
-    play,
-    play_tracks,
-)
+from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, Schedule, play
+from hedgerow.experts.stepper import LINEAR_LOSS, Stepper, linear_rounds
 from hedgerow.experts.tally import empty_tally
-from hedgerow.losses import LINEAR, Loss
 from hedgerow.numerics.arrays import Floats, copy
-from hedgerow.numerics.jit import kernel_for
+from hedgerow.statefile import (
+    Contents,
+    StateFiles,
+    blaming,
+    named_arrays,
+    restored,
+    restored_array,
+)
 
 State = TypeVar("State", bound=tuple[Any, ...])
+Seed = np.random.Generator | int | None
 
-_LINEAR = Loss(LINEAR)
 MOST_EXPERTS = 10_000_000
 
 
@@ -40,18 +38,14 @@ class Run(NamedTuple):
     losses: Floats  # (rounds,): the learner's loss, NaN where nobody was awake
 
 
-def _rounds(losses: Floats, confidence: Floats) -> Rounds:
-    n = len(losses)
-    forecast = np.full((n, 1), np.nan)
-    weights = np.zeros(losses.shape)
-    return Rounds(losses[:, None, :], confidence, np.zeros(n), forecast, weights, np.arange(n))
-
-
-def _schedule(n_rounds: int, action: int) -> Schedule:
-    return Schedule(np.arange(action, n_rounds * ACTIONS, ACTIONS), np.array([0, n_rounds]))
-
-
-_PREDICT, _UPDATE = _schedule(1, FORECAST), _schedule(1, LEARN)
+def _as_data(argument: Any) -> Any:
+    """Return a constructor's argument as a plain value or an array of our own."""
+    if argument is None or isinstance(argument, str | int | float):
+        return argument
+    try:
+        return argument.item() if isinstance(argument, np.generic) else np.array(argument, float)
+    except (TypeError, ValueError):
+        return argument  # The constructor will say what is wrong with it.
 
 
 class ExpertLearner(ABC, Generic[State]):
@@ -62,6 +56,20 @@ class ExpertLearner(ABC, Generic[State]):
     """
 
     loss_range: tuple[float, float] = (0.0, 1.0)
+    # Each of these three is a reason, or None.
+    no_guarantee: str | None = None
+    no_sleep: str | None = None
+    no_combine: str | None = None
+    unsaved: tuple[str, ...] = ()  # State fields that `start` rebuilds: constants and work space.
+
+    _arguments: tuple[list[Any], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        # Remembering the arguments here lets any subclass be saved without code of its own.
+        learner = super().__new__(cls)
+        named = {name: _as_data(option) for name, option in options.items()}
+        learner._arguments = ([*map(_as_data, arguments)], named)
+        return learner
 
     def __init__(self, n_experts: int, prior: ArrayLike | None = None) -> None:
         self.n_experts = n_experts = checked_count(n_experts, "n_experts", MOST_EXPERTS)
@@ -69,9 +77,7 @@ class ExpertLearner(ABC, Generic[State]):
         self.prior = checked_masses(masses, n_experts, "prior")
         self._state = self.start(1, n_experts)
         self._tally = empty_tally(1, n_experts)
-        self._step = _rounds(np.zeros((1, n_experts)), np.zeros((0, n_experts)))
-        self._scratch = new_scratch(1, n_experts)
-        self._pulse = np.zeros(2, np.int64)
+        self._files = StateFiles()
 
     @abstractmethod
     def start(self, n_tracks: int, n_experts: int) -> State:
@@ -87,71 +93,150 @@ class ExpertLearner(ABC, Generic[State]):
 
     def guarantee(self, state: State, comparator: Comparator) -> Floats:
         """Return `bound`, made infinite against whatever the prior rules out."""
+        if self.no_guarantee:
+            return np.full(comparator.kl.shape, np.inf)
         with np.errstate(invalid="ignore"):
             return np.where(np.isinf(comparator.kl), np.inf, self.bound(state, comparator))
 
     @classmethod
     def for_any_range(cls) -> "ExpertLearner[Any] | None":
-        """Return the variant that `combine` uses, which takes losses of any size, if any."""
-        learner = cls(1)
+        """Return the variant that takes losses of any size, if there is one."""
+        options: dict[str, Any] = {"any_range": True}
+        learner = cls(1, **options) if "any_range" in cls._signature().parameters else cls(1)
         return learner if learner.loss_range[1] == LARGEST_LOSS else None
+
+    @classmethod
+    def for_combine(cls, loss: str, n_classes: int) -> "ExpertLearner[Any]":
+        """Return the learner that `combine` runs under this loss, or say why there is none."""
+        learner = None if cls.no_combine else cls.for_any_range()
+        if learner is None:
+            reason = cls.no_combine or "it needs to know the range of the losses"
+            raise InputError(f"method {cls.__name__.lower()!r} cannot combine forecasts: {reason}")
+        return learner
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        return Stepper(self._state, self.prior, self._tally, self.loss_range)
+
+    def _adopt(self, state: State, tally: Any) -> None:
+        self.__dict__.pop("_stepper", None)
+        self._state, self._tally = state, tally
+
+    def _allow_sleep(self) -> None:
+        if self.no_sleep:
+            raise InputError(f"{type(self).__name__} takes no `awake`: {self.no_sleep}")
 
     def predict(self, awake: ArrayLike | None = None) -> Floats:
         """Return the weights for the next round. They are all 0 if nobody is awake."""
-        self._step.advice.fill(0.0)
-        self._step.weights.fill(0.0)
-        self._play_one(_PREDICT, self._step.advice[0, 0], awake)
-        return self._step.weights[0].copy()  # type: ignore[no-any-return]
+        if awake is not None:
+            self._allow_sleep()
+        return self._stepper.predict(awake)
 
     def update(self, losses: ArrayLike, awake: ArrayLike | None = None) -> None:
         """Learn one round's losses, with the same `awake` that `predict` was given."""
-        self._play_one(_UPDATE, losses, awake)
-
-    def _play_one(self, schedule: Schedule, losses: ArrayLike, awake: ArrayLike | None) -> None:
-        row, confidence = checked_round(losses, awake, self.n_experts, self.loss_range)
-        self._step.advice[0] = row
-        step = self._step if awake is None else self._step._replace(confidence=confidence)
-        kernel_for(play_tracks, self._state)(
-            0,
-            1,
-            self._pulse,
-            self._state,
-            self.prior,
-            _LINEAR,
-            step,
-            schedule,
-            self._tally,
-            self._scratch,
-        )
+        if awake is not None:
+            self._allow_sleep()
+        self._stepper.update(losses, awake)
 
     def run(self, losses: ArrayLike, awake: ArrayLike | None = None) -> Run:
         """Predict, then update, for each row of a (rounds, experts) matrix."""
-        rounds = _rounds(*checked_rounds(losses, awake, self.n_experts, self.loss_range))
-        state, tally = copy(self._state), copy(self._tally)  # An interrupted run changes nothing.
-        schedule = _schedule(len(rounds.outcome), FORECAST + LEARN)
-        play(state, self.prior, _LINEAR, rounds, schedule, tally)
-        self._state, self._tally = state, tally
+        return self._run_from(self._state, losses, awake)
+
+    def _run_from(self, state: State, losses: ArrayLike, awake: ArrayLike | None) -> Run:
+        if awake is not None:
+            self._allow_sleep()
+        rounds = linear_rounds(*checked_rounds(losses, awake, self.n_experts, self.loss_range))
+        state, tally = copy(state), copy(self._tally)  # An interrupted run changes nothing.
+        n = len(rounds.outcome)
+        schedule = Schedule(np.arange(FORECAST + LEARN, n * ACTIONS, ACTIONS), np.array([0, n]))
+        play(state, self.prior, LINEAR_LOSS, rounds, schedule, tally)
+        self._adopt(state, tally)
         return Run(rounds.weights, rounds.forecast[:, 0])
 
+    def sample(self, rng: Seed = None, awake: ArrayLike | None = None) -> Any:
+        """Draw one expert's index from `predict()`. The bounds then hold in expectation.
+
+        Pass the same Generator in every round: an integer seed repeats its draw.
+        """
+        weights = self.predict(awake)
+        if not weights.any():
+            raise InputError("nobody is awake, so there is no expert to draw")
+        return int(np.random.default_rng(rng).choice(self.n_experts, p=weights))
+
     @property
-    def regret(self) -> Floats:
+    def regret(self) -> Any:
         """Our total loss minus each expert's, with each round weighted by its confidence."""
-        return self._tally.regret[0].copy()  # type: ignore[no-any-return]
+        return self._tally.regret[0].copy()
+
+    def regret_against(self, comparator: ArrayLike) -> float:
+        """Return the regret against a distribution over the experts, given in any scale."""
+        return float(checked_masses(comparator, self.n_experts, "comparator") @ self.regret)
 
     def regret_bound(self, comparator: ArrayLike | None = None) -> Any:
         """Bound `regret` for this very run: an array with one bound per expert.
 
-        Given a distribution q over the experts, return one number that bounds `q @ regret`.
+        Given a distribution q over the experts, return one number that bounds `q @ regret`. For
+        the quantile bound of a set of experts, pass `learner.prior * is_in_the_set`.
         """
+        return self._against(comparator, lambda rival: self.guarantee(self._state, rival))
+
+    def _against(self, comparator: ArrayLike | None, bound: Callable[[Comparator], Floats]) -> Any:
         prior = self.prior[None]
         if comparator is None:
-            return self.guarantee(self._state, each_expert(prior))[0]
+            return bound(each_expert(prior))[0]
         distribution = checked_masses(comparator, self.n_experts, "comparator")
-        return float(self.guarantee(self._state, mixture(prior, distribution))[0, 0])
+        return float(bound(mixture(prior, distribution))[0, 0])
 
     def potential(self) -> float:
         """Return the quantity that the proof keeps at most 0; the class says which."""
         return float(self.potential_of(self._state, self.prior[None])[0])
+
+    @classmethod
+    def _signature(cls) -> inspect.Signature:
+        return inspect.signature(cls.__init__)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`.
+        """
+        positional, named = self._arguments
+        options = dict(zip([*self._signature().parameters][1:], positional, strict=False)) | named
+        vectors = {name: x for name, x in options.items() if isinstance(x, np.ndarray)}
+        plain = {name: x for name, x in options.items() if name not in vectors}
+        arrays = {f"options/{name}": x for name, x in vectors.items()} | {"prior": self.prior}
+        arrays |= named_arrays("state", self._state) | named_arrays("tally", self._tally)
+        for name in self.unsaved:
+            del arrays[f"state/{name}"]
+        self._files.save(Path(path), Contents(type(self).__name__, {"options": plain}, arrays))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Return the learner that `save` wrote, with its options, ready for its next round."""
+        files = StateFiles()
+        _, header, arrays = files.load(Path(path), cls.__name__)
+        with blaming(Path(path)):
+            options = dict(header["options"])
+            for name, array in arrays.items():
+                if name.startswith("options/"):
+                    options[name.removeprefix("options/")] = array
+            learner = cls(**options)
+            arrays |= {f"state/{name}": getattr(learner._state, name) for name in learner.unsaved}
+            learner.prior = restored_array("prior", learner.prior, arrays, learner.n_experts)
+            state = restored("state", learner._state, arrays, 1)
+            learner._adopt(state, restored("tally", learner._tally, arrays, 1))
+        learner._files = files
+        return learner
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stepper"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        # Compiled code writes in place, so even a shallow copy gets writable arrays of its own.
+        vars(self).update(attributes)
+        self.prior = self.prior.copy()
+        self._files = StateFiles(dict(self._files.seen), self._files.born)
+        self._adopt(copy(self._state), copy(self._tally))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_experts={self.n_experts})"

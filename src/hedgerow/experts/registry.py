@@ -1,4 +1,4 @@
-"""Find the learners that can combine forecasts. Defining a subclass is enough to be found."""
+"""Find the learners by name. Defining a subclass of `ExpertLearner` is enough to be found."""
 
 import inspect
 from typing import Any
@@ -7,19 +7,25 @@ from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.learner import ExpertLearner
 
 
-def _learners() -> dict[str, ExpertLearner[Any]]:
-    found: dict[str, ExpertLearner[Any]] = {}
+def learner_classes() -> dict[str, type[ExpertLearner[Any]]]:
+    """Return every learner's class, under its name in lower case."""
+    found: dict[str, type[ExpertLearner[Any]]] = {}
     waiting = ExpertLearner.__subclasses__()
     for kind in waiting:
         waiting += kind.__subclasses__()
-        if not inspect.isabstract(kind) and (learner := kind.for_any_range()) is not None:
-            found.setdefault(kind.__name__.lower(), learner)
+        if not inspect.isabstract(kind):
+            found.setdefault(kind.__name__.lower(), kind)
     return found
+
+
+def methods() -> list[str]:
+    """Return the names that `combine` takes, under some loss."""
+    return sorted(name for name, kind in learner_classes().items() if not kind.no_combine)
 
 
 def learner_for(method: str, loss: str, n_classes: int = 0) -> ExpertLearner[Any]:
     """Return the learner that `combine` runs for a method (a class name in lower case)."""
-    learners = _learners()
-    if method not in learners:
-        raise InputError(f"unknown method {method!r}; {suggestion(method, ['auto', *learners])}")
-    return learners[method]
+    classes = learner_classes()
+    if method not in classes:
+        raise InputError(f"unknown method {method!r}; {suggestion(method, ['auto', *methods()])}")
+    return classes[method].for_combine(loss, n_classes)

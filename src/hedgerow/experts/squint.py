@@ -21,6 +21,7 @@ from hedgerow.experts.checks import ANY_RANGE, checked_positive
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.learner import ExpertLearner
 from hedgerow.experts.protocol import Feedback, learn, weigh
+from hedgerow.experts.ranges import in_loss_units, widen
 from hedgerow.experts.squint_integral import integral, largest_regret, potential
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
@@ -50,18 +51,13 @@ def weigh_squint(state: Any, prior: Floats, weights: Floats) -> None:
 @inline
 def learn_squint(state: Any, feedback: Feedback) -> None:
     state.rounds[0] += 1.0
-    scale = max(state.scale[0], feedback.largest)
-    if scale < 1e-300:
+    unit, shrink = widen(state, feedback.largest)
+    if not unit:
         return
-    if state.scale[0] == 0.0:
-        # So far we played the prior, as we would have with any guess: take the one that was right.
-        state.scale[0] = state.first_scale[0] = scale
-    shrink, unit = state.scale[0] / scale, 1.0 / scale
     for k in blocks(len(state.regret)):
         step = feedback.regret[k] * unit
         state.regret[k] = (state.regret[k] + step) * shrink
         state.variance[k] = (state.variance[k] + step * step) * (shrink * shrink)
-    state.scale[0] = scale
 
 
 def _growth(state: Any) -> Floats:
@@ -79,7 +75,7 @@ def squint_bound(state: Any, comparator: Comparator) -> Floats:
         cost = np.maximum(comparator.kl + np.log(floor + growth), 0.0)
         closed = np.sqrt(2 * variance) * (1 + np.sqrt(2 * cost))
         scaled = np.minimum(scaled, np.maximum(closed, 5 * (cost + np.log(2))))
-    return scaled * state.scale + (state.scale - state.first_scale)  # type: ignore[no-any-return]
+    return in_loss_units(scaled, state)
 
 
 def squint_potential(state: Any, prior: Floats) -> Floats:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hedgerow.experts.checks import flattened
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import (
@@ -85,7 +86,7 @@ def log_integral(regret: ArrayLike, variance: ArrayLike) -> Floats:
     >>> print(np.exp(log_integral(-12.0, 1.0)).round(5))
     0.08207
     """
-    shape, (r, v) = _flatten(regret, variance)
+    shape, (r, v) = flattened(regret, variance)
     out = np.empty(len(r))
     _log_integrals(r, v, out)
     return out.reshape(shape)
@@ -116,7 +117,7 @@ def _potentials(regret: Floats, variance: Floats, out: Floats) -> None:
 
 def potential(regret: ArrayLike, variance: ArrayLike) -> Floats:
     """Return f(R, V) elementwise."""
-    shape, (r, v) = _flatten(regret, variance)
+    shape, (r, v) = flattened(regret, variance)
     out = np.empty(len(r))
     _potentials(r, v, out)
     return out.reshape(shape)
@@ -156,12 +157,7 @@ def _roots(
 
 def largest_regret(variance: ArrayLike, level: ArrayLike) -> Floats:
     """Return the largest R with f(R, variance) <= level, elementwise."""
-    shape, (v, c) = _flatten(variance, level)
+    shape, (v, c) = flattened(variance, level)
     out = np.empty(len(v))
     over_tracks("Certifying", _roots, np.arange(len(v) + 1), 100, lambda: (v, c, out))
     return out.reshape(shape)
-
-
-def _flatten(*arrays: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
-    together = np.broadcast_arrays(*arrays)
-    return together[0].shape, [array.astype(np.float64).flatten() for array in together]

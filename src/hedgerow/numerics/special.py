@@ -1,16 +1,18 @@
-"""exp, log and erfcx on lanes, with no branches and errors of a few units in the last place."""
+"""Special functions on lanes, with errors of a few units in the last place."""
 
 import math
 
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import (
     Lanes,
+    any_lane,
     binary_exponent,
     maximum,
     minimum,
     polynomial,
     power_of_two,
     rint,
+    spread,
     where,
 )
 
@@ -21,6 +23,10 @@ _LOG2_E = 1 / math.log(2)
 _ROOT_2 = math.sqrt(2)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(14))
 _ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(11))
+_LONG_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(17))
+_SHORT_EXP_SERIES = _EXP_SERIES[:8]
+_STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_LN_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 
 ERFCX_PIVOT = 4.0
 # Printed by scripts/erfcx_coefficients.py.
@@ -69,6 +75,30 @@ def log(x: Lanes) -> Lanes:
     ratio = (rest - 1.0) / (rest + 1.0)
     small = ratio * polynomial(ratio * ratio, _ATANH_SERIES) + doublings * _LN2_LOW
     return doublings * _LN2_HIGH + small
+
+
+@inline
+def small_exp(x: Lanes, reach: float) -> Lanes:
+    """Return e**x for |x| <= reach <= 3/4. It is quicker than `exp`, the more so near 0."""
+    if reach <= 1 / 32:
+        return polynomial(x, _SHORT_EXP_SERIES)
+    return polynomial(x, _LONG_EXP_SERIES)
+
+
+@inline
+def log_gamma(x: Lanes) -> Lanes:
+    """Return ln Gamma(x) for x >= 1/2. Below 10 the error is absolute, about 1e-14."""
+    lifted = spread(0.0)
+    small = x < 10.0
+    if any_lane(small):
+        product = spread(1.0)
+        for n in range(10):
+            product = product * (minimum(x, 10.0) + n)
+        lifted = where(small, log(product), 0.0)
+        x = where(small, x + 10.0, x)
+    inverse = 1.0 / x
+    tail = inverse * polynomial(inverse * inverse, _STIRLING_SERIES)
+    return (x - 0.5) * log(x) - x + (_LN_ROOT_2_PI + tail - lifted)
 
 
 @inline

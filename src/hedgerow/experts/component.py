@@ -1,0 +1,183 @@
+"""Component iProd and Component Squint (Koolen and van Erven, 2015), for sets and for paths.
+
+The learner plays a point u in the hull of the concepts, and pays <u, loss>. For each rate, each of
+the K components runs the reduction on two experts, "in" and "out", whose regrets are (u - 1) loss
+and u loss. The result is projected back into the hull. A rate's wealth is the geometric mean of
+its K components' wealths, and u is the mean of the rates' points, weighted by rate times wealth.
+
+    invariant   the mean wealth of the rates is at most 1
+    bound       the R at which the mean of exp((eta R - eta^2 V - D) / K) reaches 1
+
+Here D is the binary relative entropy from the comparator to the prior, summed over the components.
+The bound is below eta V + (D + K ln n) / eta at each of the n rates.
+"""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.errors import InputError
+from hedgerow.experts.checks import checked_count, checked_vector
+from hedgerow.experts.comparator import Comparator
+from hedgerow.experts.component_round import ComponentState
+from hedgerow.experts.concepts import SINK, SOURCE, Paths, Subsets
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Seed
+from hedgerow.experts.surrogates import (
+    HORIZON,
+    SURROGATES,
+    grid_for,
+    halving_rates,
+    largest_regret,
+)
+from hedgerow.numerics.arrays import Floats, Ints
+
+_MARGIN = 1e-12  # How near to 0 or 1 a prior probability may be.
+_LARGEST_BAND = 10**8
+
+
+class ComponentLearner(ExpertLearner[ComponentState]):
+    """Chooses `size` of `n_experts` components in each round, for losses in [-1, 1].
+
+    `predict()` gives each component's probability of being chosen, and `sample()` draws a choice.
+    `prior` holds one such probability per component, by default that of a uniform choice. For
+    paths, see `on_paths`. `regret` and `regret_bound()` are single numbers, against `leader()`.
+    """
+
+    loss_range = (-1.0, 1.0)
+    no_sleep = "its components are parts of one choice, not rivals"
+    no_combine = "it chooses sets or paths, not a mix of forecasts"
+    unsaved = ComponentState._fields[ComponentState._fields.index("surrogate") :]
+
+    @property
+    @abstractmethod
+    def surrogate(self) -> str: ...
+
+    def __init__(
+        self,
+        n_experts: int,
+        prior: ArrayLike | None = None,
+        size: int = 1,
+        edges: ArrayLike | None = None,
+        horizon: int = HORIZON,
+    ) -> None:
+        n = checked_count(n_experts, "n_experts", MOST_EXPERTS)
+        if edges is not None and size != 1:
+            raise InputError("give `size` for sets or `edges` for paths, not both")
+        self.concepts = Subsets(n, size) if edges is None else Paths(n, edges)
+        usage = self.concepts.centre if prior is None else checked_vector(prior, n, "prior", (0, 1))
+        usage = usage[self.concepts.network.seat]
+        if prior is not None and not ((usage > 0) & (usage < 1)).all():
+            raise InputError("prior must be strictly between 0 and 1 where there is a choice")
+        self._usage = np.clip(usage, _MARGIN, 1 - _MARGIN)
+        rates = halving_rates(horizon)
+        self.grid = grid_for(self.surrogate, rates, np.full(len(rates), 1 / len(rates)))
+        super().__init__(n)
+
+    @classmethod
+    def on_paths(
+        cls,
+        edges: Iterable[tuple[Hashable, Hashable]],
+        source: Hashable,
+        sink: Hashable,
+        prior: ArrayLike | None = None,
+        horizon: int = HORIZON,
+    ) -> Self:
+        """Choose a path through an acyclic graph. The components are its (from, to) `edges`."""
+        if source == sink:
+            raise InputError("the source and the sink must differ")
+        number = {source: SOURCE, sink: SINK}
+        try:
+            pairs = [[number.setdefault(end, len(number)) for end in (a, b)] for a, b in edges]
+        except (TypeError, ValueError):
+            raise InputError("edges must be (from, to) pairs of nodes") from None
+        if not pairs:
+            raise InputError("the graph has no edges")
+        return cls(len(pairs), prior, edges=pairs, horizon=horizon)
+
+    def start(self, n_tracks: int, n_experts: int) -> ComponentState:
+        network, rates = self.concepts.network, self.grid.rates
+        n_nodes, n_rates = len(network.supply), len(rates)
+        width = 1 + (network.head - network.tail)[network.head < n_nodes - 1].max(initial=0)
+        if n_nodes * width * n_rates > _LARGEST_BAND:
+            raise InputError(
+                f"the graph is too large: {n_nodes:,} nodes, with edges that span {width:,} of"
+                f" them; the product may be at most {_LARGEST_BAND // n_rates:,}"
+            )
+        logit = np.outer(np.log(self._usage) - np.log1p(-self._usage), np.ones(n_rates))
+        sums = map(np.zeros, (n_rates, n_experts, n_experts, n_experts, 1))
+        work = (np.zeros((*x, n_rates)) for x in ([len(logit)], [], [n_nodes], [n_nodes, width]))
+        fields = (logit, *sums, [SURROGATES.index(self.surrogate)], rates, *network, *work)
+        return ComponentState(*(np.repeat(np.array([x], float), n_tracks, 0) for x in fields))
+
+    def bound(self, state: ComponentState, comparator: Comparator) -> Floats:
+        assert comparator.distribution is not None
+        point, n = comparator.distribution[:, None], len(self._usage)
+        variance = state.variance_in @ point + state.variance_out @ (1 - point)
+        return n * largest_regret(self.grid, variance / max(n, 1), 0.0, comparator.kl / max(n, 1))
+
+    def potential_of(self, state: ComponentState, prior: Floats) -> Floats:
+        return np.exp(state.log_wealth) @ self.grid.masses - 1
+
+    def leader(self) -> Ints:
+        """Return the components of the set or path with the least loss so far."""
+        return self.concepts.best(self._state.loss[0])
+
+    def sample(self, rng: Seed = None, awake: ArrayLike | None = None) -> Ints:
+        """Draw the components of one set, or of one path in order, with mean `predict()`."""
+        return self.concepts.draw(self.predict(awake), np.random.default_rng(rng))
+
+    def _point(self, comparator: ArrayLike | None) -> Floats:
+        if comparator is None:
+            return np.bincount(self.leader(), minlength=self.n_experts).astype(float)
+        point = checked_vector(comparator, self.n_experts, "comparator", (0.0, 1 + _MARGIN))
+        if not self.concepts.contains(point):
+            raise InputError(
+                "comparator must be the 0/1 vector of a set or path, or a mean of such"
+            )
+        return np.minimum(point, 1.0)
+
+    @property
+    def regret(self) -> float:
+        """Our total loss minus that of `leader()`."""
+        return self.regret_against(None)
+
+    def regret_against(self, comparator: ArrayLike | None) -> float:
+        """Return the regret against a set or path given as 0s and 1s, or a mean of such."""
+        return float(self._state.paid[0, 0] - self._point(comparator) @ self._state.loss[0])
+
+    def regret_bound(self, comparator: ArrayLike | None = None) -> Any:
+        """Bound `regret_against(comparator)` for this very run; by default, `regret`."""
+        point = self._point(comparator)
+        chosen = point[self.concepts.network.seat]
+        ours, prior = np.append(chosen, 1 - chosen), np.append(self._usage, 1 - self._usage)
+        kl = np.full((1, 1), max(ours @ np.log(np.maximum(ours, 1e-300) / prior), 0.0))
+        rival = Comparator(self.prior[None], np.ones(1), kl, np.full((1, 1), np.inf), point)
+        return float(self.bound(self._state, rival)[0, 0])
+
+
+class ComponentIProd(ComponentLearner):
+    """The component learner with iProd's factor. `potential()` is the mean wealth minus 1.
+
+    >>> learner = ComponentIProd(4, size=2)
+    >>> run = learner.run([[0, 1, 0, 1]] * 100)
+    >>> learner.predict().round(1), learner.leader()
+    (array([1., 0., 1., 0.]), array([0, 2]))
+    """
+
+    surrogate = "iprod"
+
+
+class ComponentSquint(ComponentLearner):
+    """The component learner with Squint's factor. `potential()` is the mean wealth minus 1.
+
+    >>> roads = [("home", "bridge"), ("bridge", "work"), ("home", "work")]
+    >>> learner = ComponentSquint.on_paths(roads, source="home", sink="work")
+    >>> run = learner.run([[0.1, 0.2, 0.9]] * 500)
+    >>> learner.predict().round(1)
+    array([1., 1., 0.])
+    """
+
+    surrogate = "squint"

@@ -1,0 +1,90 @@
+"""The surrogate losses of the reduction over (rate, expert), and the bound that they share.
+
+A surrogate is a factor m(eta, r) with 0 < m <= 1 + eta r, for eta <= 1/2 and |r| <= 1:
+
+    iprod         1 + eta r
+    squint        exp(eta r - eta^2 r^2)
+    coinbetting   (1 + eta)^((1 + r) / 2) (1 - eta)^((1 - r) / 2)
+
+Each has ln m >= gain r - curve r^2 - toll, with coefficients that depend on the rate alone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.experts.checks import checked_count, flattened
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import inline, kernel
+from hedgerow.numerics.lanes import Lanes, any_lane, blocks, inside, minimum, spread
+from hedgerow.numerics.special import exp, log, small_exp
+
+SURROGATES = ("iprod", "squint", "coinbetting")
+IPROD, SQUINT, COIN_BETTING = map(float, range(3))
+HORIZON = 2**32
+
+
+class Grid(NamedTuple):
+    """A prior on learning rates, with a surrogate's coefficients at each."""
+
+    rates: Floats
+    masses: Floats
+    gain: Floats
+    curve: Floats
+    toll: Floats
+
+
+def grid_for(surrogate: str, rates: Floats, masses: Floats) -> Grid:
+    zero = np.zeros(len(rates))
+    if surrogate == "coinbetting":
+        return Grid(rates, masses, np.arctanh(rates), zero, -0.5 * np.log1p(-(rates**2)))
+    return Grid(rates, masses, rates, rates**2, zero)
+
+
+def halving_rates(horizon: int) -> Floats:
+    """Return 1/2, 1/4, ... down to 1 / sqrt(horizon), below which no rate is needed."""
+    count = math.ceil(math.log2(checked_count(horizon, "horizon", 10**18)) / 2)
+    return 0.5 ** np.arange(1.0, max(count, 2) + 1)
+
+
+@inline
+def factor(surrogate: float, step: Lanes, toll: float, reach: float) -> Lanes:
+    """Return m, given step = gain * r. No step is larger in magnitude than `reach`."""
+    if surrogate == IPROD:
+        return 1.0 + step
+    if surrogate == SQUINT:
+        return small_exp(step - step * step, reach + reach * reach)
+    return small_exp(step - toll, reach + toll)
+
+
+@kernel
+def _roots(grid: Grid, variance: Floats, rounds: Floats, kl: Floats, out: Floats) -> None:
+    for k in blocks(len(out)):
+        regret = spread(np.inf)
+        for i in range(len(grid.rates)):
+            cost = kl[k] + grid.curve[i] * variance[k] + grid.toll[i] * rounds[k]
+            regret = minimum((cost - math.log(grid.masses[i])) / grid.gain[i], regret)
+        # That is the bound of the best single rate. The logarithm of the sum is convex, so
+        # Newton's method descends from there, and every iterate is a true bound.
+        for _ in range(50):
+            total, slope = spread(0.0), spread(0.0)
+            for i in range(len(grid.rates)):
+                cost = kl[k] + grid.curve[i] * variance[k] + grid.toll[i] * rounds[k]
+                term = grid.masses[i] * exp(grid.gain[i] * regret - cost)
+                total += term
+                slope += term * grid.gain[i]
+            excess = log(total)
+            if not any_lane((excess > 1e-9) & inside(k)):
+                break
+            regret = regret - (excess - 1e-12) * total / slope  # Stay above, despite rounding.
+        out[k] = regret
+
+
+def largest_regret(grid: Grid, variance: ArrayLike, rounds: ArrayLike, kl: ArrayLike) -> Floats:
+    """Solve sum_i mass_i exp(gain_i R - curve_i variance - toll_i rounds) = exp(kl) for R."""
+    shape, (v, t, cost) = flattened(variance, rounds, kl)
+    out = np.empty(len(v))
+    _roots(grid, v, t, np.where(np.isinf(cost), 0.0, cost), out)
+    return np.where(np.isinf(cost), np.inf, out).reshape(shape)
