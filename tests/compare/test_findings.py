@@ -224,3 +224,15 @@ def test_the_commands(tmp_path):
     assert command("compare", file, "poor", "good", *square).stdout.startswith("'good' is better")
     assert pl.read_csv(path).columns == ["time", "e_value", "log_e_value", "threshold"]
     assert "1 remains" in command("shortlist", file, "--exclude", "twin,awful").stdout
+
+
+def test_plain_python_gives_the_compiled_result(tmp_path, monkeypatch):
+    field(80).write_csv(tmp_path / "t.csv")
+    expected = hr.compare(tmp_path / "t.csv", "good", "poor", delay=2)
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    done = command("compare", tmp_path / "t.csv", "good", "poor", "--delay", 2, "--json")
+    printed = json.loads(done.stdout)
+    assert (printed["e_value"], printed["upper"]) == pytest.approx(
+        (expected.e_value, expected.upper)
+    )
+    assert not done.stderr

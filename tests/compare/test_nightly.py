@@ -189,3 +189,27 @@ def test_a_state_belongs_to_one_job(tmp_path):
         second.save(path)
     with pytest.raises(hr.StateError, match="Monitor"):
         hr.Combiner.load(path)
+
+
+@pytest.mark.parametrize("models", QUESTIONS)
+def test_a_job_may_start_with_nothing_to_test(models):
+    monitor = hr.Monitor(*models, delay=1)
+    for table in (
+        {"time": [1], "m0": [1.5], "m1": [None]},
+        {"time": [1], "y": [2.0]},
+        {"time": [2], "m0": [1.5], "m1": [2.5]},
+        pl.DataFrame(schema={"time": pl.Int64, "y": pl.Float64}),
+    ):
+        result = monitor.run(table)
+        assert result.summary().startswith("Nothing has been tested")
+        assert json.loads(result.to_json())["evidence"] == []
+    assert monitor.run({"time": [2], "y": [2.0]}).rounds == 1
+
+
+def test_forecasts_further_ahead_than_the_timing_rule_are_pointed_out():
+    def summary(last_outcome, **timing):
+        table = duel().with_columns(y=pl.when(pl.col("time") <= last_outcome).then("y"))
+        return " ".join(hr.Monitor("a", "b", **timing).run(table).summary().split())
+
+    assert "7 coming times" in summary(52)
+    assert "coming" not in summary(52, delay=6) + summary(58)

@@ -33,7 +33,7 @@ class Pace(NamedTuple):
     exponent: Floats
     scaling: Ints  # KEEP, REFRESH or BLIND
     known_until: Floats  # The last time of the latest round that was known, or -inf.
-    overlap: Ints
+    lag: Ints  # One number: the most bets that were open at once.
 
 
 def no_rounds(n_clocks: int) -> tuple[Recent, Ints]:
@@ -57,10 +57,9 @@ def _pace(
             overlap = rounds.overlap[t] = t - hidden + 1
             # Forecasts made in batches will overlap as much as the batch before them did.
             expected = max(overlap, rounds.overlap[hidden - 1] if hidden else 1, least)
-            wanted = WHOLE if expected == 1 else WHOLE // expected
-            rounds.parts[t] = max(min(wanted, WHOLE - (total[t] - total[hidden])), 0)
+            rounds.parts[t] = max(min(WHOLE // expected, WHOLE - (total[t] - total[hidden])), 0)
             out.exponent[i] = rounds.parts[t] / WHOLE
-            out.overlap[i] = t - max(first_hidden[i], full - MARGIN) + 1
+            out.lag[0] = max(out.lag[0], t - max(first_hidden[i], full - MARGIN) + 1)
             remembered = first_hidden[i] > max(full - MARGIN, 0)
             out.known_until[i] = rounds.time[first_hidden[i] - 1, 0] if remembered else -np.inf
             if sources[_NEXT] < hidden:
@@ -71,17 +70,31 @@ def _pace(
     return full
 
 
+def _without_overlap(recent: Recent, time: Floats) -> tuple[Pace, Recent, Ints]:
+    """Return what `_pace` would, for a long stretch in which every round sees all earlier ones."""
+    n, kept = len(time), MARGIN + 2
+    before = np.append(recent.time[-1, 0] if len(recent.time) else -np.inf, time[:-1, 0])
+    out = Pace(np.ones(n), np.full(n, REFRESH), before, np.ones(1, np.int64))
+    recent = Recent(time[-kept:].copy(), np.full(kept, WHOLE), np.ones(kept, np.int64))
+    return out, recent, np.array([kept - 2, kept - 1])
+
+
 def pace(
-    recent: Recent, sources: Ints, time: Floats, first_hidden: Ints, least: int = 1
+    recent: Recent, sources: Ints, time: Floats, first_hidden: Ints | None, least: int = 1
 ) -> tuple[Pace, Recent, Ints]:
     """Return the pace of new rounds, and `recent` and `sources` as they stand after them.
 
     `first_hidden[t]` is the first round whose outcome was unknown when round t was forecast,
-    counted from the start of `recent`. `least` is an overlap to expect from the outset.
+    counted from the start of `recent`; None if no round of the whole job overlaps another. `least`
+    is an overlap to expect from the outset.
     """
+    if first_hidden is None:
+        if len(time) >= MARGIN + 2:
+            return _without_overlap(recent, time)
+        first_hidden = len(recent.time) + np.arange(len(time))
     n, blank = len(time), np.zeros(len(time), np.int64)
     rounds = concatenate(recent, Recent(owned(time), blank, blank.copy()))
-    out = Pace(np.empty(n), np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64))
+    out = Pace(np.empty(n), np.empty(n, np.int64), np.empty(n), np.ones(1, np.int64))
     sources, total = sources.copy(), np.zeros(len(rounds.parts) + 1, np.int64)
     forgotten = max(_pace(rounds, first_hidden, least, sources, total, out) - MARGIN, 0)
     return out, take(rounds, np.arange(forgotten, len(rounds.parts))), sources - forgotten

@@ -19,6 +19,7 @@ import numpy as np
 from hedgerow.evidence.pairwise import Rounds, Scores, group_totals
 from hedgerow.numerics.arrays import Floats, concatenate, copy, take
 from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import binary_exponent, lane_max, spread
 
 _OCTAVES, _BELOW = 56, 12  # A stream's first bound falls in octave _BELOW.
 _MOST_STREAMS = 512
@@ -60,28 +61,31 @@ def _deal(scores: Scores, rounds: Rounds, time: Floats, known_until: Floats, out
             out.sums[s, DIFFERENCE] += difference
             out.sums[s, BOUND] += bound
             out.sums[s, ROWS] += n_settled + n_awaited
-            if bound == 0.0:
+            if bound < 1e-300:
                 continue
             # The groups of a round may depend on each other, so each stands for the whole round.
-            times = (rounds.rows[last] - rounds.rows[first]) / (high - low)
+            times = 1.0
+            if last > first + 1:
+                times = (rounds.rows[last] - rounds.rows[first]) / (high - low)
             if out.unit[s] == 0.0 and not homeless:
                 out.unit[s] = 1.06 * bound * times  # Off the edge, where rounding would decide.
-            size = math.inf if homeless else bound * times / out.unit[s]
+            per_unit = math.inf if homeless else 1.0 / out.unit[s]
+            size = bound * times * per_unit
             if size >= _TOPS[-1]:
                 out.sums[s, BLUR] += 2.0 * bound
                 continue
-            octave = max(math.frexp(size)[1] + _BELOW, 0)
-            largest = (abs(difference) + awaited) / out.unit[s]
+            octave = max(int(lane_max(binary_exponent(spread(size)))) + 1 + _BELOW, 0)
+            largest = (abs(difference) + awaited) * per_unit
             out.squared_differences[s, octave] += largest * largest * times
-            out.squared_bounds[s, octave] += size * size / times
+            out.squared_bounds[s, octave] += size * bound * per_unit
             out.sums[s, BLUR] += awaited
 
 
 def extended(
-    streams: Streams, scores: Scores, rounds: Rounds, time: Floats, known_until: Floats, lag: int
+    streams: Streams, scores: Scores, rounds: Rounds, time: Floats, known_until: Floats
 ) -> Streams:
-    """Return `streams` after more rounds between models 0 and 1, at most `lag` open at once."""
-    spare = new_streams(min(lag, _MOST_STREAMS - len(streams.unit)))
+    """Return `streams` after more rounds between models 0 and 1."""
+    spare = new_streams(_MOST_STREAMS - len(streams.unit))
     streams = copy(concatenate(streams, spare))
     _deal(scores, rounds, time, known_until, streams)
     return take(streams, streams.busy_until > -np.inf)

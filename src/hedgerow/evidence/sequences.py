@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.evidence.checks import checked_alpha, checked_array
+from hedgerow.evidence.checks import ROUNDING, checked_alpha, checked_array
 from hedgerow.evidence.mixtures import MOST_LAG
 from hedgerow.evidence.process import running
 from hedgerow.experts.checks import checked_count, checked_positive
@@ -81,7 +81,8 @@ class ConfidenceSequence(ABC):
 
     def run(self, numbers: ArrayLike) -> tuple[Floats, Floats]:
         """Take several numbers, and return the lower and the upper limit after each."""
-        numbers = checked_array(numbers, "numbers", (None,), -1.0, 1.0)
+        numbers = checked_array(numbers, "numbers", (None,), -1 - ROUNDING, 1 + ROUNDING)
+        numbers = numbers.clip(-1.0, 1.0)  # A difference over its bound may be off by a rounding.
         if not len(numbers):
             return np.zeros(0), np.zeros(0)
         totals = running(self._total, numbers)

@@ -93,20 +93,20 @@ def rebuild_book(arrays: Arrays, question: Question, n_models: int, n_clocks: in
     )
 
 
-def _first_hidden(recent: Recent, sitting: Sitting, timing: Timing) -> Ints:
+def _first_hidden(recent: Recent, sitting: Sitting, timing: Timing) -> Ints | None:
     """Return the first round that each tested round could not see, counting from `recent`."""
     n_old, n = len(recent.time), sitting.n_tested
-    own = np.arange(n_old, n_old + n)
     if not n or not (timing.delay or sitting.issued.size):
-        return own
+        return None
     time = np.concatenate([recent.time, sitting.time[:n]])
     issued = np.concatenate([recent.time[:, : sitting.issued.shape[1]], sitting.issued[:n]])
     across = Timing(0, timing.block) if timing.block and timing.hidden_times else timing
     cutoffs = across.cutoffs(np.zeros(len(time), np.int64), time, issued)[n_old:]
     ends = np.maximum.accumulate(time[:, INSTANT])
-    first = np.minimum(np.searchsorted(ends, cutoffs, "right"), own)
+    first = np.minimum(np.searchsorted(ends, cutoffs, "right"), np.arange(n_old, n_old + n))
     if sitting.hidden_from is not None:
-        first = np.minimum(first, np.searchsorted(ends, sitting.hidden_from[:n]))
+        longer = np.flatnonzero((first > 0) & (ends[first - 1] >= sitting.hidden_from[:n]))
+        first[longer] = np.searchsorted(ends, sitting.hidden_from[longer])
     return first
 
 
@@ -163,9 +163,8 @@ def play(book: Book, question: Question, sitting: Sitting, scores: Scores) -> tu
     time, least = sitting.time[: sitting.n_tested], 1 if timing.block else timing.hidden_times + 1
     first_hidden = _first_hidden(book.recent, sitting, timing)
     paced, recent, sources = pace(book.recent, book.sources, time, first_hidden, least)
-    lag = int(paced.overlap.max(initial=1))
     book.counters[ROUNDS] += len(time)
-    book.counters[LAG] = max(book.counters[LAG], lag)
+    book.counters[LAG] = max(book.counters[LAG], paced.lag[0])
 
     since, mass = _admit(book, question, scores, starts), book.models.mass
     weight = np.full((1, 2), 0.5) if question.kind == "compare" else mass[pairs[:, ::-1]]
@@ -177,14 +176,17 @@ def play(book: Book, question: Question, sitting: Sitting, scores: Scores) -> tu
         evidence = _adjusted(evidence, mass, question.alpha)
     elif question.kind == "compare":
         instants = owned(time[:, INSTANT])
-        streams = plain_mean.extended(streams, scores, rounds, instants, paced.known_until, lag)
+        streams = plain_mean.extended(streams, scores, rounds, instants, paced.known_until)
     if len(time):
         _record(book.models, evidence, time, question.alpha)
-    for model in np.flatnonzero(since):
-        evidence[model, : since[model]] = np.nan
+    for newcomer in np.flatnonzero(since):
+        evidence[newcomer, : since[newcomer]] = np.nan
 
-    scored = ~np.isnan(scores.loss)
-    book.models.loss[:] += scores.loss.sum(axis=1, where=True if scored.all() else scored)
-    book.models.rows[:] += [np.count_nonzero(flags) for flags in scored]
+    for model, losses in enumerate(scores.loss):
+        if math.isnan(total := losses.sum()):
+            losses = losses[~np.isnan(losses)]
+            total = losses.sum()
+        book.models.loss[model] += total
+        book.models.rows[model] += len(losses)
     book = book._replace(recent=recent, sources=sources, streams=streams)
     return book, Stretch(sitting.time, evidence, scores.loss, starts)

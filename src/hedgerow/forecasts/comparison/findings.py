@@ -26,7 +26,7 @@ from hedgerow.numerics.arrays import Floats
 
 _MOST_LINES = 12
 _NOTHING_YET = "Nothing has been tested yet: that takes two forecasts of one row, and its outcome."
-_GIVEN = "given what was known when the forecasts were made"
+_GIVEN = "given the forecasts and the outcomes that they could use"
 _DISAGREE = "but the plain mean loss does not agree"
 
 

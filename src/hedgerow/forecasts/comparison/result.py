@@ -81,6 +81,7 @@ class Verdict(ABC):
         self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
         self.counts = {"rows": len(record.table.outcome)} | {k: record.counts[k] for k in COUNTS}
         self._level = -math.log(question.alpha)
+        self._unit = "block" if question.block else "time"
 
     @abstractmethod
     def _paths(self, evidence: Floats) -> dict[str, Floats]:
@@ -109,8 +110,7 @@ class Verdict(ABC):
 
     def summary(self) -> str:
         """Return the finding, then the figures, for a terminal."""
-        unit = "block" if self._record.question.block else "time"
-        terms = f"Tested {plural(self.rounds, unit)}"
+        terms = f"Tested {plural(self.rounds, self._unit)}"
         terms += f" under {self.loss} loss" if self.loss else ""
         terms += f"; {self.timing}." + (f" Up to {self.lag:,} overlap." if self.lag > 1 else "")
         notes = [f"Null: {self.null}", terms, *self._notes()]
@@ -189,6 +189,14 @@ class Verdict(ABC):
                 f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
                 " If they will never come, give --patience 0."
             )
+        if record.counts["ahead"] > 1 and not (record.question.delay or record.table.layout.issued):
+            notes.append(
+                f"Forecasts for {record.counts['ahead']:,} coming {self._unit}s are already in. If"
+                " forecasts are made that far ahead, the test must allow for the overlap: start"
+                " anew with --delay or --issued."
+            )
+        if len(record.stretches[-1].time) > record.stretches[-1].evidence.shape[1]:
+            notes.append("The latest block is in the means, and is tested once a later one begins.")
         if record.table.layout.target is None:
             notes.append("The table has no outcome column; if it should, name it with --target.")
         if record.table.ignored:

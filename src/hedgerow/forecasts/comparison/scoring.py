@@ -81,6 +81,7 @@ def _score(
     outcome: Floats,
     extremes: Floats,
     steepness: float,
+    classes: bool,
     out: Scores,
 ) -> None:
     for begin in range(0, len(cell), 512):  # In tiles, since rows become columns.
@@ -90,10 +91,14 @@ def _score(
                 out.loss[model, row], out.corners[model, 0, row] = math.nan, steepness * first
                 if math.isnan(first):
                     continue
-                if not math.isnan(outcome[row]):
-                    out.loss[model, row] = _total(loss, advice, cell[row], seat, outcome[row])
                 for c, extreme in enumerate(extremes):
                     out.corners[model, c, row] = _total(loss, advice, cell[row], seat, extreme)
+                if math.isnan(outcome[row]):
+                    continue
+                if classes:  # Every outcome is a corner.
+                    out.loss[model, row] = out.corners[model, int(outcome[row]), row]
+                else:
+                    out.loss[model, row] = value(loss, first, outcome[row])
 
 
 def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: Floats) -> Scores:
@@ -105,16 +110,17 @@ def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: 
     width = advice.shape[1]
     name = "absolute" if question.loss == AUTO else question.loss
     loss, bounds = named_loss(name, width if width > 1 else 0), question.bounds or (0.0, 1.0)
-    steepness, extremes = 1.0, np.zeros(0)
+    steepness, extremes, classes = 1.0, np.zeros(0), width > 1 or name in PROBABILITY_LOSSES
     if loss.kind == PINBALL:
         steepness = max(loss.parameter, 1 - loss.parameter)
     elif loss.kind == PERCENTAGE:
         steepness = 1 / min(map(abs, bounds))
-    elif width > 1 or name in PROBABILITY_LOSSES:
+    elif classes:
         extremes = np.arange(float(max(width, 2)))
     elif loss.kind != ABSOLUTE:
         extremes = np.array(bounds)
     shape = len(seats), max(len(extremes), 1), len(cell)
     out = Scores(np.empty(shape[::2]), np.empty(shape))
-    _score(loss, owned(advice), owned(cell), seats, owned(outcome), extremes, steepness, out)
+    rows = owned(advice), owned(cell), seats, owned(outcome)
+    _score(loss, *rows, extremes, steepness, classes, out)
     return out

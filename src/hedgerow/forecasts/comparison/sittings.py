@@ -144,6 +144,7 @@ def select(
     whole = settled & (period < period.max(initial=-np.inf)) if timing.block else None
     sealed = max(sealed, latest if whole is None else period.max(where=whole, initial=-np.inf))
     over = (period <= sealed) & (period < period.min(where=awaited, initial=np.inf))
+    counts["ahead"] = len(np.unique(period[awaited & (period > latest)]))
     hidden = _hidden_from(rows, timing) if timing.hidden_times else None
     final, provisional = (
         _sitting(rows, cell, live & part, period, hidden, sealed)
