@@ -236,3 +236,17 @@ def test_plain_python_gives_the_compiled_result(tmp_path, monkeypatch):
         (expected.e_value, expected.upper)
     )
     assert not done.stderr
+
+
+def test_a_steady_lag_equals_a_literal_transcription():
+    y, lag = np.random.default_rng(0).uniform(-1, 0.6, 150), 4
+    table = {"time": np.arange(150), "y": y, "a": np.ones(150), "b": -np.ones(150)}
+    expected = []
+    for t in range(1, 151):
+        worst = np.concatenate([-y[:t], -np.ones(lag - 1)])  # Open bets count as lost.
+        by_round = np.prod(1 + np.outer(worst, STAKES), axis=0) ** (1 / lag)
+        means = np.add.reduceat(worst, np.arange(0, len(worst), lag)) / lag
+        by_batch = np.prod(1 + np.outer(means, STAKES), axis=0) ** 0.5
+        expected.append(0.9 * MASSES @ (by_round + by_batch) / 2)
+    path = hr.audit(table, "a", delay=lag - 1).evidence["e_value"]
+    np.testing.assert_allclose(path, expected, rtol=1e-10)

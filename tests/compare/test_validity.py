@@ -25,7 +25,7 @@ def test_open_bets_never_hold_more_than_a_whole_exponent(lags, least, cut):
     early, recent, sources = pace(*no_rounds(1), time[:cut], first_hidden[:cut], least)
     forgotten = len(time[:cut]) - len(recent.time)
     late = pace(recent, sources, time[cut:], np.maximum(first_hidden[cut:] - forgotten, 0), least)
-    for parts in zip(whole[:3], early, late[0], strict=False):
+    for parts in zip(whole[:4], early, late[0], strict=False):
         np.testing.assert_array_equal(parts[0], np.concatenate(parts[1:]))
 
 
@@ -34,7 +34,9 @@ def test_the_shortcut_for_no_overlap_changes_nothing(n_before):
     time = np.arange(200.0)[:, None]
     _, *state = pace(*no_rounds(1), time[:n_before], np.arange(n_before))
     own = len(state[0].time) + np.arange(200 - n_before)
-    np.testing.assert_equal(pace(*state, time[n_before:], None), pace(*state, time[n_before:], own))
+    paced, *after = pace(*state, time[n_before:], own)
+    expected = paced._replace(filled=np.zeros(0)), *after
+    np.testing.assert_equal(pace(*state, time[n_before:], None), expected)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,7 @@ def test_the_shortcut_for_no_overlap_changes_nothing(n_before):
     [
         ([1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 3, 4, 5, 6]),
         ([1, 2, 3, 4, 5, 6, 7], [-2, -1, 0, 1, 2, 3, 4]),
+        ([1, 2, 3, 4, 5, 6, 7, 8, 9], [0, 0, 1, 2, 2, 3, 4, 7, 7]),
         ([1, 2, 5, 6, 7, 9, 10], [-1, 0, 3, 4, 5, 7, 8]),
         ([1, 2, 3, 4, 5, 6, 7], [0, 1, 1, 3, 1, 5, 5]),
     ],

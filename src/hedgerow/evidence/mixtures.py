@@ -78,7 +78,7 @@ class IProdTest(_Mixture):
     """E = sum_k sum_i prior_k mass_i prod_t (1 + stake_i r_tk).
 
     The default stakes, from 0.003 to 0.95, are those of `compare`. They find a plain difference
-    in about half the rounds that Squint's need.
+    sooner than Squint's, which stop at 1/2.
     """
 
     def __init__(

@@ -4,6 +4,10 @@ A bet is open from the moment its forecasts are made until its outcome is known.
 factor to an exponent. If the exponents of the bets that are open together never sum to more than
 1, then by the inequality of the means the product is still a supermartingale. A steady lag h gives
 1/h. Here the exponents follow any schedule, and each depends on earlier rounds only.
+
+That is as good as one can do if overlapping rounds move together, and h times too slow if they
+are unrelated. For that case, rounds are also gathered into batches whose exponents sum to 1, and
+one bet is placed on each batch's weighted mean. At most two batches are open, so each counts half.
 """
 
 from typing import NamedTuple
@@ -26,11 +30,13 @@ class Recent(NamedTuple):
 
     time: Floats  # (rounds, clocks), the last time in each
     parts: Ints  # The exponent, in parts of WHOLE.
+    filled: Ints  # The parts that the current batch holds after this round.
     overlap: Ints  # The bets that were open once this one was placed, itself included.
 
 
 class Pace(NamedTuple):
     exponent: Floats
+    filled: Floats  # As a share of a batch. Empty for a job without overlap, which needs none.
     scaling: Ints  # KEEP, REFRESH or BLIND
     known_until: Floats  # The last time of the latest round that was known, or -inf.
     lag: Ints  # One number: the most bets that were open at once.
@@ -39,7 +45,7 @@ class Pace(NamedTuple):
 def no_rounds(n_clocks: int) -> tuple[Recent, Ints]:
     """Return an empty history, and the rounds that the typical sizes come from."""
     none = np.zeros(0, np.int64)
-    return Recent(np.zeros((0, n_clocks)), none, none), np.array([-1, -1])
+    return Recent(np.zeros((0, n_clocks)), none, none, none), np.array([-1, -1])
 
 
 @kernel
@@ -58,7 +64,8 @@ def _pace(
             # Forecasts made in batches will overlap as much as the batch before them did.
             expected = max(overlap, rounds.overlap[hidden - 1] if hidden else 1, least)
             rounds.parts[t] = max(min(WHOLE // expected, WHOLE - (total[t] - total[hidden])), 0)
-            out.exponent[i] = rounds.parts[t] / WHOLE
+            rounds.filled[t] = (rounds.parts[t] + (rounds.filled[t - 1] if t else 0)) % WHOLE
+            out.exponent[i], out.filled[i] = rounds.parts[t] / WHOLE, rounds.filled[t] / WHOLE
             out.lag[0] = max(out.lag[0], t - max(first_hidden[i], full - MARGIN) + 1)
             remembered = first_hidden[i] > max(full - MARGIN, 0)
             out.known_until[i] = rounds.time[first_hidden[i] - 1, 0] if remembered else -np.inf
@@ -74,8 +81,8 @@ def _without_overlap(recent: Recent, time: Floats) -> tuple[Pace, Recent, Ints]:
     """Return what `_pace` would, for a long stretch in which every round sees all earlier ones."""
     n, kept = len(time), MARGIN + 2
     before = np.append(recent.time[-1, 0] if len(recent.time) else -np.inf, time[:-1, 0])
-    out = Pace(np.ones(n), np.full(n, REFRESH), before, np.ones(1, np.int64))
-    recent = Recent(time[-kept:].copy(), np.full(kept, WHOLE), np.ones(kept, np.int64))
+    out = Pace(np.ones(n), np.zeros(0), np.full(n, REFRESH), before, np.ones(1, np.int64))
+    recent = Recent(time[-kept:].copy(), *(np.full(kept, value) for value in (WHOLE, 0, 1)))
     return out, recent, np.array([kept - 2, kept - 1])
 
 
@@ -91,10 +98,11 @@ def pace(
     if first_hidden is None:
         if len(time) >= MARGIN + 2:
             return _without_overlap(recent, time)
-        first_hidden = len(recent.time) + np.arange(len(time))
+        out, recent, sources = pace(recent, sources, time, len(recent.time) + np.arange(len(time)))
+        return out._replace(filled=np.zeros(0)), recent, sources
     n, blank = len(time), np.zeros(len(time), np.int64)
-    rounds = concatenate(recent, Recent(owned(time), blank, blank.copy()))
-    out = Pace(np.empty(n), np.empty(n, np.int64), np.empty(n), np.ones(1, np.int64))
+    rounds = concatenate(recent, Recent(owned(time), blank, blank.copy(), blank.copy()))
+    out = Pace(np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n), np.ones(1, np.int64))
     sources, total = sources.copy(), np.zeros(len(rounds.parts) + 1, np.int64)
     forgotten = max(_pace(rounds, first_hidden, least, sources, total, out) - MARGIN, 0)
     return out, take(rounds, np.arange(forgotten, len(rounds.parts))), sources - forgotten

@@ -3,7 +3,8 @@
 In each round, D is one model's summed loss minus the other's, and B >= |D| is a bound that the
 forecasts alone supply. With s the typical B of earlier rounds, x = D / max(B, s) lies in [-1, 1],
 and a bettor with stake eta multiplies their capital by (1 + eta x)^exponent. The e-value is the
-prior's mean capital, after writing off the bets that may still be open (see `pacing`).
+prior's mean capital, after writing off the bets that may still be open. Where rounds overlap,
+half of the prior goes to bettors on batches of rounds (see `pacing`).
 
 Without s, rounds in which the two nearly agree would count as much as any, and add mostly noise.
 A row whose outcome is awaited counts as lost in full, so its arrival can only raise the e-value.
@@ -17,7 +18,7 @@ import numpy as np
 from hedgerow.evidence.pacing import BLIND, REFRESH
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline, kernel
-from hedgerow.numerics.lanes import blocks, lane_max, lane_sum
+from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, sqrt
 from hedgerow.numerics.special import exp, log
 from hedgerow.numerics.threads import announce
 
@@ -46,6 +47,7 @@ class Rounds(NamedTuple):
     groups: Ints  # Round t has groups[t]:groups[t + 1].
     rows: Ints  # Group g has rows[g]:rows[g + 1].
     exponent: Floats  # Rounds past the end of this array are tallied but not bet on.
+    filled: Floats
     scaling: Ints
 
 
@@ -58,7 +60,8 @@ class Pairs(NamedTuple):
 
 
 class Accounts(NamedTuple):
-    capital: Floats  # (pairs, 2, stakes): logarithms, the prior included
+    capital: Floats  # (pairs, 2, 2, stakes): logarithms, by side, then for rounds and batches
+    batch: Floats  # (pairs, 2): the weighted payoff of the current batch so far
     latest: Floats  # (pairs, 2): the log e-value
     peak: Floats  # (pairs, 2): its maximum so far
     typical: Floats  # (pairs, 4)
@@ -67,8 +70,9 @@ class Accounts(NamedTuple):
 
 
 def new_accounts(n_pairs: int) -> Accounts:
-    capital = np.tile(np.log(STAKE_PRIOR), (n_pairs, 2, 1))
-    return Accounts(capital, *(np.zeros((n_pairs, *tail)) for tail in ((2,), (2,), (4,), (), ())))
+    capital = np.tile(np.log(STAKE_PRIOR), (n_pairs, 2, 2, 1))
+    tails = (2,), (2,), (2,), (4,), (), ()
+    return Accounts(capital, *(np.zeros((n_pairs, *tail)) for tail in tails))
 
 
 @inline
@@ -140,17 +144,19 @@ def _payoffs(
 
 
 @inline
-def _largest(capital: Floats) -> float:
+def _largest(capital: Floats, batched: bool) -> float:
     top = -math.inf
-    for k in blocks(_N_STAKES):
-        top = lane_max(capital[k])
+    for family in range(1 + batched):
+        for k in blocks(_N_STAKES):
+            top = max(top, lane_max(capital[family][k]))
     return top
 
 
 @inline
-def _grow(capital: Floats, x: Floats, exponent: Floats, kept: Floats, values: Floats) -> float:
-    """Settle a stretch of bets. Their e-values are `values` times exp of the number returned."""
-    top = _largest(capital)
+def _grow(
+    capital: Floats, top: float, x: Floats, exponent: Floats, kept: Floats, values: Floats
+) -> None:
+    """Settle a stretch of bets, and write the e-value after each, in units of exp(top)."""
     for k in blocks(_N_STAKES):
         start, stakes = exp(capital[k] - top), STAKES[k]
         growth = 1.0 + 0.0 * stakes
@@ -163,7 +169,36 @@ def _grow(capital: Floats, x: Floats, exponent: Floats, kept: Floats, values: Fl
                     growth = growth * exp(exponent[t] * log(1.0 + stakes * x[t]))
                 values[t] = lane_sum(start * growth * kept[t][k])
         capital[k] = capital[k] + log(growth)
-    return top
+
+
+@inline
+def _grow_batches(
+    capital: Floats,
+    top: float,
+    x: Floats,
+    exponent: Floats,
+    filled: Floats,
+    payoff: float,
+    values: Floats,
+) -> float:
+    """Do the same for batches, and average with `values`. Return the open batch's `payoff`."""
+    for k in blocks(_N_STAKES):
+        start, stakes = exp(capital[k] - top), STAKES[k]
+        growth = 1.0 + 0.0 * stakes
+        for t in range(len(exponent)):
+            if exponent[t] == 1.0:  # It overlaps nothing, so it needs no batch.
+                growth = growth * (1.0 + stakes * x[t])
+            elif filled[t] < exponent[t]:  # It completes a batch, and its rest starts the next.
+                growth = growth * sqrt(1.0 + stakes * (payoff + (exponent[t] - filled[t]) * x[t]))
+                payoff = filled[t] * x[t]
+            else:
+                payoff += exponent[t] * x[t]
+            unsettled = 1.0 - exponent[t]
+            here = min(unsettled, 1.0 - filled[t])
+            least = (1.0 + stakes * (payoff - here)) * (1.0 - stakes * (unsettled - here))
+            values[t] = 0.5 * (values[t] + lane_sum(start * growth * sqrt(least)))
+        capital[k] = capital[k] + log(growth)
+    return payoff
 
 
 class _Scratch(NamedTuple):
@@ -184,6 +219,7 @@ def _bet(
     out: Floats,
 ) -> None:
     x, values, kept, shift = scratch
+    batched = len(rounds.filled) > 0
     for begin in range(span[0], span[1], _CHUNK):
         end = min(begin + _CHUNK, span[1])
         stop = max(min(end, len(rounds.exponent)), begin)
@@ -196,7 +232,7 @@ def _bet(
         for p in range(len(pairs.since)):
             for side in range(2 if pairs.since[p] < stop else 0):
                 model = pairs.models[p, side]
-                shift[model] = max(shift[model], _largest(accounts.capital[p, side]))
+                shift[model] = max(shift[model], _largest(accounts.capital[p, side], batched))
         for p in range(len(pairs.since)):
             start = max(begin, pairs.since[p])
             i, j = pairs.models[p, 0], pairs.models[p, 1]
@@ -205,9 +241,14 @@ def _bet(
             accounts.rows[p] += n_rows
             for side in range(2 if start < stop else 0):
                 exponent, model = rounds.exponent[start:stop], pairs.models[p, side]
-                top = _grow(
-                    accounts.capital[p, side], x[side], exponent, kept[start - begin :], values
-                )
+                capital, batch = accounts.capital[p, side], accounts.batch[p]
+                top = _largest(capital, batched)
+                _grow(capital[0], top, x[side], exponent, kept[start - begin :], values)
+                if batched:
+                    filled = rounds.filled[start:stop]
+                    batch[side] = _grow_batches(
+                        capital[1], top, x[side], exponent, filled, batch[side], values
+                    )
                 share, sums = pairs.weight[p, side] * math.exp(top - shift[model]), out[model]
                 most = 0.0
                 for t in range(stop - start):

@@ -168,7 +168,7 @@ def play(book: Book, question: Question, sitting: Sitting, scores: Scores) -> tu
 
     since, mass = _admit(book, question, scores, starts), book.models.mass
     weight = np.full((1, 2), 0.5) if question.kind == "compare" else mass[pairs[:, ::-1]]
-    rounds = Rounds(sitting.groups, sitting.rows, paced.exponent, paced.scaling)
+    rounds = Rounds(sitting.groups, sitting.rows, paced.exponent, paced.filled, paced.scaling)
     players = Pairs(owned(pairs), owned(weight), since[pairs].max(axis=1))
     evidence = bet(scores, rounds, players, book.accounts)
     streams = book.streams
