@@ -172,7 +172,20 @@ def rounds_needed(n_paths):
         line(name, *medians, *["no range"] * (4 - len(medians)))
 
 
+def cost_of_lag(n_paths, n=20_000):
+    heading("Median rounds to find a bias", "compare")
+    for lag, shared in ((1, 1), (7, 7), (7, 1)):
+        rng, needed = np.random.default_rng(3), []
+        for _ in range(n_paths):
+            table = {"time": np.arange(n), "y": overlapping(rng, n, shared) / shared**0.5}
+            table |= {"a": np.zeros(n), "b": np.full(n, 0.5)}
+            path = hr.compare(table, "a", "b", delay=lag - 1).evidence["e_value"].to_numpy()
+            needed.append(first(path >= 1 / ALPHA))
+        line(f"lag {lag}, errors shared by {shared}", f"{np.median(needed):,.0f}")
+
+
 if __name__ == "__main__":
     paths = int(sys.argv[1]) if sys.argv[1:] else 2000
     false_findings(paths)
     rounds_needed(paths // 5)
+    cost_of_lag(paths // 5)
