@@ -54,6 +54,15 @@ def optional(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
+def _joined(parts: list[Floats]) -> Floats:
+    """Join along the last axis, without a copy if only the first part has anything."""
+    return np.hstack(parts) if any(part.size for part in parts[1:]) else parts[0]
+
+
+def _column(numbers: Floats) -> pl.Series:
+    return pl.Series(numbers, nan_to_null=bool(np.isnan(numbers).any()))
+
+
 class Verdict(ABC):
     """A test's answer. With saved state, all figures run from the start of that state.
 
@@ -138,12 +147,9 @@ class Verdict(ABC):
         table = self._record.table
         dtype = table.keys.typed[table.layout.time].dtype
         if table.keys.kind == "numbers":
-            numbers = pl.Series(instants, nan_to_null=True)
-            whole = (
-                dtype.is_integer()
-                and not (instants != np.rint(instants))[~np.isnan(instants)].any()
-            )
-            return numbers.cast(pl.Int64) if whole else numbers
+            numbers = _column(instants)
+            whole = numbers.cast(pl.Int64, strict=False) if dtype.is_integer() else numbers
+            return whole if whole.equals(numbers) else numbers
         times = as_datetimes(instants)
         if zone := getattr(dtype, "time_zone", None):
             return times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
@@ -156,19 +162,19 @@ class Verdict(ABC):
         name = "time"
         while name in columns:
             name += "_"
-        times = self._times(np.concatenate(instants))
-        return pl.DataFrame({name: times} | columns, nan_to_null=True)
+        times = self._times(_joined(instants))
+        return pl.DataFrame({name: times} | {key: _column(path) for key, path in columns.items()})
 
     @cached_property
     def _evidence(self) -> pl.DataFrame:
         stretches = self._record.stretches
-        paths = self._paths(np.hstack([stretch.evidence for stretch in stretches]))
+        paths = self._paths(_joined([stretch.evidence for stretch in stretches]))
         instants = [stretch.time[: stretch.evidence.shape[1], INSTANT] for stretch in stretches]
         name = "threshold"
         while name in paths:
             name += "_"
         frame = self._over_time(instants, paths)
-        return frame.with_columns(pl.repeat(self.threshold, frame.height, eager=True).alias(name))
+        return frame.with_columns(pl.lit(self.threshold).alias(name))
 
     @cached_property
     def _cumulative_losses(self) -> pl.DataFrame:

@@ -17,9 +17,11 @@ from hedgerow.losses import (
     named_loss,
     target_of,
     value,
+    values,
 )
 from hedgerow.numerics.arrays import Floats, Ints, owned
-from hedgerow.numerics.jit import inline, kernel
+from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import blocks
 from hedgerow.tables.forecast_table import ForecastTable
 
 _RANGE_FREE = "These losses need none: absolute, pinball:LEVEL, and for probabilities brier and log"
@@ -64,14 +66,6 @@ def check_bounds(question: Question, table: ForecastTable) -> None:
         table.source.refuse(pl.Series(outside), table.layout.target, cause)
 
 
-@inline
-def _total(loss: Loss, advice: Floats, cell: int, seat: int, outcome: float) -> float:
-    width, total = advice.shape[1], 0.0
-    for position in range(width):
-        total += value(loss, advice[cell, position, seat], target_of(outcome, position, width))
-    return total
-
-
 @kernel
 def _score(
     loss: Loss,
@@ -82,23 +76,31 @@ def _score(
     extremes: Floats,
     steepness: float,
     classes: bool,
+    column: Floats,
     out: Scores,
 ) -> None:
-    for begin in range(0, len(cell), 512):  # In tiles, since rows become columns.
+    width = advice.shape[1]
+    for begin in range(0, len(cell), len(column)):  # In tiles, since rows become columns.
+        end = min(begin + len(column), len(cell))
         for model, seat in enumerate(seats):
-            for row in range(begin, min(begin + 512, len(cell))):
-                first = advice[cell[row], 0, seat] if seat >= 0 else math.nan
-                out.loss[model, row], out.corners[model, 0, row] = math.nan, steepness * first
-                if math.isnan(first):
-                    continue
-                for c, extreme in enumerate(extremes):
-                    out.corners[model, c, row] = _total(loss, advice, cell[row], seat, extreme)
-                if math.isnan(outcome[row]):
-                    continue
-                if classes:  # Every outcome is a corner.
-                    out.loss[model, row] = out.corners[model, int(outcome[row]), row]
+            corners, losses = out.corners[model], out.loss[model]
+            for position in range(width):
+                for row in range(begin, end):
+                    column[row - begin] = advice[cell[row], position, seat] if seat >= 0 else np.nan
+                for c in range(len(corners)):
+                    tile = corners[c, begin:end]
+                    for k in blocks(end - begin):
+                        x = column[k]
+                        if len(extremes):  # Adding 0 x keeps a sleeper's NaN, which a log drops.
+                            x = values(loss, x, target_of(extremes[c], position, width)) + 0.0 * x
+                        tile[k] = tile[k] + x if position else steepness * x
+            for row in range(begin, end):
+                if math.isnan(outcome[row] + column[row - begin]):
+                    losses[row] = math.nan
+                elif classes:  # Every outcome is a corner.
+                    losses[row] = corners[int(outcome[row]), row]
                 else:
-                    out.loss[model, row] = value(loss, first, outcome[row])
+                    losses[row] = value(loss, column[row - begin], outcome[row])
 
 
 def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: Floats) -> Scores:
@@ -122,5 +124,5 @@ def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: 
     shape = len(seats), max(len(extremes), 1), len(cell)
     out = Scores(np.empty(shape[::2]), np.empty(shape))
     rows = owned(advice), owned(cell), seats, owned(outcome)
-    _score(loss, *rows, extremes, steepness, classes, out)
+    _score(loss, *rows, extremes, steepness, classes, np.empty(512), out)
     return out
