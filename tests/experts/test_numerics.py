@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from hedgerow.experts import Squint
 from hedgerow.experts.squint_integral import largest_regret, log_integral, potential
 from hedgerow.numerics.lanes import blocks
-from hedgerow.numerics.special import exp, log
+from hedgerow.numerics.special import exp, log, log_gamma, small_exp
 
 
 @numba.njit
@@ -85,3 +85,25 @@ def test_largest_regret_inverts_the_potential():
     rng = np.random.default_rng(0)
     variance, level = 10 ** rng.uniform(-6, 9, 3000), 10 ** rng.uniform(-3, 100, 3000)
     assert_close(potential(largest_regret(variance, level), variance), level, 1e-9)
+
+
+@numba.njit
+def log_gammas(x, out):
+    for k in blocks(len(x)):
+        out[k] = log_gamma(x[k])
+
+
+@numba.njit
+def small_exps(x, reach, out):
+    for k in blocks(len(x)):
+        out[k] = small_exp(x[k], reach)
+
+
+def test_log_gamma_and_small_exp_against_mpmath():
+    x, out = np.geomspace(0.5, 1e12, 501), np.empty(501)
+    log_gammas(x, out)
+    assert_close(out, np.array([float(mp.loggamma(number)) for number in x]), 2e-14)
+    for reach in (1 / 1000, 1 / 32, 3 / 4):
+        x = np.linspace(-reach, reach, 501)
+        small_exps(x, reach, out)
+        assert_allclose(out, [float(mp.exp(number)) for number in x], rtol=6e-16)

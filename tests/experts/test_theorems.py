@@ -302,3 +302,10 @@ def test_the_aggregating_algorithm_survives_certainty_and_sleep_and_refuses_nons
 def test_a_bad_option_is_named(kind, options, cause):
     with pytest.raises(InputError, match=cause):
         getattr(experts, kind)(2, **options)
+
+
+def test_a_learner_with_no_guarantee_has_infinite_bounds():
+    learner = experts.Hedge(2)
+    learner.no_guarantee = "a reason"
+    assert learner.regret_bound().tolist() == [np.inf, np.inf]
+    assert learner.regret_bound([1, 1]) == np.inf

@@ -25,6 +25,7 @@ from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.component_round import ComponentState
 from hedgerow.experts.concepts import SINK, SOURCE, Paths, Subsets
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Seed
+from hedgerow.experts.projection import envelope
 from hedgerow.experts.surrogates import (
     HORIZON,
     SURROGATES,
@@ -100,7 +101,8 @@ class ComponentLearner(ExpertLearner[ComponentState]):
     def start(self, n_tracks: int, n_experts: int) -> ComponentState:
         network, rates = self.concepts.network, self.grid.rates
         n_nodes, n_rates = len(network.supply), len(rates)
-        width = 1 + (network.head - network.tail)[network.head < n_nodes - 1].max(initial=0)
+        reach = envelope(network.tail, network.head, n_nodes)
+        width = reach.max()
         if n_nodes * width * n_rates > _LARGEST_BAND:
             raise InputError(
                 f"the graph is too large: {n_nodes:,} nodes, with edges that span {width:,} of"
@@ -109,7 +111,7 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         logit = np.outer(np.log(self._usage) - np.log1p(-self._usage), np.ones(n_rates))
         sums = map(np.zeros, (n_rates, n_experts, n_experts, n_experts, 1))
         work = (np.zeros((*x, n_rates)) for x in ([len(logit)], [], [n_nodes], [n_nodes, width]))
-        fields = (logit, *sums, [SURROGATES.index(self.surrogate)], rates, *network, *work)
+        fields = (logit, *sums, [SURROGATES.index(self.surrogate)], rates, *network, reach, *work)
         return ComponentState(*(np.repeat(np.array([x], float), n_tracks, 0) for x in fields))
 
     def bound(self, state: ComponentState, comparator: Comparator) -> Floats:

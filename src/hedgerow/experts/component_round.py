@@ -29,6 +29,7 @@ class ComponentState(NamedTuple):
     head: Floats
     supply: Floats
     fixed: Floats
+    reach: Floats  # The used length of each row of `band`.
     point: Floats  # (edges, rates)
     stake: Floats  # (rates,)
     shortfall: Floats  # (nodes, rates)

@@ -43,7 +43,8 @@ def _as_data(argument: Any) -> Any:
     if argument is None or isinstance(argument, str | int | float):
         return argument
     try:
-        return argument.item() if isinstance(argument, np.generic) else np.array(argument, float)
+        data = argument if isinstance(argument, np.generic) else np.array(argument, float)
+        return data if data.ndim else data.item()
     except (TypeError, ValueError):
         return argument  # The constructor will say what is wrong with it.
 

@@ -27,8 +27,8 @@ from hedgerow.experts.checks import (
 )
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Run
-from hedgerow.experts.muscada_round import MuscadaState
-from hedgerow.numerics.arrays import Floats
+from hedgerow.experts.muscada_round import MuscadaState, within_scales
+from hedgerow.numerics.arrays import Floats, owned
 
 _WIDEST_RATIO = 1e12
 
@@ -106,11 +106,14 @@ class Muscada(ExpertLearner[MuscadaState]):
         return given
 
     def _check_scales(self, errors: Floats, name: str, slack: Floats | float = 0.0) -> None:
+        rows = errors if errors.ndim == 2 else errors[None]
+        if within_scales(rows if rows.flags.writeable else owned(rows), self.scales):
+            return
         limit = self.scales + slack
-        if (beyond := ~((errors <= limit) & (errors >= -limit))).any():
-            row, expert = np.argwhere(np.atleast_2d(beyond))[0]
+        if (beyond := ~(np.abs(rows) <= limit)).any():
+            row, expert = np.argwhere(beyond)[0]
             place = f"expert {expert}" + (f" in row {row}" if errors.ndim > 1 else "")
-            error, scale = np.atleast_2d(errors)[row, expert], self.scales[expert]
+            error, scale = rows[row, expert], self.scales[expert]
             raise InputError(f"{name} of {place} is {error}, outside [{-scale:g}, {scale:g}]")
 
     def predict(self, awake: ArrayLike | None = None, guess: ArrayLike | None = None) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.experts.driver import observe, observe_losses
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.numerics.arrays import Floats
-from hedgerow.numerics.jit import inline
+from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, minimum, spread, where
 from hedgerow.numerics.special import exp
 
@@ -32,6 +32,15 @@ class MuscadaState(NamedTuple):
 
 # Differences from our own loss would round away the losses of a small-scale expert.
 observe.register(MuscadaState)(observe_losses)
+
+
+@kernel
+def within_scales(errors: Floats, scales: Floats) -> bool:
+    faults = spread(0.0)
+    for row in range(len(errors)):
+        for k in blocks(len(scales)):
+            faults += where(abs(errors[row][k]) <= scales[k], 0.0, 1.0)
+    return not lane_sum(faults)
 
 
 @inline

@@ -7,6 +7,9 @@ topological order. Here a lane is a learning rate, so eight projections run at o
 
 from typing import Any
 
+import numpy as np
+
+from hedgerow.numerics.arrays import Ints
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import any_lane, maximum, spread, where
 from hedgerow.numerics.special import exp, log
@@ -15,13 +18,21 @@ _TOLERANCE = 1e-12
 _RIDGE = 1e-13
 
 
+def envelope(tail: Ints, head: Ints, n_nodes: int) -> Ints:
+    """Return how many entries of each node's row, from the diagonal on, elimination can fill."""
+    nodes = np.arange(n_nodes)
+    farthest = nodes.copy()
+    np.maximum.at(farthest, tail, np.where(head < n_nodes - 1, head, tail))
+    return np.maximum.accumulate(farthest) - nodes + 1
+
+
 @inline
 def _measure(state: Any, i: Any) -> bool:
     """Write the points, each node's shortfall and the Laplacian. Tell if any flow is off."""
     ground = len(state.supply) - 1
     for node in range(ground + 1):
         state.shortfall[node][i] = state.supply[node]
-        for offset in range(state.band.shape[1]):
+        for offset in range(int(state.reach[node])):
             state.band[node, offset][i] = 0.0
     for e in range(len(state.logit)):
         tail, head, logit = int(state.tail[e]), int(state.head[e]), state.logit[e][i]
@@ -43,22 +54,22 @@ def _measure(state: Any, i: Any) -> bool:
 
 
 @inline
-def _solve(band: Any, vector: Any, i: Any) -> None:
+def _solve(band: Any, reaches: Any, vector: Any, i: Any) -> None:
     """Overwrite `vector` with the solution of the banded system, by Gaussian elimination."""
-    ground, width = len(band) - 1, band.shape[1]
+    ground = len(band) - 1
     for node in range(ground):
         inverse = 1.0 / (maximum(band[node, 0][i], 0.0) + _RIDGE)
         band[node, 0][i] = inverse
-        reach = min(width, ground - node)
+        row, reach = band[node], int(reaches[node])
         for offset in range(1, reach):
-            multiple = band[node, offset][i] * inverse
+            multiple, below = row[offset][i] * inverse, band[node + offset]
             vector[node + offset][i] -= multiple * vector[node][i]
             for column in range(offset, reach):
-                band[node + offset, column - offset][i] -= multiple * band[node, column][i]
+                below[column - offset][i] -= multiple * row[column][i]
     vector[ground][i] = 0.0
     for node in range(ground - 1, -1, -1):
         rest = vector[node][i]
-        for offset in range(1, min(width, ground - node)):
+        for offset in range(1, int(reaches[node])):
             rest = rest - band[node, offset][i] * vector[node + offset][i]
         vector[node][i] = rest * band[node, 0][i]
 
@@ -70,7 +81,7 @@ def project(state: Any, i: Any) -> None:
     for _ in range(10_000):
         if not _measure(state, i):
             return
-        _solve(state.band, potential, i)
+        _solve(state.band, state.reach, potential, i)
         longest = spread(1.0)
         for e in range(len(state.logit)):
             move = potential[int(state.tail[e])][i] - potential[int(state.head[e])][i]

@@ -24,7 +24,7 @@ _ROOT_2 = math.sqrt(2)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(14))
 _ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(11))
 _LONG_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(17))
-_SHORT_EXP_SERIES = _EXP_SERIES[:8]
+_SHORT_EXP_SERIES, _SHORTEST_EXP_SERIES = _EXP_SERIES[:8], _EXP_SERIES[:5]
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _LN_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 
@@ -80,6 +80,8 @@ def log(x: Lanes) -> Lanes:
 @inline
 def small_exp(x: Lanes, reach: float) -> Lanes:
     """Return e**x for |x| <= reach <= 3/4. It is quicker than `exp`, the more so near 0."""
+    if reach <= 1 / 1000:
+        return polynomial(x, _SHORTEST_EXP_SERIES)
     if reach <= 1 / 32:
         return polynomial(x, _SHORT_EXP_SERIES)
     return polynomial(x, _LONG_EXP_SERIES)
