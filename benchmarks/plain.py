@@ -56,7 +56,7 @@ def fixed_share(losses):
         logs, share = np.log(wealth) + rate * (w @ loss - loss), 1 / (t + 1)
         step = log_sum_exp(logs) - np.log(wealth.sum())
         gap, old = gap + step / rate, rate
-        rate = min(rate, (np.log(k) - (1 + share * t) * np.log(share)) / gap)
+        rate = np.log(k) / gap
         wealth = (1 - share) * np.exp((logs - step) * rate / old) + share
 
 

@@ -160,7 +160,7 @@ class FixedShare(Literal):
         gap = AdaHedge.round_gap(self, np.log(self.w), r, awake)
         self.gap, self.crowd, old = self.gap + gap, max(self.crowd, awake.sum()), self.eta
         if self.gap and not self.rate:
-            complexity = math.log(self.crowd) - (1 + alpha * self.t) * math.log(alpha)
+            complexity = math.log(self.crowd) - (self.share or 0) * self.t * math.log(alpha)
             self.eta = min(old, complexity / self.gap)
         if self.eta < math.inf:
             kept = (self.w / self.prior) ** (self.eta / old) * np.exp(self.eta * (r - gap * awake))

@@ -57,8 +57,8 @@ def _learn(state: FixedShareState, feedback: Feedback) -> None:
     if state.crowd[0]:
         state.crowd[0] = max(state.crowd[0], crowd)
         if state.gap[0]:
-            # AdaHedge's tuning, for a comparator that switches about alpha times per round.
-            complexity = math.log(state.crowd[0]) + (1.0 + share * state.rounds[0]) * surprise
+            # AdaHedge's tuning. A fixed share also pays for about alpha switches per round.
+            complexity = math.log(state.crowd[0]) + state.share[0] * state.rounds[0] * surprise
             state.rate[0] = min(state.rate[0], complexity / state.gap[0])
     rate, inverse = state.rate[0], 1.0 / state.rate[0]
     for k in blocks(len(state.score)):
