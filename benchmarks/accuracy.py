@@ -1,7 +1,8 @@
 """Print each method's loss beside opera's: python benchmarks/accuracy.py FOLDER [METHOD ...]
 
 FOLDER holds the tables, tasks.csv (file, loss, delay) and peers.csv (file, method, loss). The
-reference is opera's default, ML-Poly, with one rule per series.
+reference is opera's default, ML-Poly, with one rule per series. Without peers.csv it is our
+ML-Poly, which reproduces opera's.
 """
 
 import sys
@@ -13,22 +14,26 @@ from timing import heading, line
 
 import hedgerow as hr
 
-METHODS = ["squint", "squintl", "hedge", "mlpoly"]
+METHODS = ["auto", "squint", "hedge", "mlpoly"]
 PEERS = {"plain mean": ["mean"], "opera BOA": ["opera_BOA_series", "opera_BOA_pooled"]}
 REFERENCE = ["opera_MLpol_series", "opera_MLpol_pooled"]
 
 
 def tasks(folder):
     """Yield each task's file, its options for `combine`, and the peers' losses."""
-    peers = pl.read_csv(folder / "peers.csv")
+    peers = pl.read_csv(folder / "peers.csv") if (folder / "peers.csv").exists() else None
     for file, loss, delay in pl.read_csv(folder / "tasks.csv", infer_schema=False).iter_rows():
         timing = {"block": "1d"} if delay == "day" else {"delay": int(delay)}
-        scores = dict(peers.filter(file=file).select("method", "loss").iter_rows())
-        yield folder / file, {"loss": loss, **timing}, scores
+        path, options = folder / file, {"loss": loss, **timing}
+        if peers is None:
+            losses = hr.combine(path, method="mlpoly", **options).losses
+            yield path, options, {REFERENCE[0]: losses["combined"], "mean": losses["mean"]}
+        else:
+            yield path, options, dict(peers.filter(file=file).select("method", "loss").iter_rows())
 
 
 def first_of(names, scores):
-    return next(scores[name] for name in names if name in scores)
+    return next(scores.get(name, np.nan) for name in [*names, None] if name in scores or not name)
 
 
 def main(folder, methods):

@@ -66,7 +66,11 @@ def combine(unit):
         ("the same with rows shuffled", one.sample(fraction=1, shuffle=True), squint, None),
         ("Squint, one series, 1,000 experts", panel(1, CELLS // 1000, 1000), squint, None),
         ("Squint, 20,000 series of 100 rows, 10 experts", many, squint, None),
-        ("the same sorted by time", many.sort("time"), squint, None),
+        ("the default, one series, 10 experts", one, {}, 4),
+        ("the default, one series, 100 experts", panel(1, CELLS // 100, 100), {}, 3),
+        ("the default, one series, 1,000 experts", panel(1, CELLS // 1000, 1000), {}, 3),
+        ("the default, 20,000 series of 100 rows, 10 experts", many, {}, 3),
+        ("the same sorted by time", many.sort("time"), {}, 3),
     ]
     for label, table, options, target in cases:
         seconds = best_time(lambda: hr.combine(table, **options).forecasts, 4)  # noqa: B023

@@ -117,7 +117,7 @@ def test_csv_output_keeps_keys_as_spelt_and_formulas_as_text(tmp_path):
     result.write_weights(tmp_path / "weights.csv")
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert lines[1:] == ["007,13/1/21,1.0,2.0", "'=1+1,13/1/21,-1.0,-2.0"]
-    assert (tmp_path / "weights.csv").read_text().startswith("series,time,'=a\n")
+    assert (tmp_path / "weights.csv").read_text().startswith("series,time,offset,'=a\n")
 
 
 def test_work_reports_its_stages(table):

@@ -7,18 +7,34 @@ from hedgerow.errors import HedgerowError, InputError, StateConflictError, State
 
 if TYPE_CHECKING:
     from hedgerow.forecasts.combiner import Combiner, combine
+    from hedgerow.forecasts.comparison import (
+        Audit,
+        Comparison,
+        Monitor,
+        Shortlist,
+        audit,
+        compare,
+        shortlist,
+    )
     from hedgerow.forecasts.result import CombineResult
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
     "CombineResult",
     "Combiner",
+    "Comparison",
     "HedgerowError",
     "InputError",
+    "Monitor",
+    "Shortlist",
     "StateConflictError",
     "StateError",
+    "audit",
     "combine",
+    "compare",
+    "shortlist",
 ]
 
 # Imported on first use, so that `hedgerow --help` loads neither Numba nor Polars.
@@ -29,6 +45,9 @@ _HOMES = {
     "compare": "forecasts.comparison",
     "audit": "forecasts.comparison",
     "shortlist": "forecasts.comparison",
+    "Audit": "forecasts.comparison",
+    "Comparison": "forecasts.comparison",
+    "Shortlist": "forecasts.comparison",
     "Monitor": "forecasts.comparison",
     "learn": "models.learner",
     "Learner": "models.learner",

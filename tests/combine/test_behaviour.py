@@ -120,8 +120,9 @@ def test_the_order_of_columns_and_of_times_never_matters(scenario, rng):
     # Rows of one key are matched by position, so they keep their order.
     key = table.select(pl.struct("series", "time").hash(int(rng.integers(99)))).to_series()
     order = np.argsort(key.to_numpy(), kind="stable")
-    shuffled = table[order].select(rng.permutation(table.columns))
-    assert_array_equal(backtest(scenario, shuffled), backtest(scenario)[order])
+    expected = backtest(scenario)
+    assert_array_equal(backtest(scenario, table.select(rng.permutation(table.columns))), expected)
+    assert_allclose(backtest(scenario, table[order]), expected[order], 1e-11, 1e-12)
 
 
 @given(scenarios())

@@ -67,9 +67,9 @@ def test_rows_that_left_the_window_get_no_forecast_and_are_not_learned_again():
     table, combiner = history(100), hr.Combiner()
     first, again = combiner.run(table), combiner.run(table)
     gone = np.isnan(forecast(again))
-    assert gone.tolist() == [True] * 67 + [False] * 33
+    assert gone.tolist() == [True] * 75 + [False] * 25
     assert_allclose(forecast(again)[~gone], forecast(first)[~gone])
-    assert (again.counts["too_old"], again.counts["repeated"]) == (67, 33)
+    assert (again.counts["too_old"], again.counts["repeated"]) == (75, 25)
     assert again.certificate.equals(first.certificate)
 
 
@@ -99,7 +99,7 @@ def test_state_does_not_grow_with_history(tmp_path, share_settled):
         combiner.run(table.with_columns(pl.when(pl.Series(known)).then("y")))
         combiner.save(tmp_path / "state")
         sizes.append((tmp_path / "state").stat().st_size)
-    assert sizes[-1] == sizes[1]
+    assert sizes[-1] <= sizes[1] + 8  # A counter gains a digit.
 
 
 def test_events_of_one_time_need_an_id_if_their_number_changes():

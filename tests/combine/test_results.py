@@ -77,7 +77,6 @@ def test_nixtla_horizons_each_learn_as_if_alone(frequency):
     grid = pd.date_range("2021-03-01", periods=45, freq=frequency, tz="Europe/Paris")
     cutoff, ahead = np.arange(40).repeat(3), np.tile([1, 2, 3], 40)
     table = noisy(120, 2, unique_id="a", ds=grid[cutoff + ahead], cutoff=grid[cutoff])
-    table["m0-lo-80"], table["m0-hi-99.5"] = table["m0"] - 1, table["m0"] + 1
     result = hr.combine(table, method="squint")
     assert list(result.weights) == ["m0", "m1"]
     assert len(result.next_weights) == 3

@@ -87,8 +87,10 @@ def test_a_file_as_people_save_it(tmp_path, form):
 )
 def test_times_sort_by_their_meaning(times):
     table = {"y": [1, 2, 4], "a": [1, 2, 3], "b": [5, 7, 9]}
-    expected = hr.combine(table | {"time": [2, 1, 3]}).forecasts["forecast"]
-    assert hr.combine(table | {"time": times}).forecasts["forecast"].equals(expected)
+    expected = hr.combine(table | {"time": [2, 1, 3]}, method="squint").forecasts["forecast"]
+    assert (
+        hr.combine(table | {"time": times}, method="squint").forecasts["forecast"].equals(expected)
+    )
 
 
 AMBIGUOUS = "time,y,a\n01/02/2021,1,1.5\n02/01/2021,2,1.5\n"

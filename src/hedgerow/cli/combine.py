@@ -16,10 +16,17 @@ Method = Annotated[
     o.Text, o.option("auto (the default), squint, hedge, mlpoly, ...", "NAME", "Learning")
 ]
 Prior = Annotated[o.Text, o.option("Prior masses; other experts have 1.", "A=2,B=1", "Learning")]
+Convex = Annotated[
+    bool | None, o.switch("--convex", "Keep weights on the simplex, with no offset.", "Learning")
+]
+Pool = Annotated[
+    bool | None,
+    o.switch("--pool/--no-pool", "Let series learn from one another (the default).", "Learning"),
+]
 Output = Annotated[
     Path | None, o.option("Write the forecasts: .csv, .csv.gz or .parquet.", "FILE", "Output")
 ]
-Weights = Annotated[Path | None, o.option("Write each row's weights.", "FILE", "Output")]
+Weights = Annotated[Path | None, o.option("Write each row's weights and offset.", "FILE", "Output")]
 
 DEMO = Path(__file__).parents[1] / "data" / "demo.csv"
 
@@ -59,6 +66,8 @@ def combine(
     loss: Loss = None,
     method: Method = None,
     prior: Prior = None,
+    convex: Convex = None,
+    pool: Pool = None,
     state: o.State = None,
     output: Output = None,
     weights: Weights = None,
@@ -78,6 +87,8 @@ def combine(
     settings = _given(
         loss=loss, method=method, prior=o.split_masses(prior), delay=delay, block=block
     )
+
+    settings |= _given(convex=convex, pool=pool)
 
     with progress():
         if state is None:

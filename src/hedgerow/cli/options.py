@@ -13,6 +13,10 @@ def option(text: str, metavar: str, panel: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
+def switch(names: str, text: str, panel: str) -> Any:
+    return typer.Option(names, help=text, rich_help_panel=panel, show_default=False)
+
+
 def _column(text: str, metavar: str = "COLUMN") -> Any:
     return option(text, metavar, "Columns")
 

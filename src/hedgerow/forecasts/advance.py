@@ -1,59 +1,27 @@
 """One run: from the old memory and a table to forecasts and the new memory."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow.experts import ExpertLearner
-from hedgerow.experts.driver import Rounds, Schedule, play
 from hedgerow.forecasts.admission import admit
-from hedgerow.forecasts.ledger import retire
-from hedgerow.forecasts.memory import Issued, Memory, assign_tracks, enlarged
+from hedgerow.forecasts.games import Game, Hand, Parts, Played
+from hedgerow.forecasts.ledger import Ledger, Rows, retire
+from hedgerow.forecasts.memory import Issued, Memory, assign_tracks, enlarged, track_groups
 from hedgerow.forecasts.scheduling import Agenda, plan
-from hedgerow.forecasts.settings import Settings
-from hedgerow.losses import PERCENTAGE, Loss, named_loss
-from hedgerow.numerics.arrays import Flags, Floats, Ints, copy
+from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, take
 from hedgerow.numerics.threads import announce
-from hedgerow.tables.forecast_table import LARGEST_VALUE, ForecastTable
-from hedgerow.tables.times import INSTANT
+from hedgerow.pool.lessons import Moments
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.ordering import group_order, in_order
+from hedgerow.tables.times import CLOCK, INSTANT
+from hedgerow.tables.timing import Timing
 
 
-@dataclass(frozen=True)
-class Game:
-    """A learner, a loss and a prior: what the driver needs besides the rows."""
-
-    learner: ExpertLearner[Any]
-    loss: Loss
-    masses: Floats
-
-    def scorable(self, outcome: Floats) -> Flags:
-        """A percentage of nothing is undefined, so such rows are forecast but not learned."""
-        if self.loss.kind == PERCENTAGE:
-            return np.abs(outcome) >= 1 / LARGEST_VALUE
-        return ~np.isnan(outcome)
-
-    def play(
-        self,
-        memory: Memory,
-        advice: Floats,
-        outcome: Floats,
-        forecast: Floats,
-        schedule: Schedule,
-        kept: Ints,
-        weights: Floats,
-    ) -> Memory:
-        """Return a copy of `memory` that has followed `schedule`.
-
-        Forecasts go into `forecast`, and the weights of the cells `kept` into `weights`.
-        """
-        slot = np.full(len(advice), -1)
-        slot[kept] = np.arange(len(kept))
-        rounds = Rounds(advice, np.zeros((0, 0)), outcome, forecast, weights, slot)
-        state, tally = copy(memory.state), copy(memory.tally)
-        play(state, self.masses, self.loss, rounds, schedule, tally)
-        return replace(memory, state=state, tally=tally)
+def play_copy(game: Game, memory: Memory, hand: Hand, kept: Ints) -> tuple[Parts, Played]:
+    parts = {name: copy(part) for name, part in memory.parts.items()}
+    return parts, game.play(parts, memory.notes, hand, kept)
 
 
 @dataclass(frozen=True)
@@ -62,87 +30,158 @@ class Advance:
     before: Memory  # Enlarged to the size of `after`.
     after: Memory
     agenda: Agenda
-    schedule: Schedule
-    advice: Floats  # By cell.
-    outcome: Floats  # By cell.
+    hand: Hand
     answer: Ints  # For each row of the table, its place in the agenda, or -1.
     forecast: Floats  # For each row of the table.
+    flags: Flags  # As in `Played`.
+    moved: Flags  # By cell: whether the forecast was changed to keep quantiles in order.
+    open_cells: Ints  # Those of `after`'s open rows.
     counts: Counter[str]
+
+    @property
+    def cells(self) -> Ints:
+        """Each row of the table's cell: -1 if the row is closed, -2 if it was not admitted."""
+        return np.append(self.agenda.cell, -2)[self.answer]
 
     def weights(self) -> Floats:
         """Play the run again, this time keeping each row's weights. Closed repeats have NaN."""
-        n_cells, width, n_experts = self.advice.shape
-        weights = np.zeros((n_cells + 2, n_experts))  # Then one for no forecast, one for closed.
-        weights[: len(self.before.issued.weights)] = self.before.issued.weights
-        weights[-1] = np.nan
-        forecast, cells = np.zeros((n_cells, width)), np.arange(n_cells)
-        self.game.play(
-            self.before, self.advice, self.outcome, forecast, self.schedule, cells, weights
+        hand = self.hand._replace(forecast=self.hand.forecast.copy())
+        n_cells, _, n_experts = hand.advice.shape
+        played = play_copy(self.game, self.before, hand, np.arange(n_cells))[1].weights
+        weights = np.concatenate(
+            [played, np.zeros((1, n_experts)), np.full((1, n_experts), np.nan)]
         )
-        return weights[np.append(self.agenda.cell, -2)[self.answer]]  # type: ignore[no-any-return]
+        weights[: len(self.before.issued.weights)] = self.before.issued.weights
+        return weights[self.cells]
 
 
-def _by_cell(values: Floats, cell: Ints, n_cells: int) -> Floats:
-    spread = np.full((n_cells + 1, *values.shape[1:]), np.nan)  # Closed rows land in the last.
-    spread[cell] = values
-    return spread[:-1]
+def clocks(ledger: Ledger, rows: Rows) -> Floats:
+    return (
+        np.full(len(rows.time), np.nan) if ledger.shape.kind == "numbers" else rows.time[:, CLOCK]
+    )
 
 
-def advance(
-    memory: Memory, table: ForecastTable, settings: Settings, learner: ExpertLearner[Any]
-) -> Advance:
+def sharing_limits(timing: Timing, cutoff: Floats) -> Floats:
+    """Blocks and counted delays may differ between series, so then each keeps its own cutoff."""
+    return cutoff if timing.block or timing.hidden_times else np.full(len(cutoff), np.inf)
+
+
+def _deal(before: Memory, merged: Ledger, agenda: Agenda, timing: Timing) -> tuple[Hand, int]:
+    """Schedule the agenda, and lay out its rows by cell. Also return how many came too late."""
+    rows, old, n_cells = merged.rows, before.ledger, len(merged.advice)
+    in_place = len(agenda.cell) == n_cells and (agenda.cell == np.arange(n_cells)).all()
+
+    def by_cell(values: Floats) -> Floats:
+        if in_place:
+            return np.array(values)
+        spread = np.full(n_cells + 1, np.nan)  # Closed rows land in the last.
+        spread[agenda.cell] = values
+        return spread[:-1]
+
+    schedule, late = plan(agenda, before.tracks.learned_until)
+    forecast = np.full(merged.advice.shape[:2], np.nan)
+    forecast[: len(old.advice)] = old.rows.forecast[old.rows.open]
+    issue = (rows.issued if rows.issued.size else rows.time)[:, INSTANT]
+    first = np.full(len(merged.series_labels), np.inf)
+    np.minimum.at(first, rows.series, np.where(agenda.wanted, issue, np.inf))
+    limit = sharing_limits(timing, agenda.cutoff)
+    moments = Moments(
+        by_cell(agenda.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
+    )
+    outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
+    return Hand(merged.advice, outcome, forecast, schedule, moments, clock, first), late
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A run whose forecasts are made but may still be changed."""
+
+    game: Game
+    before: Memory
+    merged: Ledger
+    agenda: Agenda
+    hand: Hand
+    answer: Ints
+    parts: Parts
+    played: Played
+    moved: Flags
+    counts: Counter[str]
+
+    def answered(self) -> Floats:
+        """Return the forecast for each row of the table."""
+        forecast = self.merged.rows.forecast
+        answered = forecast[self.answer] if len(forecast) else self.hand.forecast.copy()
+        answered[self.answer < 0] = np.nan
+        return answered
+
+
+def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> Ledger:
+    """Renumber the new cells track by track, so that every pass reads memory in sequence."""
+    new = np.flatnonzero(cell >= n_open)
+    if merged.shape.issued:
+        new = new[group_order(track[new], int(track.max(initial=0)) + 1)]
+    if in_order(cell[new]):
+        return merged
+    advice = merged.advice.take(np.concatenate([np.arange(n_open), cell[new]]), axis=0)
+    cell[new] = np.arange(n_open, len(advice))
+    return merged._replace(advice=advice)
+
+
+def propose(memory: Memory, table: ForecastTable, game: Game, timing: Timing) -> Proposal:
     announce("Ordering")
-    shape, timing = memory.ledger.shape, settings.timing
-    loss = named_loss(settings.loss, len(shape.classes))
-    game = Game(learner, loss, settings.masses(table.experts))
     merged, cell, offer, answer, counts = admit(memory.ledger, table)
-    rows, advice = merged.rows, merged.advice
-    tracks, track = assign_tracks(memory.tracks, rows, len(merged.series_labels), shape)
-    before = enlarged(memory, tracks, table.experts, learner)
-    old = before.ledger
+    rows = merged.rows
+    tracks, track = assign_tracks(memory.tracks, rows, len(merged.series_labels), merged.shape)
+    before = enlarged(memory, tracks, table.experts, game)
 
     cutoff = timing.cutoffs(rows.series, rows.time, rows.issued)
     wanted = offer >= 0
-    if len(old.advice):  # A forecast stands once the learner knows more than its row may.
+    if len(memory.ledger.advice):  # A forecast stands once the learner knows more than its row may.
         wanted &= np.isnan(rows.forecast[:, 0]) | (cutoff >= tracks.learned_until[track])
         cell[wanted] = offer[wanted]
+    merged = _in_playing_order(merged, cell, track, len(memory.ledger.advice))
     scorable = game.scorable(rows.outcome)
     agenda = Agenda(
         track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
     )
-    schedule, counts["late"] = plan(agenda, tracks.learned_until)
-
-    outcome = _by_cell(rows.outcome, cell, len(advice))
-    forecast = np.full(advice.shape[:2], np.nan)
-    forecast[: len(old.advice)] = old.rows.forecast[old.rows.open]
-    open_rows = np.flatnonzero(rows.open)
-    kept = cell[open_rows]
-    weights = np.zeros((len(kept), len(table.experts)))
+    hand, counts["late"] = _deal(before, merged, agenda, timing)
+    kept = cell[rows.open]
+    parts, played = play_copy(game, before, hand, kept)
     carried = kept < len(before.issued.weights)
-    weights[carried] = before.issued.weights[kept[carried]]
-    after = game.play(before, advice, outcome, forecast, schedule, kept, weights)
-    np.copyto(rows.forecast, forecast[cell], where=wanted[:, None])
-
-    ledger, counts["expired"] = retire(merged, cell, timing, settings.patience)
-    still_open = Issued(track[rows.open], weights[rows.open[open_rows]])
-
-    answered = rows.forecast[answer] if len(cell) else forecast
-    answered[answer < 0] = np.nan
-    issued = ~np.isnan(rows.forecast[:, 0])
-    counts["rows"] = len(answered)
-    counts["forecast"] = int((wanted & issued).sum())
-    counts["no_expert"] += int((wanted & ~issued).sum())
-    counts["pending"] = int((rows.open & issued & np.isnan(rows.outcome)).sum())
+    played.weights[carried] = before.issued.weights[kept[carried]]
+    np.copyto(rows.forecast, hand.forecast[cell], where=wanted[:, None])
     counts["zero_outcome"] = int((~np.isnan(table.outcome) & ~game.scorable(table.outcome)).sum())
+    moved = np.zeros(len(merged.advice), bool)
+    return Proposal(game, before, merged, agenda, hand, answer, parts, played, moved, counts)
+
+
+def conclude(run: Proposal, timing: Timing, patience: int) -> Advance:
+    rows, agenda, counts = run.merged.rows, run.agenda, run.counts
+    kept = np.flatnonzero(rows.open)
+    covered = ((agenda.cell >= 0) & ~rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
+    ledger, counts["expired"] = retire(run.merged, agenda.cell, timing, patience)
+    issued = Issued(agenda.track[rows.open], run.played.weights[rows.open[kept]])
+    open_cells = agenda.cell[rows.open]
+    notes = take(run.played.notes, open_cells)
+    after = Memory(
+        ledger, issued, notes, run.before.tracks, run.parts, run.before.covered + int(covered)
+    )
+
+    has_forecast = ~np.isnan(rows.forecast[:, 0])
+    counts["rows"] = len(run.answer)
+    counts["forecast"] = int((agenda.wanted & has_forecast).sum())
+    counts["no_expert"] += int((agenda.wanted & ~has_forecast).sum())
+    counts["pending"] = int((rows.open & has_forecast & np.isnan(rows.outcome)).sum())
     return Advance(
-        game,
-        before,
-        replace(after, ledger=ledger, issued=still_open),
+        run.game,
+        run.before,
+        after,
         agenda,
-        schedule,
-        advice,
-        outcome,
-        answer,
-        answered,
+        run.hand,
+        run.answer,
+        run.answered(),
+        run.played.flags,
+        run.moved,
+        open_cells,
         counts,
     )

@@ -1,23 +1,28 @@
 """`combine` for a backtest, and `Combiner` for the daily job."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
 from hedgerow.errors import suggestion
-from hedgerow.forecasts.advance import advance
-from hedgerow.forecasts.intake import read_for_job
+from hedgerow.forecasts.advance import conclude, propose
+from hedgerow.forecasts.figures import Figures
+from hedgerow.forecasts.intake import optional_names, read_for_job
 from hedgerow.forecasts.ledger import Shape, blank_ledger
 from hedgerow.forecasts.ledger_state import rebuild_ledger
 from hedgerow.forecasts.memory import Memory, blank_memory
 from hedgerow.forecasts.result import CombineResult
 from hedgerow.forecasts.saving import flatten, rebuild
 from hedgerow.forecasts.settings import Settings
-from hedgerow.statefile import Contents, StateFiles, blaming
+from hedgerow.forecasts.uncrossing import uncross
+from hedgerow.pool.recipe import MEMBERS, Recipe
+from hedgerow.statefile import Arrays, Contents, StateFiles, blaming
 from hedgerow.tables.columns import ColumnOptions, Names
-from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.forecast_table import ForecastTable, open_source
+from hedgerow.tables.grids import Level, split_levels
+from hedgerow.tables.source import Source
 from hedgerow.tables.timing import Span
 
 PATIENCE = 500
@@ -52,15 +57,19 @@ class Combiner:
         loss: str = "square",
         method: str = "auto",
         prior: Mapping[str, float] | None = None,
+        convex: bool = False,
+        pool: bool = True,
         date_format: str | None = None,
         decimal: str | None = None,
         patience: int = PATIENCE,
     ) -> None:
-        self.settings = Settings.checked(loss, method, prior, delay, block, patience)
+        self.settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
         self._columns = ColumnOptions(
             target, time, series, issued, id, experts, exclude, date_format, decimal
         )
-        self._memory: Memory | None = None
+        self._recipe = Recipe()
+        self._memories: dict[Level, Memory] = {}
+        self._hub: bool | None = None  # For a hub's tables, whether they are dated by round.
         self._files = StateFiles()
 
     def run(self, table: Any, **columns: Any) -> CombineResult:
@@ -71,26 +80,44 @@ class Combiner:
         return self._run(table, columns, backtest=False)
 
     def _run(self, given: Any, columns: dict[str, Any], backtest: bool) -> CombineResult:
-        options = replace(self._columns, **columns)
-        settings, memory = self.settings, self._memory
-        ledger = memory.ledger if memory else None
-        table = read_for_job(
-            given, options, self._columns, ledger, settings.loss, settings.timing, backtest
-        )
-        self._check_prior(table, backtest)
-        ledger = ledger or blank_ledger(Shape.of(table), table.experts)
-        learner = settings.learner(ledger.shape)
-        step = advance(memory or blank_memory(ledger, learner), table, settings, learner)
-        self._memory, self._columns = step.after, options
-        return CombineResult(table, settings, step)
+        options, settings = replace(self._columns, **columns), self.settings
+        source, known = open_source(given, options), self._memories
+        may_lack = optional_names(self._columns) if known else []
+        grid = split_levels(source, options, may_lack, known, self._hub is not None)
+        hub = self._hub if known or not grid.hub else grid.hub.round_dates
+        timing = replace(settings.timing, strict=bool(hub))
 
-    def _check_prior(self, table: ForecastTable, backtest: bool) -> None:
-        source, prior = table.source, self.settings.prior
+        tables, proposals = {}, {}
+        for level, (part, own) in grid.tables.items():
+            memory, loss = known.get(level), settings.loss_at(level)
+            ledger = memory.ledger if memory else None
+            earlier = self._columns if level is None else own
+            tables[level] = table = read_for_job(part, own, earlier, ledger, loss, timing, backtest)
+            ledger = ledger or blank_ledger(Shape.of(table), table.experts)
+            game = settings.game(ledger.shape, table.experts, level, self._recipe)
+            proposals[level] = propose(memory or blank_memory(ledger, game), table, game, timing)
+        self._check_prior(source, tables.values(), backtest)
+        uncross(proposals)
+        steps = {
+            level: conclude(run, timing, settings.patience) for level, run in proposals.items()
+        }
+
+        self._memories = {level: step.after for level, step in steps.items()}
+        self._columns, self._hub = options, hub
+        figures = {level: Figures(tables[level], step, timing) for level, step in steps.items()}
+        return CombineResult(grid, settings, figures)
+
+    def _check_prior(self, source: Source, tables: Iterable[ForecastTable], backtest: bool) -> None:
+        experts = sorted(
+            {name for table in tables for name in (*table.shown_experts, *table.experts)}
+        )
+        if not experts:
+            raise source.error("the table has no forecasts")
         if backtest:  # In a daily job, an expert may yet join.
-            for name in prior.keys() - set(table.shown_experts):
-                hint = suggestion(name, table.shown_experts)
+            for name in self.settings.prior.keys() - set(experts):
+                hint = suggestion(name, experts)
                 raise source.error(f"the prior names {name!r}, which is no expert; {hint}")
-        if not self.settings.masses(table.experts).any():
+        if not self.settings.masses(experts).any():
             raise source.error("the prior is 0 for every expert")
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -99,13 +126,18 @@ class Combiner:
         If another job has changed the file meanwhile, raise `StateConflictError`. An older state
         that this Combiner never loaded is kept beside it, under the suffix .replaced.
         """
-        member = self.settings.member
-        memory, arrays = flatten(self._memory, member) if self._memory else (None, {})
+        memories = []
+        arrays: Arrays = {}
+        for number, (level, memory) in enumerate(self._memories.items()):
+            entry, own = flatten(memory)
+            memories.append(entry | {"level": level})
+            arrays |= {f"{number}/{name}": array for name, array in own.items()}
         header = {
             "settings": asdict(self.settings),
             "columns": asdict(self._columns),
-            "members": [member],
-            "memory": memory,
+            "members": MEMBERS if self.settings.method == "auto" else [self.settings.method],
+            "hub": self._hub,
+            "memories": memories,
         }
         self._files.save(Path(path), Contents("Combiner", header, arrays))
 
@@ -115,13 +147,13 @@ class Combiner:
         _, header, arrays = files.load(Path(path), "Combiner")
         with blaming(Path(path)):
             combiner = cls(**header["settings"], **header["columns"])
-            (member,) = header["members"]
-            if header["memory"] is not None:
-                ledger = rebuild_ledger(header["memory"], arrays)
-                combiner._memory = rebuild(
-                    ledger, arrays, member, combiner.settings.learner(ledger.shape)
-                )
-        combiner._files = files
+            for number, entry in enumerate(header["memories"]):
+                prefix, level = f"{number}/", entry["level"]
+                own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+                ledger = rebuild_ledger(entry, own)
+                game = combiner.settings.game(ledger.shape, ledger.experts, level, combiner._recipe)
+                combiner._memories[level] = rebuild(ledger, own, game, entry["covered"])
+            combiner._hub, combiner._files = header["hub"], files
         return combiner
 
     def __repr__(self) -> str:
@@ -143,6 +175,8 @@ def combine(
     loss: str = "square",
     method: str = "auto",
     prior: Mapping[str, float] | None = None,
+    convex: bool = False,
+    pool: bool = True,
     date_format: str | None = None,
     decimal: str | None = None,
 ) -> CombineResult:
@@ -162,6 +196,8 @@ def combine(
         loss: square, absolute, percentage, pinball:LEVEL, brier or log.
         method: auto, or a learner's name in lower case, such as squint, hedge or mlpoly.
         prior: Prior masses by expert. An expert not named has mass 1.
+        convex: Keep `auto`'s weights on the simplex, with no offset.
+        pool: Let `auto`'s series learn from one another. False makes them independent.
         date_format: The layout of dates given as text, such as "%d/%m/%Y".
         decimal: The decimal mark of numbers given as text.
 

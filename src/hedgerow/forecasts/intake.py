@@ -10,6 +10,12 @@ from hedgerow.tables.forecast_table import Expectation, ForecastTable, read_fore
 from hedgerow.tables.timing import Timing
 
 
+def optional_names(earlier: ColumnOptions) -> list[str]:
+    """List what earlier tables had that today's may lack: outcomes or forecasts may come alone."""
+    named = [earlier.target, earlier.issued, *(earlier.experts or ()), *(earlier.exclude or ())]
+    return [name for name in named if name]
+
+
 def read_for_job(
     given: Any,
     options: ColumnOptions,
@@ -22,10 +28,8 @@ def read_for_job(
     """`earlier` and `ledger` are the job's options and ledger so far; None before its first run."""
     expect = Expectation(loss in PROBABILITY_LOSSES, needs_target)
     if ledger is not None:
-        # What an earlier table had may be absent today: outcomes alone, or forecasts alone.
-        named = [earlier.target, earlier.issued, *(earlier.experts or ()), *(earlier.exclude or ())]
         expect = expect._replace(
-            experts=ledger.experts, classes=ledger.shape.classes, may_lack=list(filter(None, named))
+            experts=ledger.experts, classes=ledger.shape.classes, may_lack=optional_names(earlier)
         )
     table = read_forecast_table(given, options, expect)
     today, source = Shape.of(table), table.source

@@ -15,7 +15,7 @@ from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.times import CLOCK, INSTANT, Kind
 from hedgerow.tables.timing import Timing
 
-WINDOW = 32  # Closed times kept per series.
+WINDOW = 24  # Closed times kept per series.
 PENDING_PER_PATIENCE = 20
 
 

@@ -1,16 +1,14 @@
 """All that a Combiner carries from one run to the next. A run builds a new one beside the old."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hedgerow.experts import ExpertLearner
-from hedgerow.experts.tally import Tally, empty_tally
-from hedgerow.forecasts.ledger import Ledger, Rows, Shape, reseated, seats_among
-from hedgerow.numerics.arrays import Bundle, Floats, Ints
+from hedgerow.forecasts.games import Game, Parts, Start
+from hedgerow.forecasts.ledger import Ledger, Rows, Shape, seats_among
+from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.horizons import horizons
 
 
@@ -33,18 +31,46 @@ class Tracks(NamedTuple):
 class Memory:
     ledger: Ledger
     issued: Issued
+    notes: Any  # The game's, on the open rows.
     tracks: Tracks
-    state: Any
-    tally: Tally
+    parts: Parts
+    covered: int = 0  # Learned rows whose outcome was at most their forecast.
 
 
-def blank_memory(ledger: Ledger, learner: ExpertLearner[Any]) -> Memory:
-    k, no_rows = len(ledger.experts), np.zeros(0, np.int64)
-    issued, tracks = (
-        Issued(no_rows, np.zeros((0, k))),
-        Tracks(no_rows, np.zeros((0, 2)), np.zeros(0)),
-    )
-    return Memory(ledger, issued, tracks, learner.start(0, k), empty_tally(0, k))
+def track_groups(tracks: Tracks) -> Ints:
+    """Number the horizons by first appearance, so that new tracks change no number."""
+    return _number_by_first(*tracks.horizon.T)[0]
+
+
+def part_sizes(game: Game, tracks: Tracks) -> list[tuple[dict[str, Start], int]]:
+    n_groups = int(track_groups(tracks).max(initial=-1)) + 1
+    return [
+        (game.per_track(), len(tracks.series)),
+        (game.per_group(), n_groups),
+        (game.per_job(), 1),
+    ]
+
+
+def _blank_issued(n_rows: int, n_experts: int) -> Issued:
+    return Issued(np.zeros(n_rows, np.int64), np.zeros((n_rows, n_experts)))
+
+
+def blank_memory(ledger: Ledger, game: Game) -> Memory:
+    k, tracks = len(ledger.experts), Tracks(np.zeros(0, np.int64), np.zeros((0, 2)), np.zeros(0))
+    parts = {
+        name: start(n, k)
+        for starts, n in part_sizes(game, tracks)
+        for name, start in starts.items()
+    }
+    return Memory(ledger, _blank_issued(0, k), game.blank_notes(0, k), tracks, parts)
+
+
+def _number_by_first(*keys: Floats | Ints) -> tuple[Ints, Flags]:
+    """Number the distinct rows of `keys` by first appearance, and flag those appearances."""
+    frame = pl.DataFrame(list(keys)).with_row_index("row")
+    first = frame.select(pl.col("row").first().over(frame.columns[1:])).to_series().to_numpy()
+    founders = first == np.arange(len(first))
+    return (founders.cumsum() - 1)[first], founders
 
 
 def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tuple[Tracks, Ints]:
@@ -56,36 +82,37 @@ def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tu
         series = np.concatenate([tracks.series, rows.series])
         ahead = horizons(rows.series, rows.time, rows.issued, shape.kind)
         horizon = np.concatenate([tracks.horizon, ahead])
-        keys = pl.DataFrame([series, *horizon.T]).with_row_index("row")
-        first = keys.select(pl.col("row").first().over(keys.columns[1:])).to_series().to_numpy()
-        founders = first == np.arange(len(first))
-        track = (founders.cumsum() - 1)[first[n_old:]]
+        numbers, founders = _number_by_first(series, *horizon.T)
+        track = numbers[n_old:]
         series, horizon = series[founders], horizon[founders]
     learned_until = np.full(len(series), -np.inf)
     learned_until[:n_old] = tracks.learned_until
     return Tracks(series, horizon, learned_until), track
 
 
-def _enlarge(
-    old: Bundle, start: Callable[[int, int], Bundle], n_tracks: int, seats: Ints, k: int
-) -> Bundle:
-    new = start(n_tracks, k)
-    for before, after, one, two in zip(old, new, start(0, 1), start(0, 2), strict=True):
-        per_expert = one.shape != two.shape
-        after[: len(before), ..., seats if per_expert and len(seats) < k else slice(None)] = before
+def _enlarge(old: Any, start: Start, length: int, seats: Ints, k: int) -> Any:
+    """Copy `old` into a larger start. Columns after the experts' stay at the end."""
+    new = start(length, k)
+    for before, after, few, more in zip(old, new, start(0, 100), start(0, 101), strict=True):
+        place: list[Any] = [slice(size) for size in before.shape]
+        if few.shape != more.shape and len(seats) < k:
+            place[-1] = np.append(seats, np.arange(k, after.shape[-1]))
+        after[tuple(place)] = before
     return new
 
 
-def enlarged(
-    memory: Memory, tracks: Tracks, experts: list[str], learner: ExpertLearner[Any]
-) -> Memory:
+def enlarged(memory: Memory, tracks: Tracks, experts: list[str], game: Game) -> Memory:
     """Return a copy with room for new tracks and experts, who start as if they had been asleep."""
-    seats, n_tracks, k = (
+    seats, k, n_open = (
         seats_among(memory.ledger.experts, experts),
-        len(tracks.series),
         len(experts),
+        len(memory.ledger.advice),
     )
-    issued = memory.issued._replace(weights=reseated(memory.issued.weights, seats, k, 0.0))
-    state = _enlarge(memory.state, learner.start, n_tracks, seats, k)
-    tally = _enlarge(memory.tally, empty_tally, n_tracks, seats, k)
-    return Memory(memory.ledger, issued, tracks, state, tally)
+    parts = {
+        name: _enlarge(memory.parts[name], start, length, seats, k)
+        for starts, length in part_sizes(game, tracks)
+        for name, start in starts.items()
+    }
+    issued = _enlarge(memory.issued, _blank_issued, n_open, seats, k)
+    notes = _enlarge(memory.notes, game.blank_notes, n_open, seats, k)
+    return Memory(memory.ledger, issued, notes, tracks, parts, memory.covered)

@@ -3,20 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.experts import ExpertLearner
+from hedgerow.experts import SquintC
 from hedgerow.experts.checks import checked_count
 from hedgerow.experts.registry import learner_for
+from hedgerow.forecasts.auto import AutoGame
+from hedgerow.forecasts.games import Game
 from hedgerow.forecasts.ledger import Shape
-from hedgerow.losses import canonical_name
+from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
 from hedgerow.numerics.arrays import Floats
+from hedgerow.pool.recipe import Recipe
 from hedgerow.tables.timing import Span, Timing, canonical_span
-
-AUTO = "squint"
 
 
 def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
@@ -38,6 +39,8 @@ class Settings:
     delay: int | str
     block: int | str
     patience: int
+    convex: bool
+    pool: bool
 
     @classmethod
     def checked(
@@ -48,6 +51,8 @@ class Settings:
         delay: Span | None,
         block: Span | None,
         patience: int,
+        convex: bool,
+        pool: bool,
     ) -> Self:
         name = str(method).strip().lower().replace("-", "")
         if name != "auto":
@@ -59,19 +64,33 @@ class Settings:
             canonical_span(delay or 0, "delay"),
             canonical_span(block or 0, "block"),
             checked_count(patience, "patience", 10**9),
+            bool(convex),
+            bool(pool),
         )
 
     @property
     def timing(self) -> Timing:
         return Timing(self.delay, self.block)
 
-    @property
-    def member(self) -> str:
-        """The learner that `method` stands for."""
-        return AUTO if self.method == "auto" else self.method
+    def loss_at(self, level: float | None) -> str:
+        return self.loss if level is None else f"pinball:{level}"
 
-    def learner(self, shape: Shape) -> ExpertLearner[Any]:
-        return learner_for(self.member, self.loss, len(shape.classes))
+    def game(
+        self, shape: Shape, experts: Sequence[str], level: float | None, recipe: Recipe
+    ) -> Game:
+        n_classes = len(shape.classes)
+        name = self.loss_at(level)
+        loss = named_loss(name, n_classes)
+        common = loss, self.masses(experts), shape.width
+        if self.method != "auto":
+            return Game(learner_for(self.method, name, n_classes), *common)
+        corrects = not (self.convex or n_classes)
+        allowed = (True, corrects, corrects and self.pool, self.pool, True)
+        recipe = recipe._replace(
+            members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
+            probabilities=bool(n_classes) or name in PROBABILITY_LOSSES,
+        )
+        return AutoGame(SquintC(1), *common, recipe)
 
     def masses(self, experts: Sequence[str]) -> Floats:
         """Return the prior, not normalised, so that a newcomer changes nobody else's mass."""

@@ -9,60 +9,68 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.experts.comparator import each_expert
-from hedgerow.forecasts.advance import Game
-from hedgerow.forecasts.memory import Memory
+from hedgerow.experts.tally import Tally
+from hedgerow.forecasts.advance import clocks, play_copy, sharing_limits
+from hedgerow.forecasts.games import Account, Game, Hand, Parts
+from hedgerow.forecasts.memory import Memory, track_groups
 from hedgerow.forecasts.scheduling import Agenda, plan
-from hedgerow.numerics.arrays import Flags, Floats
+from hedgerow.numerics.arrays import Flags, Floats, take
+from hedgerow.pool.lessons import Moments
 from hedgerow.tables.times import INSTANT
 from hedgerow.tables.timing import Timing
+
+_NEXT, _LAST = 1e300, 2e300  # The times of the made-up rows.
 
 
 @dataclass(frozen=True)
 class Standing:
     game: Game
-    memory: Memory  # Its learner and tally are up to date.
+    parts: Parts  # Up to date.
     seen: Flags  # (tracks, experts): who has ever been awake
     next_weights: Floats  # (tracks, experts), if all those are awake
+    flags: Flags  # As in `Played`, for the open rows.
+
+    @property
+    def tally(self) -> Tally:
+        return self.parts["tally"]  # type: ignore[no-any-return]
 
     @cached_property
-    def theorem(self) -> Floats:
-        """Return the learner's bound per track and expert.
-
-        Weights depend only on ratios of prior masses, so the prior may be normalised afterwards,
-        over the experts who took part.
-        """
-        masses = np.where(self.memory.tally.rows > 0, self.game.masses, 0.0)
-        return self.game.learner.guarantee(self.memory.state, each_expert(masses))
+    def account(self) -> Account:
+        return self.game.account(self.parts)
 
 
 def standing(memory: Memory, game: Game, timing: Timing) -> Standing:
-    ledger, rows, shape = memory.ledger, memory.ledger.rows, memory.ledger.shape
-    n_series, n_open = len(ledger.series_labels), len(ledger.advice)
-    n_tracks, n_experts = memory.tally.rows.shape
-    track = memory.issued.track
-    seen = memory.tally.rows > 0
+    ledger, shape, track = memory.ledger, memory.ledger.shape, memory.issued.track
+    rows, n_tracks = take(ledger.rows, ledger.rows.open), len(memory.tracks.series)
+    n_open, n_series = len(track), len(ledger.series_labels)
+    seen = memory.parts["tally"].rows[:, : len(ledger.experts)] > 0
     np.logical_or.at(seen, track, ~np.isnan(ledger.advice[:, 0]))
 
     # Two made-up rows end each track: one like the next real row, and one that may see everything.
-    next_cutoff = timing.next_cutoffs(rows.series, rows.time, n_series, shape.issued)
-    everything = np.full(n_tracks, np.inf)
-    outcome = np.concatenate([rows.outcome[rows.open], np.full(2 * n_tracks, np.nan)])
-    agenda = Agenda(
-        np.concatenate([track, np.tile(np.arange(n_tracks), 2)]),
-        np.concatenate([rows.time[rows.open, INSTANT], everything, everything]),
-        np.concatenate([np.zeros(n_open), next_cutoff[memory.tracks.series], everything]),
-        np.arange(len(outcome)),
-        np.arange(len(outcome)) >= n_open,
-        outcome,
-        game.scorable(outcome),
-        np.ones(len(outcome), bool),
+    def extended(values: Floats, first: Floats | float, second: float) -> Floats:
+        return np.concatenate([values, np.broadcast_to(first, n_tracks), np.full(n_tracks, second)])
+
+    next_cutoff = timing.next_cutoffs(ledger.rows.series, ledger.rows.time, n_series, shape.issued)
+    outcome, time = (
+        extended(rows.outcome, np.nan, np.nan),
+        extended(rows.time[:, INSTANT], _NEXT, _LAST),
     )
-    schedule, _ = plan(agenda, np.full(n_tracks, -np.inf))
+    cutoff = extended(np.zeros(n_open), np.minimum(next_cutoff[memory.tracks.series], _NEXT), _NEXT)
+    cells = np.arange(len(outcome))
+    tracks = np.concatenate([track, np.tile(np.arange(n_tracks), 2)])
+    agenda = Agenda(
+        tracks, time, cutoff, cells, cells >= n_open, outcome, game.scorable(outcome), cells >= 0
+    )
     made_up = np.repeat(np.where(seen, 0.0, np.nan)[:, None], shape.width, axis=1)
-    advice = np.concatenate([ledger.advice, made_up, np.full_like(made_up, np.nan)])
-    forecast = np.concatenate([rows.forecast[rows.open], np.zeros((2 * n_tracks, shape.width))])
-    weights = np.zeros((n_tracks, n_experts))
-    kept = n_open + np.arange(n_tracks)
-    played = game.play(memory, advice, outcome, forecast, schedule, kept, weights)
-    return Standing(game, played, seen, weights)
+    hand = Hand(
+        np.concatenate([ledger.advice, made_up, np.full_like(made_up, np.nan)]),
+        outcome,
+        np.concatenate([rows.forecast, np.zeros((2 * n_tracks, shape.width))]),
+        plan(agenda, np.full(n_tracks, -np.inf))[0],
+        Moments(time, time, sharing_limits(timing, cutoff), track_groups(memory.tracks)),
+        extended(clocks(ledger, rows), 0.0, 0.0),
+        np.zeros(0),
+        rehearsal=True,
+    )
+    parts, played = play_copy(game, memory, hand, n_open + np.arange(n_tracks))
+    return Standing(game, parts, seen, played.weights, played.flags[:n_open])

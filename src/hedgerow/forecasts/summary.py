@@ -23,22 +23,29 @@ COUNTS = {
     "too_old": "skipped, being older than the state remembers",
     "late": "given the prior's weights, since later outcomes were already learned",
     "expired": "expired without an outcome",
+    "not_quantiles": "not used, being no quantiles of the chosen models",
+    "reordered": "quantiles moved, to keep them in order",
+    "flagged": "flagged as wildly out of line",
 }
 
 
 class Digest(NamedTuple):
     settings: Settings
+    loss: str
     timing: str
     counts: dict[str, int]
     losses: dict[str, Any]
-    certificate: pl.DataFrame
+    certificate: pl.DataFrame  # Of the forecasts that `losses` is about.
+    whole_certificate: pl.DataFrame
     next_weights: dict[str, float | None]
+    levels: pl.DataFrame
+    flagged: pl.DataFrame
     n_series: int
     n_tracks: int
     resumed: bool
     target: str | None
     ignored: list[str]
-    intervals: list[str]
+    no_guarantee: str | None
 
 
 def printable(text: str) -> str:
@@ -82,7 +89,8 @@ def _scores(digest: Digest) -> list[str]:
         ("best mix in hindsight", "best_mix"),
     ):
         if losses[key] is not None:
-            rows.append([label, number(losses[key]), f"{losses['rows']:,}", "", "", ""])
+            figures = map(number, against.get(label, (0, None, None))[1:])
+            rows.append([label, number(losses[key]), f"{losses['rows']:,}", "", *figures])
 
     def rank(name: str) -> tuple[float, float]:
         return -against.get(name, (0, -math.inf))[1], -(digest.next_weights[name] or 0)
@@ -100,6 +108,15 @@ def _scores(digest: Digest) -> list[str]:
     return lines
 
 
+def _levels(levels: pl.DataFrame) -> list[str]:
+    if not len(levels):
+        return []
+    shown = levels[sorted({round(i * (len(levels) - 1) / 6) for i in range(7)})]
+    lines = {"level": "level", "pinball loss": "pinball", "coverage": "coverage"}
+    rows = [[label, *map(number, shown[name])] for label, name in lines.items()]
+    return ["", *_table(rows)]
+
+
 def _legend(digest: Digest) -> str:
     text = "Weight is for the next row. Regret is our total loss minus the expert's, on its rows."
     if digest.n_tracks > 1:
@@ -109,17 +126,17 @@ def _legend(digest: Digest) -> str:
     return text
 
 
-def _verdict(certificate: pl.DataFrame) -> str:
+def _verdict(certificate: pl.DataFrame, no_guarantee: str | None) -> str:
     worst = certificate.row(certificate["regret"].arg_max() or 0, named=True)
     place = "".join(
         f" {word} {_short(worst[key])!r}"
-        for key, word in (("series", "in series"), ("horizon", "at horizon"))
+        for key, word in (("series", "in series"), ("horizon", "at horizon"), ("level", "at level"))
         if worst.get(key) is not None
     )
     rival = _short(worst["comparator"])
     text = f"The largest regret is {number(worst['regret'])}, to {rival!r}{place}"
     if math.isinf(worst["bound"]):
-        text += "; there is no guarantee against an expert whose prior is 0."
+        text += f"; there is no guarantee against it: {no_guarantee or 'its prior is 0'}."
     else:
         terms = ", ".join(
             f"{name.removesuffix('_term')} {number(worst[name])}"
@@ -132,7 +149,7 @@ def _verdict(certificate: pl.DataFrame) -> str:
     broken = certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding)).height
     checked = plural(certificate.height, "comparison")
     state = f"FAILS in {broken:,} of {checked}" if broken else f"holds in {checked}"
-    return f"Certificate: {state}. {text}"
+    return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
 
 
 def _notes(digest: Digest) -> list[str]:
@@ -146,9 +163,12 @@ def _notes(digest: Digest) -> list[str]:
         notes.append(
             f"Not used, since they hold no numbers: {listed(map(_short, digest.ignored), 5)}."
         )
-    if digest.intervals:
+    if len(digest.flagged):
+        first = digest.flagged.row(0, named=True)
+        *keys, column, value = first.values()
+        place = ", ".join(_short(key) for key in keys if key is not None)
         notes.append(
-            f"Not used, since they bound intervals: {listed(map(_short, digest.intervals), 3)}."
+            f"The first flagged value is {number(value)} in {_short(column)!r}, at {place}."
         )
     if absent := [name for name in digest.settings.prior if name not in digest.losses["experts"]]:
         notes.append(f"The prior names experts not seen so far: {listed(map(_short, absent), 5)}.")
@@ -157,16 +177,18 @@ def _notes(digest: Digest) -> list[str]:
 
 def write_summary(digest: Digest) -> str:
     settings = digest.settings
-    method = settings.method + (
-        "" if settings.member == settings.method else f" ({settings.member})"
-    )
     panel = f" in {digest.n_series:,} series" if digest.n_series > 1 else ""
     opening = (
         f"Combined {plural(len(digest.next_weights), 'expert')} on"
-        f" {plural(digest.counts['rows'], 'row')}{panel}, by {method} under {settings.loss} loss."
+        f" {plural(digest.counts['rows'], 'row')}{panel},"
+        f" by {settings.method} under {digest.loss} loss."
     )
     scored = digest.certificate.height > 0
-    verdict = _verdict(digest.certificate) if scored else "No outcome has been scored yet."
+    verdict = (
+        _verdict(digest.whole_certificate, digest.no_guarantee)
+        if scored
+        else "No outcome has been scored yet."
+    )
 
     def wrapped(*paragraphs: str) -> list[str]:
         return [
@@ -177,4 +199,4 @@ def write_summary(digest: Digest) -> str:
 
     head = wrapped(opening, f"Timing: {digest.timing}.")
     tail = [*wrapped(_legend(digest)), "", *wrapped(verdict, *_notes(digest))]
-    return "\n".join([*head, "", *_scores(digest), "", *tail])
+    return "\n".join([*head, "", *_scores(digest), *_levels(digest.levels), "", *tail])

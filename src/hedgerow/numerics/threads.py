@@ -35,6 +35,17 @@ def announce(stage: str, share: float | None = None) -> None:
         watcher(stage, share)
 
 
+def in_halves(work: Callable[[int, slice], None], size: int, cost: int) -> None:
+    """Call `work(half, span)` for both halves of `size` items, at once if that is worth it."""
+    spans = slice(size // 2), slice(size // 2, size)
+    if size * cost < _CELLS_WORTH_A_THREAD or numba.config.NUMBA_NUM_THREADS < 2:
+        for half, span in enumerate(spans):
+            work(half, span)
+        return
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, (0, 1), spans))
+
+
 def over_tracks(
     stage: str, run: Callable[..., None], starts: Ints, cost: int, arguments: Callable[[], Any]
 ) -> None:

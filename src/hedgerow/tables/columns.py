@@ -16,7 +16,7 @@ USUAL_NAMES = {
     "issued": ("issued", "cutoff"),
     "id": (),
 }
-_INTERVAL = re.compile(r".+-(lo|hi)-\d+(\.\d+)?")
+INTERVAL = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)")
 
 Names = str | Iterable[str] | None
 
@@ -51,7 +51,7 @@ class ColumnOptions:
 
     @property
     def landmarks(self) -> tuple[str, ...]:
-        return (self.time,) if self.time else USUAL_NAMES["time"]
+        return (self.time,) if self.time else (*USUAL_NAMES["time"], "output_type_id")
 
 
 class Layout(NamedTuple):
@@ -65,7 +65,7 @@ class Layout(NamedTuple):
     keys: list[str]  # In the table's order.
 
 
-def _match(name: str, columns: Sequence[str]) -> list[str]:
+def matching(name: str, columns: Sequence[str]) -> list[str]:
     if name in columns:
         return [name]
     return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
@@ -75,7 +75,7 @@ def _select(source: Source, names: Names, option: str, may_lack: Sequence[str]) 
     """Return the named columns; an expert's name stands for all its `expert:class` columns."""
     columns, chosen = source.frame.columns, []
     for name in _names(names):
-        found = _match(name, columns) or [c for c in columns if c.rpartition(":")[0] == name]
+        found = matching(name, columns) or [c for c in columns if c.rpartition(":")[0] == name]
         if not found and name not in may_lack:
             raise source.error(f"--{option}: no column {name!r}; {suggestion(name, columns)}")
         chosen += found
@@ -92,7 +92,7 @@ def find_layout(source: Source, options: ColumnOptions, may_lack: Sequence[str])
     free = [column for column in columns if column not in taken]
     for role, usual in USUAL_NAMES.items():
         if getattr(options, role) is None:
-            roles[role] = next(filter(None, (_match(name, free) for name in usual)), [])
+            roles[role] = next(filter(None, (matching(name, free) for name in usual)), [])
         if len(roles[role]) > 1 and not (role == "series" and options.series):
             raise source.error(f"{listed(roles[role])} could each be the {role}; use --{role}")
     if not roles["time"]:
@@ -105,7 +105,7 @@ def find_layout(source: Source, options: ColumnOptions, may_lack: Sequence[str])
     rest = [
         name for name in (columns if options.experts is None else experts) if name not in set_aside
     ]
-    intervals = [name for name in rest if options.experts is None and _INTERVAL.fullmatch(name)]
+    intervals = [name for name in rest if options.experts is None and INTERVAL.fullmatch(name)]
     target, issued, identifier = (
         next(iter(roles[role]), None) for role in ("target", "issued", "id")
     )

@@ -201,10 +201,16 @@ def _numeric_outcomes(
     return column
 
 
-def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation) -> ForecastTable:
+def open_source(table: Any, options: ColumnOptions) -> Source:
+    if isinstance(table, Source):
+        return table
     announce("Reading")
     is_path = isinstance(table, str | os.PathLike)
-    source = read_file(Path(table), options.landmarks) if is_path else from_frame(table)
+    return read_file(Path(table), options.landmarks) if is_path else from_frame(table)
+
+
+def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation) -> ForecastTable:
+    source = open_source(table, options)
     layout = find_layout(source, options, expect.may_lack)
     if layout.target is None and expect.needs_target:
         raise source.error(

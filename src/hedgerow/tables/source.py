@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals as nw
@@ -19,6 +19,13 @@ class Source:
     separator: str | None = None  # Of a text file.
     native: nw.DataFrame[Any] | None = None  # The user's frame, unless that is Polars.
     index_columns: tuple[str, ...] = ()  # Columns that came from a pandas index.
+    spelt: Mapping[str, str] = field(default_factory=dict)  # Renamed columns' names in the input.
+
+    def rows(self, index: pl.Series, frame: pl.DataFrame, spelt: Mapping[str, str]) -> "Source":
+        """Return a source for `frame`, whose rows stem from these rows of the input."""
+        numbers = self.row_numbers
+        found = index.cast(pl.String) + " (counting from 0)" if numbers is None else numbers[index]
+        return Source(frame, self.file, found, self.separator, spelt=spelt)
 
     def error(self, cause: str, column: str | None = None, row: int | None = None) -> InputError:
         """Make an error that says where in the input its cause is."""
@@ -28,7 +35,7 @@ class Source:
         elif row is not None:
             places.append(f"row {row} (counting from 0)")
         if column is not None:
-            places.append(f"column {column!r}")
+            places.append(f"column {self.spelt.get(column, column)!r}")
         return InputError(f"{', '.join(places)}: {cause}" if places else cause)
 
     def refuse(self, faults: pl.Series, column: str, cause: str) -> None:

@@ -114,10 +114,7 @@ def _parse(source: Source, name: str, layout: str | None) -> tuple[pl.Series, Fl
     # Panels repeat their times, so each distinct spelling is parsed once.
     first = column.is_first_distinct()
     spellings, text = column.filter(first).cast(pl.String), tidy(column.filter(first))
-    numbers = source.row_numbers
-    if numbers is None:
-        numbers = pl.int_range(len(column), eager=True).cast(pl.String) + " (counting from 0)"
-    few = Source(spellings.to_frame(), source.file, numbers.filter(first))
+    few = source.rows(first.arg_true(), spellings.to_frame(), source.spelt)
     offsets = None
     if layout is not None:
         typed = text.str.to_datetime(layout, strict=False, time_unit="us")
@@ -140,6 +137,9 @@ def read_times(source: Source, name: str, layout: str | None) -> Times:
             cause = str(error).partition("\n")[0]
             raise source.error(f"cannot be read as times: {cause}", name) from None
         column = column.alias(name)
+    if column.dtype.is_integer() and column.is_between(1900_01_01, 2199_12_31).all():
+        dates = column.cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        column = dates if dates.null_count() == column.null_count() < len(column) else column
     if column.dtype.is_numeric() or column.dtype == pl.Null:
         values = column.cast(pl.Float64).to_numpy()
         source.refuse(pl.Series(np.isinf(values)), name, "is not a time")

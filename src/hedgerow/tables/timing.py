@@ -55,6 +55,7 @@ def canonical_span(span: Span, option: str) -> int | str:
 class Timing:
     delay: int | str = 0
     block: int | str = 0
+    strict: bool = False  # Whether the outcome at the very time of issue is still unknown.
 
     def check(self, kind: Kind, issued: bool) -> None:
         if issued and self.block:
@@ -92,7 +93,7 @@ class Timing:
         if duration:
             earlier = as_datetimes(edge).dt.offset_by("-" + duration.replace("min", "m"))
             edge = to_microseconds(earlier)
-        if issued.size:  # The outcome at the very time of issue is known.
+        if issued.size and not self.strict:
             edge = np.nextafter(edge, np.inf)
         heads = run_heads(series, time[:, INSTANT])
         distinct = time if heads.all() else time[heads]
@@ -117,7 +118,7 @@ class Timing:
 
     def describe(self, issued: str | None) -> str:
         if issued:
-            rule = f"each row uses outcomes up to its {issued!r}"
+            rule = f"each row uses outcomes {'before' if self.strict else 'up to'} its {issued!r}"
         elif self.block:
             rule = f"each block of {self.block} is forecast at once, from earlier blocks' outcomes"
         else:
