@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -207,4 +208,7 @@ def combine(
     """
     options = dict(locals())
     del options["table"]
+    if type(table).__module__.partition(".")[0] == "dask":
+        cluster = import_module("hedgerow.integrations.cluster")  # A higher layer, so by name.
+        return cluster.combine(table, **options)  # type: ignore[no-any-return]
     return Combiner(**options)._run(table, {}, backtest=True)
