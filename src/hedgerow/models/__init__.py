@@ -1,0 +1,1 @@
+"""The job `learn`: features and a target, row after row."""

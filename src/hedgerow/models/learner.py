@@ -1,0 +1,189 @@
+"""`learn` for one pass over some rows, and `Learner` to go on from one batch to the next."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.experts.checks import checked_count
+from hedgerow.models.intake import Feed
+from hedgerow.models.margin_losses import classifies, named_loss
+from hedgerow.models.memory import Memory
+from hedgerow.models.one_row import OneRow
+from hedgerow.models.result import LearnResult, Parts
+from hedgerow.models.saving import KIND, flatten, rebuild
+from hedgerow.models.settings import MOST_DELAY, Names, Settings
+from hedgerow.models.targets import Label, Targets, as_label
+from hedgerow.numerics.arrays import Floats
+from hedgerow.statefile import StateFiles, blaming
+
+__all__ = ["LearnResult", "Learner", "learn"]
+
+
+class Learner:
+    """A linear model that predicts each row and then learns it. The options are those of `learn`.
+
+    >>> learner = Learner()
+    >>> for size in [1, 2, 3, 4, 5, 6] * 5:
+    ...     learner.learn_one({"size": size, "town": "Ayr"}, 100 + 10 * size)
+    >>> round(learner.predict_one({"size": 7, "town": "Ayr"}))
+    170
+    """
+
+    def __init__(
+        self,
+        loss: str = "square",
+        method: str = "auto",
+        *,
+        options: Mapping[str, Any] | None = None,
+        delay: int = 0,
+        target: str | None = None,
+        features: Names = None,
+        exclude: Names = None,
+        categories: Names = None,
+        classes: Iterable[Label] | None = None,
+    ) -> None:
+        settings = Settings.checked(
+            loss, method, options, delay, target, features, exclude, categories
+        )
+        targets = Targets(named_loss(settings.loss))
+        if classes is not None:
+            if not classifies(targets.loss):
+                raise InputError("classes need the logistic or the hinge loss")
+            targets.add_classes([label for label in map(as_label, classes) if label is not None])
+        self._files = StateFiles()
+        self._adopt(Memory(settings, targets, [settings.new_model()]))
+        self._memory.make_room()
+
+    def _adopt(self, memory: Memory) -> None:
+        self._memory = memory
+        self._one_row: OneRow | None = None
+        self._shared = False  # With a result, which needs it to stay as it is.
+
+    @property
+    def settings(self) -> Settings:
+        return self._memory.settings
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels known so far, in sorted order."""
+        return sorted(self._memory.targets.classes)
+
+    @property
+    def coefficients(self) -> Any:
+        """The coefficients by feature name; for more than two classes, by label first."""
+        return self._memory.coefficients()
+
+    @property
+    def intercept(self) -> Any:
+        return self._memory.intercept()
+
+    def run(
+        self, X: Any, y: Any = None, *, delay: int | None = None, learning: bool = True
+    ) -> LearnResult:
+        """Predict each row, then learn it. On an error nothing is learned.
+
+        Rows that `delay` still hides at the end are kept, and learned as later rows arrive.
+        Without `learning`, targets are ignored and nothing changes.
+        """
+        before, settings = self._memory, self.settings
+        delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
+        feed = Feed(X, y, settings, before.features.kinds, needs_target=learning)
+        after, parts = before.copy(), Parts(on_disk=feed.streamed)
+        for batch in feed:
+            parts.append(after.advance(batch, delay)[0] if learning else after.predict(batch))
+        if learning:
+            after.settings = replace(settings, target=feed.target)
+            self._adopt(after)
+            self._shared = True
+        return LearnResult(feed, delay, before, after, parts)
+
+    def predict(self, X: Any) -> Floats:
+        """Predict rows without learning anything. See `LearnResult.predictions` for the form."""
+        feed = Feed(X, None, self.settings, self._memory.features.kinds, needs_target=False)
+        parts = map(self._memory.predict, feed)
+        return np.concatenate([part.before.predictions(part.scores) for part in parts])
+
+    def _start_rows(self) -> OneRow:
+        if self._shared:
+            self._adopt(self._memory.copy())
+        self._one_row = OneRow(self._memory)
+        return self._one_row
+
+    def predict_one(self, x: Any) -> Any:
+        """Predict one row: a dict, or a sequence of numbers.
+
+        In a dict, text is a category, None is a missing value, and an absent key counts as 0.
+        """
+        return (self._one_row or self._start_rows()).predict(x)
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        """Learn one row at once, whatever `delay` is: call this when its target arrives."""
+        (self._one_row or self._start_rows()).learn(x, y)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`.
+        """
+        self._files.save(Path(path), flatten(self._memory))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        learner = cls()
+        contents = learner._files.load(Path(path), KIND)
+        with blaming(Path(path)):
+            learner._adopt(rebuild(contents))
+        return learner
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return flatten(self._memory), self._files
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        contents, self._files = state
+        self._adopt(rebuild(contents))
+
+    def __repr__(self) -> str:
+        return f"Learner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+
+
+def learn(
+    X: Any,
+    y: Any = None,
+    loss: str = "square",
+    method: str = "auto",
+    *,
+    options: Mapping[str, Any] | None = None,
+    delay: int = 0,
+    target: str | None = None,
+    features: Names = None,
+    exclude: Names = None,
+    categories: Names = None,
+    classes: Iterable[Label] | None = None,
+) -> LearnResult:
+    """Go through the rows in order: predict each one's target, then learn it.
+
+    Args:
+        X: A matrix, a SciPy sparse matrix, a pandas, Polars or PyArrow table, or the path of a
+            CSV, Parquet or LIBSVM file. NaN is a missing value, and text is a category.
+        y: The targets, or the name of their column. A row without one is only predicted.
+        loss: square, absolute, pinball:LEVEL, or for classes logistic or hinge.
+        method: auto, or a learner's name in lower case, such as ridge, metagrad or freegrad.
+        options: Settings of a named method, such as {"penalty": 10}.
+        delay: How many of the latest rows' targets are still unknown at each prediction.
+        target: The target's column; by default `y`, `target` or `label`.
+        features: The columns to learn from; by default all others but dates and times.
+        exclude: Columns that are not features.
+        categories: Columns that hold categories though they look like numbers.
+        classes: Labels to expect, beside those in the data.
+
+    >>> learn([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18]).predictions.round()
+    array([ 0., 12., 17., 14., 18.])
+    """
+    settings = dict(locals())
+    del settings["X"], settings["y"]
+    return Learner(**settings).run(X, y)

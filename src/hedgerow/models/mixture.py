@@ -1,0 +1,229 @@
+"""The default's rounds: the bank's members under exponential weights, and the audit of a run.
+
+The members differ in prior, forgetting and drift of the intercept. Their precision is counted in
+units of the noise, so the unit of the target does not matter either.
+
+Member 0 never forgets. With Phi half its squared distance to a comparator, in its precision, its
+regret on the quadratic model of a round's loss is exactly (Phi before - Phi after + gap) times the
+curvature. An audit sums that; what does not telescope is the cost of the prior and of its changes.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from hedgerow.losses import PINBALL, SQUARE, Loss
+from hedgerow.models import bank as b
+from hedgerow.models.bank import Bank
+from hedgerow.models.margin_losses import HINGE, classifies, sigmoid, value, values
+from hedgerow.models.rows import Lesson
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import inline, kernel, routine
+from hedgerow.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    blocks,
+    lane_max,
+    lane_sum,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    where,
+)
+from hedgerow.numerics.special import exp
+
+# Entries of `Bank.numbers`.
+LOWEST, HIGHEST, NOISE, PEAK, N_NUMBERS = range(5)
+# Entries of `Audit.terms`.
+THEOREM, POTENTIAL, TAIL_DISTANCE, N_TERMS = range(4)
+
+_NOISE_WINDOW = 50.0  # Rows.
+_USUAL = 25.0  # A loss up to this many times the recent mean is no outlier.
+_PEAK_WINDOW = 1000.0
+_RAREST = 0.01  # A calm spell does not make the mixture forget errors that come this often.
+_SHARE = 1e-3
+_RATE = 0.5  # Over the recent mean loss, this is Bayes' rule for Gaussian noise.
+_REACH, _TRUST = 0.25, 0.01
+_HINGE_SHARPNESS = 3.0
+_QUANTILE_STRIDE = 2.0  # Laplace noise would need 1; a step too long costs less than one too short.
+
+
+class Audit(NamedTuple):
+    comparator: Floats  # Measured from the bank's origin. Empty: no audit.
+    terms: Floats
+
+
+@inline
+def _moderation(variance: Lanes) -> Lanes:
+    """The mean of a sigmoid under a Gaussian is close to the sigmoid at this share of the mean."""
+    return 1.0 / sqrt(1.0 + math.pi / 8 * variance)
+
+
+@inline
+def _variance(bank: Bank, k: Any) -> Lanes:
+    return bank.members[b.HEAD_VARIANCE][k] + bank.members[b.TAIL_VARIANCE][k]
+
+
+@inline
+def _advice(bank: Bank, k: Any, loss: Loss) -> Lanes:
+    """Return the members' scores for the measured row, made safe."""
+    scores = bank.members[b.SCORE][k]
+    if loss.kind == HINGE:
+        return scores
+    if classifies(loss):
+        return scores * _moderation(_variance(bank, k))
+    low, high, noise = bank.numbers[LOWEST], bank.numbers[HIGHEST], bank.numbers[NOISE]
+    error = math.sqrt(noise) if loss.kind == SQUARE else noise
+    # The better the fit so far, the further it is trusted beyond the targets seen.
+    reach = (high - low) * (_REACH + _TRUST * (high - low) / error) if error > 0.0 else 0.0
+    return minimum(maximum(scores, low - reach), high + reach)
+
+
+@inline
+def _score(bank: Bank, loss: Loss) -> float:
+    score = 0.0
+    for k in blocks(WIDTH):
+        score = lane_sum(bank.members[b.WEIGHT][k] * _advice(bank, k, loss))
+    return score
+
+
+@inline
+def _track_noise(bank: Bank, suffered: float, target: float) -> float:
+    """Follow the size of the errors, and return the largest loss to believe in this round.
+
+    Each outlier raises that limit for a while, so errors that recur come to be believed.
+    """
+    numbers = bank.numbers
+    limit = max(_USUAL * numbers[NOISE], 3.0 * numbers[PEAK])
+    if limit == 0.0:
+        limit = suffered
+    window = min(bank.counts[b.ROUNDS], _NOISE_WINDOW)
+    numbers[NOISE] += (min(suffered, limit) - numbers[NOISE]) / window
+    kept = 1.0 - 1.0 / min(1.0 + bank.counts[b.ROUNDS] / 4, _PEAK_WINDOW)
+    numbers[PEAK] = max(kept * numbers[PEAK], min(suffered, _USUAL / 3.0 * limit))
+    numbers[LOWEST], numbers[HIGHEST] = min(numbers[LOWEST], target), max(numbers[HIGHEST], target)
+    return limit  # type: ignore[no-any-return]
+
+
+@inline
+def _reweigh(bank: Bank, k: Any, losses: Lanes, rate: float) -> None:
+    """Share, then weigh: a member that is far off gets no say at all, yet can come back."""
+    shared = (1.0 - _SHARE) * bank.members[b.WEIGHT][k] + _SHARE / WIDTH
+    weights = shared * exp(-rate * (losses + lane_max(-losses)))
+    bank.members[b.WEIGHT][k] = weights / lane_sum(weights)
+
+
+@inline
+def _class_evidence(loss: Loss, scores: Lanes, variance: Lanes, target: float) -> tuple[Any, Any]:
+    """Match the posterior's moments. The hinge is smoothed into a steep, shifted logistic loss."""
+    sharpness = _HINGE_SHARPNESS if loss.kind == HINGE else 1.0
+    steep = sharpness * _moderation(sharpness * sharpness * variance)
+    doubt = sigmoid(steep * ((1.0 if loss.kind == HINGE else 0.0) - target * scores))
+    shrink = steep * steep * doubt * (1.0 - doubt) / sharpness
+    return shrink / (1.0 - shrink * variance), steep * target * doubt / sharpness
+
+
+@inline
+def _level(loss: Loss) -> float:
+    return loss.parameter if loss.kind == PINBALL else 0.5
+
+
+@inline
+def _stride(bank: Bank, loss: Loss) -> float:
+    """Return the inverse of the curvature that one unit of precision stands for."""
+    if classifies(loss):
+        return 1.0
+    if loss.kind == SQUARE:
+        return 0.5
+    balance = _level(loss) * (1.0 - _level(loss)) if loss.kind == PINBALL else 1.0
+    return _QUANTILE_STRIDE * bank.numbers[NOISE] / balance  # type: ignore[no-any-return]
+
+
+@inline
+def _evidence(bank: Bank, k: Any, loss: Loss, target: float, limit: float) -> tuple[Any, Any]:
+    """Return the precision that the row adds, and the step along P x."""
+    scores, variance = bank.members[b.SCORE][k], _variance(bank, k)
+    if classifies(loss):
+        return _class_evidence(loss, scores, variance, target)
+    error, suffered = target - scores, values(loss, scores, target)
+    belief = where(suffered > limit, limit / suffered, 1.0)
+    # A wild feature would add precision by its square, so belief falls faster than that.
+    belief = belief * belief
+    if loss.kind == SQUARE:
+        return belief, belief * error / (1.0 + belief * variance)
+    belief = belief * belief
+    stride = _stride(bank, loss) * (1.0 if loss.kind == PINBALL else 2.0)
+    pull = stride * where(error > 0.0, _level(loss), 1.0 - _level(loss))
+    size = minimum(sqrt(belief) * pull / (1.0 + belief * variance), abs(error) / variance)
+    return belief, where(error > 0.0, size, -size)
+
+
+@routine
+def _begin(bank: Bank, target: float) -> None:
+    """Take the first target as the intercept, as a flat prior would."""
+    bank.numbers[LOWEST] = bank.numbers[HIGHEST] = target
+    for k in blocks(WIDTH):
+        bank.means[0][k] = spread(target)
+        bank.variances[0][k] = spread(1.0)
+
+
+@inline
+def _potential(bank: Bank, audit: Audit) -> float:
+    in_row = b.tail_distance(bank, audit.comparator)
+    return b.head_distance(bank, audit.comparator) + in_row + float(audit.terms[TAIL_DISTANCE])
+
+
+@routine
+def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: Audit) -> None:
+    """Learn the row that was just measured."""
+    rows, target, auditing = lesson.rows, lesson.targets[row], len(audit.comparator) > 0
+    suffered = value(loss, lesson.fresh[row], target)
+    if bank.counts[b.TAIL] and not bank.counts[b.CLOSED]:
+        b.admit(bank, rows, row)
+        b.measure(bank, rows, row)
+    if bank.counts[b.ROUNDS] == 0 and not classifies(loss):
+        _begin(bank, target)
+        bank.counts[b.ROUNDS] = 1
+        if auditing:
+            audit.terms[THEOREM] += suffered
+        return
+    if auditing:  # This row's part of the tail is about to change.
+        audit.terms[TAIL_DISTANCE] -= b.tail_distance(bank, audit.comparator)
+    for k in blocks(WIDTH):
+        losses = values(loss, _advice(bank, k, loss), target)
+        limit, rate = math.inf, 1.0
+        if not classifies(loss):
+            limit = _track_noise(bank, suffered, target)
+            noise = max(bank.numbers[NOISE], _RAREST * bank.numbers[PEAK])
+            believed = limit / suffered if suffered > limit else 1.0
+            rate = _RATE / noise * believed if noise > 1e-280 else 0.0
+        _reweigh(bank, k, losses, rate)
+        b.rescale(bank, rows, row)
+        precision, step = _evidence(bank, k, loss, target, limit)
+        stride = _stride(bank, loss)
+        curvature = 1.0 / stride if stride > 1e-150 else 0.0
+        if auditing:
+            variance, gaps = _variance(bank, k), bank.work[1, 0]
+            gaps[k] = 0.5 * step * step * variance * (1.0 + precision * variance)
+            before = gaps[0] + _potential(bank, audit)
+            audit.terms[THEOREM] += curvature * before - audit.terms[POTENTIAL]
+        b.observe(bank, k, precision, step)
+        if auditing:
+            audit.terms[POTENTIAL] = curvature * _potential(bank, audit)
+            audit.terms[TAIL_DISTANCE] += b.tail_distance(bank, audit.comparator)
+        b.recentre(bank, k)
+        b.forget(bank, k)
+    bank.counts[b.ROUNDS] += 1
+
+
+@kernel
+def play(bank: Bank, loss: Loss, lesson: Lesson, audit: Audit) -> None:
+    for row in range(lesson.first, lesson.rows.size):
+        b.measure(bank, lesson.rows, row)
+        lesson.scores[row] = _score(bank, loss)
+        due = row - lesson.delay
+        if due >= 0 and not math.isnan(lesson.targets[due]):
+            if due != row:
+                b.measure(bank, lesson.rows, due)
+            lesson.fresh[due] = _score(bank, loss) if due != row else lesson.scores[row]
+            _learn(bank, loss, lesson, due, audit)

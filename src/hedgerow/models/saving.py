@@ -1,0 +1,81 @@
+"""A Learner's memory as a header and named arrays, and back."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from hedgerow.models import gaps
+from hedgerow.models.features import Features
+from hedgerow.models.margin_losses import named_loss
+from hedgerow.models.memory import Memory
+from hedgerow.models.rows import Rows
+from hedgerow.models.settings import Settings
+from hedgerow.models.targets import Targets
+from hedgerow.numerics.arrays import owned
+from hedgerow.statefile import Contents, check_indices
+
+KIND = "Learner"
+
+
+def flatten(memory: Memory) -> Contents:
+    features, targets, pending = memory.features, memory.targets, memory.pending
+    header = {
+        "settings": asdict(memory.settings),
+        "features": {name: getattr(features, name) for name in ("named", "width", "unused_first")},
+        "begun": features.begun,
+        "columns": list(features.columns),
+        "kinds": list(features.kinds.items()),
+        "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
+        "pending_width": pending.width,
+    }
+    arrays = {
+        "history": features.history[:, : features.width],
+        "pending/starts": pending.starts,
+        "pending/columns": pending.columns.astype(np.int64),
+        "pending/values": pending.values,
+        "pending/codes": memory.pending_codes,
+    }
+    for number, model in enumerate(memory.models):
+        arrays |= {f"models/{number}/{name}": array for name, array in model.arrays().items()}
+    return Contents(KIND, header, arrays)
+
+
+def _pending(contents: Contents, width: int) -> Rows:
+    starts, columns, values, codes = (
+        contents.arrays[f"pending/{name}"] for name in ("starts", "columns", "values", "codes")
+    )
+    size, own_width = len(codes), int(contents.header["pending_width"])
+    check_indices(columns, width)
+    check_indices(starts, len(columns) + 1)
+    cells = len(columns) if len(starts) else size * own_width
+    if len(values) != cells or len(starts) not in (0, size + 1) or not 0 <= own_width <= width:
+        raise ValueError("the pending rows do not fit together")
+    return Rows(owned(starts), columns.astype(np.int32), owned(values), size, own_width)
+
+
+def rebuild(contents: Contents) -> Memory:
+    """Raise ValueError unless the arrays fit together."""
+    _, header, arrays = contents
+    settings = Settings.checked(**header["settings"])
+    keys = (key if isinstance(key, str) else tuple(key) for key in header["columns"])
+    features = Features(
+        **header["features"],
+        columns={key: column for column, key in enumerate(keys)},
+        kinds=dict(header["kinds"]),
+        history=np.array(arrays["history"], np.float64, order="C"),
+        begun=header["begun"],
+    )
+    named_width = features.width if features.named else 0
+    fields, width = features.history.shape
+    if fields != gaps.N_FIELDS or width < named_width or len(features.columns) != named_width:
+        raise ValueError("the features do not fit together")
+    targets = Targets(named_loss(settings.loss), **header["targets"])
+    models = [settings.new_model() for _ in range(targets.n_models)]
+    for number, model in enumerate(models):
+        prefix = f"models/{number}/"
+        own = {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
+        model.restore(own)
+    pending = _pending(contents, features.width)
+    memory = Memory(settings, targets.copy(), models, features, pending, arrays["pending/codes"])
+    memory.make_room()
+    return memory
