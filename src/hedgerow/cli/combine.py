@@ -1,14 +1,14 @@
 """`hedgerow combine` and `hedgerow demo`."""
 
-from dataclasses import asdict
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from hedgerow.cli import options as o
+from hedgerow.cli.job import Outputs, check_same_settings
+from hedgerow.cli.terminal import say
 from hedgerow.errors import InputError
-
-if TYPE_CHECKING:
-    from hedgerow import Combiner
 
 _LOSSES = "square (the default), absolute, percentage, pinball:0.9, brier or log."
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]
@@ -27,89 +27,69 @@ Output = Annotated[
     Path | None, o.option("Write the forecasts: .csv, .csv.gz or .parquet.", "FILE", "Output")
 ]
 Weights = Annotated[Path | None, o.option("Write each row's weights and offset.", "FILE", "Output")]
+Scheduler = Annotated[
+    o.Text, o.option("Spread the series over this Dask cluster.", "ADDRESS", "Learning")
+]
 
 DEMO = Path(__file__).parents[1] / "data" / "demo.csv"
+DEMO_REPORT = Path("hedgerow-demo.html")
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[str, Any]) -> None:
+    for name, asked in (("--weights", out.weights), ("--report", out.report)):
+        if asked:
+            raise InputError(f"{name} cannot be used with --scheduler: no process holds all rows")
+    if not (find_spec("dask") and find_spec("distributed")):
+        raise InputError('--scheduler needs Dask: pip install "hedgerow[dask]"')
+    o.check_paths(files, {"--state": out.state, "--output": out.output})
+    result = import_module("hedgerow.integrations.cluster").combine_files(
+        files, scheduler=scheduler, output=out.output, state=out.state, options=options
+    )
+    say(result.to_json(rows=False) if out.json else result.summary())
 
 
-def _resume(state: Path, settings: dict[str, Any]) -> "Combiner":
-    from hedgerow import Combiner
-
-    combiner = Combiner.load(state)
-    saved, asked = asdict(combiner.settings), asdict(Combiner(**settings).settings)
-    for name in settings:
-        if saved[name] != asked[name]:
-            raise InputError(
-                f"{state}: was made with --{name} {saved[name]}, not {asked[name]}; leave the"
-                " option out, or start a new state"
-            )
-    return combiner
-
-
+@o.taking(
+    **o.COLUMNS,
+    **o.TIMING,
+    patience=o.Patience,
+    loss=Loss,
+    method=Method,
+    prior=Prior,
+    convex=Convex,
+    pool=Pool,
+)
 def combine(
-    file: o.File,
-    target: o.Target = None,
-    time: o.Time = None,
-    series: o.Series = None,
-    experts: o.Experts = None,
-    exclude: o.Exclude = None,
-    id: o.Id = None,
-    date_format: o.DateFormat = None,
-    decimal: o.Decimal = None,
-    issued: o.Issued = None,
-    delay: o.Delay = None,
-    block: o.Block = None,
-    patience: o.Patience = None,
-    loss: Loss = None,
-    method: Method = None,
-    prior: Prior = None,
-    convex: Convex = None,
-    pool: Pool = None,
+    files: o.Files,
+    scheduler: Scheduler = None,
     state: o.State = None,
     output: Output = None,
     weights: Weights = None,
+    report: o.Report = None,
     json: o.Json = False,
+    **options: Any,
 ) -> None:
     """Combine several forecasts into one, with its weights and a certificate."""
+    out = Outputs(state, output, report, json, weights)
+    settings = o.given(options | {"prior": o.split_masses(options.get("prior"))})
+    if scheduler:
+        return _on_cluster(files, scheduler, out, settings)
     import hedgerow as hr
-    from hedgerow.cli.progress import progress
-    from hedgerow.tables.files import check_writable
 
-    o.check_paths([file], {"--state": state, "--output": output, "--weights": weights})
-    for path in filter(None, (output, weights)):
-        check_writable(path)
-    columns = _given(target=target, time=time, id=id, issued=issued)
-    columns |= _given(date_format=date_format, decimal=decimal, series=o.split_names(series))
-    columns |= _given(experts=o.split_names(experts), exclude=o.split_names(exclude))
-    settings = _given(
-        loss=loss, method=method, prior=o.split_masses(prior), delay=delay, block=block
-    )
-
-    settings |= _given(convex=convex, pool=pool)
-
-    with progress():
+    columns = o.split_off(settings, o.COLUMNS)
+    with out.working(files):
         if state is None:
-            result = hr.combine(file, **columns, **settings)
-        else:
-            settings |= _given(patience=patience)
-            combiner = _resume(state, settings) if state.exists() else hr.Combiner(**settings)
-            result = combiner.run(file, **columns)
-        text = result.to_json(rows=output is None) if json else result.summary()
-        if output:
-            result.write(output)
-        if weights:
-            result.write_weights(weights)
-        if state:  # Last, so that a run that fails before here can simply be repeated.
-            combiner.save(state)
-    print(text)
+            settings.pop("patience", None)
+            return out.deliver(hr.combine(files, **columns, **settings))
+        combiner = fresh = hr.Combiner(**settings)
+        if state.exists():
+            combiner = hr.Combiner.load(state)
+            check_same_settings(state, combiner.settings, fresh.settings, settings)
+        return out.deliver(combiner.run(files, **columns), combiner)
 
 
-def demo(output: Output = None, json: o.Json = False) -> None:
-    """Combine six standard models' forecasts of real series, bundled with hedgerow."""
+def demo(output: Output = None, report: o.Report = None, json: o.Json = False) -> None:
+    """Combine six standard models' forecasts of real series, and write hedgerow-demo.html."""
     if not json:
-        print("One-step forecasts of sea temperature, CO2 and US unemployment, by six models.")
-        print(f"The same as: hedgerow combine {DEMO} --loss absolute\n")
-    combine(DEMO, loss="absolute", output=output, json=json)
+        say("One-step forecasts of sea temperature, CO2 and US unemployment, by six models.")
+        say(f"The same as: hedgerow combine {DEMO} --loss absolute\n")
+    combine([DEMO], loss="absolute", output=output, report=report, json=json)

@@ -1,14 +1,12 @@
 """`hedgerow compare`, `hedgerow audit` and `hedgerow shortlist`."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hedgerow.cli import options as o
+from hedgerow.cli.job import Outputs, check_same_settings
 from hedgerow.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -34,122 +32,78 @@ Output = Annotated[
 ]
 FailOnAlarm = Annotated[
     bool,
-    typer.Option(
-        "--fail-on-alarm",
-        help=f"Exit with status {ALARM_STATUS} if the model is beaten.",
-        rich_help_panel="Output",
-    ),
+    o.switch("--fail-on-alarm", f"Exit with status {ALARM_STATUS} if it is beaten.", "Output"),
 ]
+_with_options = o.taking(
+    **o.COLUMNS,
+    **o.TIMING,
+    patience=Patience,
+    loss=Loss,
+    alpha=Alpha,
+    bounds=Bounds,
+    state=o.State,
+    output=Output,
+    report=o.Report,
+    json=o.Json,
+)
 
 
-def _resume(state: Path, models: list[str], terms: dict[str, Any]) -> "Monitor":
-    from hedgerow.forecasts.comparison import Monitor
-
-    monitor = Monitor.load(state)
-    saved, asked = asdict(monitor.question), asdict(Monitor(*models, **terms).question)
-    if saved["models"] != asked["models"]:
-        question = f"{monitor.question.kind} {listed(saved['models'])}".strip()
+def _resume(state: Path, fresh: "Monitor", terms: dict[str, Any]) -> "Monitor":
+    monitor = fresh.load(state)
+    saved = monitor.question
+    if saved.models != fresh.question.models:
+        question = f"{saved.kind} {listed(saved.models)}".strip()
         raise InputError(f"{state}: was made to {question}; start a new state for a new question")
-    for name in terms:
-        if saved[name] != asked[name]:
-            raise InputError(
-                f"{state}: was made with --{name} {saved[name]}, not {asked[name]}; leave the"
-                " option out, or start a new state"
-            )
+    check_same_settings(state, saved, fresh.question, terms)
     return monitor
 
 
-def _test(
-    file: Path,
-    models: list[str],
-    *,
-    target: o.Target = None,
-    time: o.Time = None,
-    series: o.Series = None,
-    experts: o.Experts = None,
-    exclude: o.Exclude = None,
-    id: o.Id = None,
-    date_format: o.DateFormat = None,
-    decimal: o.Decimal = None,
-    issued: o.Issued = None,
-    delay: o.Delay = None,
-    block: o.Block = None,
-    patience: Patience = None,
-    loss: Loss = None,
-    alpha: Alpha = None,
-    bounds: Bounds = None,
-    state: o.State = None,
-    output: Output = None,
-    json: o.Json = False,
-) -> Any:
-    """Run a test and print it. The keyword arguments are the options of all three commands."""
-    given = {name: value for name, value in locals().items() if value is not None}
-    from hedgerow.cli.progress import progress
+def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
     from hedgerow.forecasts import comparison
-    from hedgerow.forecasts.comparison.question import KINDS, Question
-    from hedgerow.tables.columns import ColumnOptions
-    from hedgerow.tables.files import check_writable
+    from hedgerow.forecasts.comparison.question import KINDS
 
-    o.check_paths([file], {"--state": state, "--output": output})
-    if output:
-        check_writable(output)
-    del given["models"]
-    given |= {n: o.split_names(given[n]) for n in given.keys() & {"series", "experts", "exclude"}}
-    columns, terms = (
-        {name: given[name] for name in given.keys() & kind.__dataclass_fields__}
-        for kind in (ColumnOptions, Question)
-    )
-    with progress():
-        if state is None:
-            result = getattr(comparison, KINDS[len(models)])(file, *models, **columns, **terms)
+    terms = o.given(options)
+    columns = o.split_off(terms, o.COLUMNS)
+    out = Outputs(**o.split_off(terms, ("state", "output", "report", "json")))
+    with out.working(files):
+        monitor = None
+        if out.state is None:
+            result = getattr(comparison, KINDS[len(models)])(files, *models, **columns, **terms)
         else:
-            start = comparison.Monitor
-            monitor = _resume(state, models, terms) if state.exists() else start(*models, **terms)
-            result = monitor.run(file, **columns)
-        text = result.to_json(rows=output is None) if json else result.summary()
-        if output:
-            result.write(output)
-        if state:  # Last, so that a run that fails before here can simply be repeated.
-            monitor.save(state)
-    print(text)
+            monitor = comparison.Monitor(*models, **terms)
+            monitor = _resume(out.state, monitor, terms) if out.state.exists() else monitor
+            result = monitor.run(files, **columns)
+        out.deliver(result, monitor)
     return result
 
 
-def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the options of `_test` in place of the command's `**options`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    shared = [p for p in inspect.signature(_test).parameters.values() if p.kind == p.KEYWORD_ONLY]
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return command
-
-
-@_with_shared_options
+@_with_options
 def compare(
-    file: o.File,
+    files: o.Files,
     a: Annotated[str, typer.Argument(help="One forecast column.", metavar="A")],
     b: Annotated[str, typer.Argument(help="The other.", metavar="B")],
     **options: Any,
 ) -> None:
     """Is A or B the better forecaster? Valid however often you look."""
-    _test(file, [a, b], **options)
+    _test(files, [a, b], options)
 
 
-@_with_shared_options
+@_with_options
 def audit(
-    file: o.File,
+    files: o.Files,
     deployed: Annotated[str, typer.Argument(help="The forecast in use.", metavar="DEPLOYED")],
     fail_on_alarm: FailOnAlarm = False,
     **options: Any,
 ) -> None:
     """Is any challenger better than the deployed forecaster, and which?"""
-    if _test(file, [deployed], **options).alarm and fail_on_alarm:
+    if _test(files, [deployed], options).alarm and fail_on_alarm:
         raise typer.Exit(ALARM_STATUS)
 
 
-@_with_shared_options
-def shortlist(file: o.File, **options: Any) -> None:
+@_with_options
+def shortlist(files: o.Files, **options: Any) -> None:
     """List the forecasters that no other has been shown to beat."""
-    _test(file, [], **options)
+    _test(files, [], options)
 
 
 COMMANDS = [compare, audit, shortlist]

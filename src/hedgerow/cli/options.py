@@ -1,6 +1,8 @@
-"""The options that commands on forecast tables share."""
+"""The options that commands share."""
 
 import csv
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +16,7 @@ def option(text: str, metavar: str, panel: str) -> Any:
 
 
 def switch(names: str, text: str, panel: str) -> Any:
-    return typer.Option(names, help=text, rich_help_panel=panel, show_default=False)
+    return typer.Option(names, help=text, metavar="", rich_help_panel=panel, show_default=False)
 
 
 def _column(text: str, metavar: str = "COLUMN") -> Any:
@@ -22,6 +24,8 @@ def _column(text: str, metavar: str = "COLUMN") -> Any:
 
 
 Text = str | None
+_FILES = "CSV, Excel or Parquet files, a folder of them, or - for standard input."
+Files = Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE...", show_default=False)]
 File = Annotated[Path, typer.Argument(help="CSV, gzipped CSV or Parquet.", metavar="FILE")]
 Target = Annotated[Text, _column("The outcome. Default: y.")]
 Time = Annotated[Text, _column("The time being forecast. Default: time, ds or date.")]
@@ -45,9 +49,56 @@ Patience = Annotated[
 State = Annotated[
     Path | None, option("Go on from this state, if it exists, and save to it.", "PATH", "Output")
 ]
-Json = Annotated[
-    bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel="Output")
-]
+Report = Annotated[Path | None, option("Write a page of charts: .html.", "FILE", "Output")]
+Json = Annotated[bool, switch("--json", "Print the result as JSON.", "Output")]
+
+COLUMNS = {
+    "target": Target,
+    "time": Time,
+    "series": Series,
+    "experts": Experts,
+    "exclude": Exclude,
+    "id": Id,
+    "date_format": DateFormat,
+    "decimal": Decimal,
+    "issued": Issued,
+}
+TIMING = {"delay": Delay, "block": Block}
+_NAME_LISTS = ("series", "experts", "exclude", "features", "categories")
+
+Command = Callable[..., None]
+
+
+def taking(**options: Any) -> Callable[[Command], Command]:
+    """Show Typer these options, all None by default, in place of a command's `**options`."""
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        required = [parameter for parameter in own if parameter.default is parameter.empty]
+        added = [
+            inspect.Parameter(name, keyword, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
+        rest = [parameter.replace(kind=keyword) for parameter in own[len(required) :]]
+        command.__signature__ = inspect.Signature([*required, *added, *rest])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that the user gave, with lists of names split."""
+    return {
+        name: split_names(value) if name in _NAME_LISTS else value
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def split_off(options: dict[str, Any], names: Any) -> dict[str, Any]:
+    """Take the named options out of `options`."""
+    return {name: options.pop(name) for name in names if name in options}
 
 
 def split_names(text: str | None) -> list[str] | None:

@@ -205,6 +205,8 @@ def open_source(table: Any, options: ColumnOptions) -> Source:
     if isinstance(table, Source):
         return table
     announce("Reading")
+    if isinstance(table, list) and len(table) == 1:
+        (table,) = table
     is_path = isinstance(table, str | os.PathLike)
     return read_file(Path(table), options.landmarks) if is_path else from_frame(table)
 

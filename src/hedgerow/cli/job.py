@@ -1,0 +1,60 @@
+"""What every command does around its own work: check paths, resume, write, save and print."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hedgerow.cli.options import check_paths
+from hedgerow.cli.terminal import say
+from hedgerow.errors import InputError
+
+
+def check_same_settings(state: Path, saved: Any, asked: Any, names: Iterable[str]) -> None:
+    """Refuse options that contradict the settings that a state was made with."""
+    for name in names:
+        if (then := getattr(saved, name)) != (now := getattr(asked, name)):
+            raise InputError(
+                f"{state}: was made with --{name} {then}, not {now}; leave the option out, or"
+                " start a new state"
+            )
+
+
+@dataclass
+class Outputs:
+    state: Path | None = None
+    output: Path | None = None
+    report: Path | None = None
+    json: bool = False
+    weights: Path | None = None
+    _text: str = field(default="", init=False)
+
+    @contextmanager
+    def working(self, inputs: list[Path]) -> Iterator[None]:
+        """Check the paths, show progress meanwhile, and then print what was delivered."""
+        from hedgerow.cli.progress import progress
+        from hedgerow.tables.files import check_writable
+
+        tables = {"--output": self.output, "--weights": self.weights}
+        check_paths(inputs, {"--state": self.state, **tables, "--report": self.report})
+        for path in filter(None, tables.values()):
+            check_writable(path)
+        if self.report and self.report.is_dir():
+            raise InputError(f"{self.report}: cannot be written: it is a folder")
+        with progress():
+            yield
+        say(self._text)
+
+    def deliver(self, result: Any, job: Any = None) -> None:
+        """Write the result's files, and save `job` if there is one."""
+        self._text = result.to_json(rows=self.output is None) if self.json else result.summary()
+        if self.output:
+            result.write(self.output)
+        if self.weights:
+            result.write_weights(self.weights)
+        if self.report:
+            result.report(self.report)
+            self._text += "" if self.json else f"\n\nWrote the report to {self.report}"
+        if job is not None:  # Last, so that a run that fails before here can simply be repeated.
+            job.save(self.state)
