@@ -33,14 +33,15 @@ def tasks(folder):
 
 
 def first_of(names, scores):
-    return next(scores.get(name, np.nan) for name in [*names, None] if name in scores or not name)
+    return next(scores[name] for name in names if name in scores)
 
 
 def main(folder, methods):
-    heading("Loss over opera's default", *PEERS, *methods)
+    peers = PEERS if (folder / "peers.csv").exists() else {"plain mean": ["mean"]}
+    heading("Loss over opera's default", *peers, *methods)
     table = []
     for path, options, scores in tasks(folder):
-        losses = [first_of(names, scores) for names in PEERS.values()]
+        losses = [first_of(names, scores) for names in peers.values()]
         losses += [hr.combine(path, method=name, **options).losses["combined"] for name in methods]
         table.append(np.array(losses) / first_of(REFERENCE, scores))
         line(path.name.partition(".")[0], *(f"{ratio:.3f}" for ratio in table[-1]))

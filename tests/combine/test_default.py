@@ -142,6 +142,16 @@ def test_it_removes_a_bias_that_all_experts_share():
     assert rmse(errors[False][100:]) < 0.15 * rmse(errors[True][100:])
 
 
+def test_equally_good_experts_cost_little_over_their_mean():
+    rng = np.random.default_rng(0)
+    y = rng.normal(100, 10, 6000)
+    shared_error = rng.normal(size=6000)
+    table = {"series": np.arange(200).repeat(30), "time": np.tile(np.arange(30), 200), "y": y}
+    table |= {f"m{k}": y + shared_error + rng.normal(0, 2, 6000) for k in range(10)}
+    losses = hr.combine(table, pool=False).losses
+    assert losses["combined"] < 1.13 * losses["mean"]
+
+
 def test_one_expert_or_identical_experts_are_passed_through():
     table = problem(k=1)
     assert_array_equal(forecasts(table), table["m0"])
