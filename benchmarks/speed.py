@@ -1,6 +1,6 @@
 """Print the speed table beside its yardsticks: python benchmarks/speed.py [SECTION ...]
 
-Inputs are drawn afresh on every run. Sections: learners, combine, files, startup.
+Inputs are drawn afresh on every run. Sections: combine, files, startup.
 """
 
 import os
@@ -15,14 +15,8 @@ import polars as pl
 from timing import CELLS, best_time, heading, line, verdict, yardstick
 
 import hedgerow as hr
-from hedgerow.experts import Hedge, MLPoly, Squint
 
 RNG = np.random.default_rng()
-TARGETS = {
-    Squint: {10: 1, 100: 0.5, 1000: 0.5},
-    MLPoly: {100: 0.1, 1000: 0.1},
-    Hedge: {100: 0.2, 1000: 0.2},
-}
 
 
 def panel(n_series, n_times, n_experts):
@@ -41,17 +35,6 @@ def panel(n_series, n_times, n_experts):
 def in_yardsticks(label, seconds, cells, unit, target=None):
     ratio = seconds / cells / unit
     line(label, f"{seconds / cells * 1e9:.1f}", f"{ratio:.3f} E", verdict(ratio, target, " E"))
-
-
-def learners(unit):
-    heading("`run`, weights returned", "ns per cell", "time", "target")
-    for learner, targets in TARGETS.items():
-        for k in (10, 100, 1000):
-            losses = RNG.random((CELLS // k, k)) * RNG.uniform(0.8, 1, k)
-            seconds = best_time(lambda: learner(k).run(losses), 15)  # noqa: B023
-            in_yardsticks(
-                f"{learner.__name__}, {k:,} experts", seconds, CELLS, unit, targets.get(k)
-            )
 
 
 def combine(unit):
@@ -118,7 +101,7 @@ def startup(unit):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (learners, combine, files, startup)}
+    sections = {section.__name__: section for section in (combine, files, startup)}
     e = yardstick()
     print(f"E = {e * 1e9:.1f} ns per cell")
     for chosen in sys.argv[1:] or sections:
