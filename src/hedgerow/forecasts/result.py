@@ -13,6 +13,7 @@ import polars as pl
 from hedgerow.forecasts.figures import Figures
 from hedgerow.forecasts.settings import Settings
 from hedgerow.forecasts.summary import COUNTS, Digest, write_summary
+from hedgerow.presentable import Presentable
 from hedgerow.tables.files import is_parquet, write_file
 from hedgerow.tables.grids import Grid, Level, suffix
 
@@ -33,13 +34,15 @@ def _mean(total: float, rows: float) -> float | None:
     return float(total / rows) if rows else None
 
 
-class CombineResult:
+class CombineResult(Presentable):
     """The forecasts of one run, with weights, losses and the certificate.
 
     Tables come in the input's frame type (Polars for a path). Those with one row per input row
     keep its order; for a forecast hub's table they have one row per task and level. `losses`,
     `levels` and `certificate` cover every run since the Combiner was made.
     """
+
+    _page_module = "combination"
 
     def __init__(self, grid: Grid, settings: Settings, figures: dict[Level, Figures]) -> None:
         self._grid, self._settings, self._figures = grid, settings, figures
@@ -150,29 +153,31 @@ class CombineResult:
 
     def summary(self) -> str:
         """Describe the run in one screen of text."""
+        return write_summary(self._digest)
+
+    @cached_property
+    def _digest(self) -> Digest:
         table, certificate = self._first.table, self._certificate
         weights = pl.concat([f.next_weights[1] for f in self._main], how="diagonal").fill_null(0)
         if None in self._figures and "level" in certificate.columns:
             certificate = certificate.filter(pl.col("level").is_null())
-        return write_summary(
-            Digest(
-                self._settings,
-                self.loss,
-                self.timing,
-                self.counts,
-                self.losses,
-                certificate,
-                self._certificate,
-                weights.mean().row(0, named=True),
-                self._levels,
-                self._flagged,
-                n_series=len(self._first.advance.after.ledger.series_labels),
-                n_tracks=len(weights),
-                resumed=self._first.resumed,
-                target=table.layout.target,
-                ignored=table.ignored,
-                no_guarantee=getattr(self._first.advance.game.learner, "no_guarantee", None),
-            )
+        return Digest(
+            self._settings,
+            self.loss,
+            self.timing,
+            self.counts,
+            self.losses,
+            certificate,
+            self._certificate,
+            weights.mean().row(0, named=True),
+            self._levels,
+            self._flagged,
+            n_series=len(self._first.advance.after.ledger.series_labels),
+            n_tracks=len(weights),
+            resumed=self._first.resumed,
+            target=table.layout.target,
+            ignored=table.ignored,
+            no_guarantee=getattr(self._first.advance.game.learner, "no_guarantee", None),
         )
 
     def write(self, path: str | os.PathLike[str]) -> None:

@@ -10,6 +10,7 @@ from hedgerow.errors import listed
 from hedgerow.forecasts.settings import Settings
 
 WIDTH = 80
+HEIGHT = 32
 _MOST_EXPERTS = 10
 _NAME_WIDTH = 24
 
@@ -48,14 +49,26 @@ class Digest(NamedTuple):
     no_guarantee: str | None
 
 
+class Score(NamedTuple):
+    """One line of the table of losses."""
+
+    name: str
+    loss: float | None
+    rows: int
+    change: float | None = None  # Our loss on the same rows, relative to this one.
+    weight: float | None = None
+    regret: float | None = None
+    bound: float | None = None
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _short(name: object) -> str:
-    text = printable(str(name))
-    return text if len(text) <= _NAME_WIDTH else f"{text[:13]}...{text[-8:]}"
+def short(name: object, width: int = _NAME_WIDTH) -> str:
+    text, tail = printable(str(name)), width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 3]}...{text[-tail:]}"
 
 
 def number(value: float | None) -> str:
@@ -63,14 +76,27 @@ def number(value: float | None) -> str:
         return ""
     if math.isinf(value):
         return "none"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def _table(rows: list[list[str]]) -> list[str]:
+def cell(value: Any, width: int = _NAME_WIDTH) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return number(value) if value is None or isinstance(value, float) else short(value, width)
+
+
+def heading(column: str) -> str:
+    return column.replace("_value", "-value").replace("_", " ")
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Lay out a table, with names on the left and figures on the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -78,33 +104,91 @@ def _table(rows: list[list[str]]) -> list[str]:
     ]
 
 
-def _scores(digest: Digest) -> list[str]:
-    losses = digest.losses
+def wrapped(*paragraphs: str) -> list[str]:
+    lines = (textwrap.wrap(printable(text), WIDTH, break_on_hyphens=False) for text in paragraphs)
+    return [line for paragraph in lines for line in paragraph]
+
+
+def _against(digest: Digest) -> dict[str, Any]:
     sums = digest.certificate.group_by("comparator").agg(pl.col("rows", "regret", "bound").sum())
-    against = {name: figures for name, *figures in sums.iter_rows()}
-    rows = [["", "mean loss", "rows", "weight", "regret", "bound"]]
-    for label, key in (
-        ("combined", "combined"),
-        ("plain mean", "mean"),
-        ("best mix in hindsight", "best_mix"),
+    return {name: figures for name, *figures in sums.iter_rows()}
+
+
+def baselines(digest: Digest) -> list[Score]:
+    """Return the combination, the plain mean and the best mix, as far as they have a loss."""
+    losses, against = digest.losses, _against(digest)
+    ours, rows = losses["combined"], losses["rows"]
+    if ours is None:
+        return []
+    scores = [Score("combined", ours, rows)]
+    for name, loss in (
+        ("plain mean", losses["mean"]),
+        ("best mix in hindsight", losses["best_mix"]),
     ):
-        if losses[key] is not None:
-            figures = map(number, against.get(label, (0, None, None))[1:])
-            rows.append([label, number(losses[key]), f"{losses['rows']:,}", "", *figures])
+        if loss is not None:
+            change = ours / loss - 1 if loss else None
+            scores.append(Score(name, loss, rows, change, None, *against.get(name, ())[1:]))
+    return scores
 
-    def rank(name: str) -> tuple[float, float]:
-        return -against.get(name, (0, -math.inf))[1], -(digest.next_weights[name] or 0)
 
-    names = sorted(losses["experts"], key=rank)
-    for name in names[:_MOST_EXPERTS]:
-        count, regret, bound = against.get(name, (0, None, None))
-        weight = f"{digest.next_weights[name] or 0:.3f}"
-        loss = number(losses["experts"][name])
-        rows.append([_short(name), loss, f"{count:,}", weight, number(regret), number(bound)])
-    lines = _table(rows)
-    if rest := names[_MOST_EXPERTS:]:
-        weight = f"{sum(digest.next_weights[name] or 0 for name in rest):.3f}"
-        lines.append(f"and {plural(len(rest), 'more expert')} with lower regret, weighing {weight}")
+def ranked(digest: Digest) -> list[Score]:
+    """Return the experts, the one with the largest regret first."""
+    scores, against = [], _against(digest)
+    for name, loss in digest.losses["experts"].items():
+        rows, regret, bound = against.get(name, (0, None, None))
+        change = regret / (loss * rows) if loss and rows else None
+        scores.append(
+            Score(name, loss, rows, change, digest.next_weights[name] or 0.0, regret, bound)
+        )
+    return sorted(
+        scores, key=lambda x: (math.inf if x.regret is None else -x.regret, -(x.weight or 0))
+    )
+
+
+def _relation(score: Score) -> str:
+    if score.change is None:  # Its loss is 0.
+        return "above" if score.regret else "level with"
+    size = 100 * abs(score.change)
+    if size < 0.005:
+        return "level with"
+    share = number(size) if size >= 99.5 else f"{size:.2g}"
+    return f"{share}% {'below' if score.change < 0 else 'above'}"
+
+
+def finding(digest: Digest) -> str:
+    """Say in one sentence how the combination did."""
+    if not digest.certificate.height:
+        return (
+            f"{plural(digest.counts['forecast'], 'row')} forecast; no outcome has been scored yet."
+        )
+    ours, mean, *_ = baselines(digest)
+    mean = mean._replace(regret=ours.loss if mean.change is None else mean.regret)
+    experts = [score for score in ranked(digest) if score.rows]
+    text = f"The combination's loss is {_relation(mean)} the plain mean's"
+    if all(score.rows == ours.rows for score in experts):
+        best = experts[0]
+        return f"{text}, and {_relation(best)} that of the best expert, {short(best.name)!r}."
+    beaten = sum((score.regret or 0) < 0 for score in experts)
+    return f"{text}; it beats {beaten:,} of {plural(len(experts), 'expert')} on their own rows."
+
+
+def _scores(digest: Digest, room: int) -> list[str]:
+    """Lay out the losses in at most `room` lines, if three experts fit in those."""
+    scores, experts = baselines(digest), ranked(digest)
+    room = min(room - len(scores) - 1, _MOST_EXPERTS + 1)
+    most = len(experts) if len(experts) <= room else max(room - 1, 3)
+    rows = [["", "mean loss", "rows", "weight", "regret", "bound"]]
+    for name, loss, count, _, weight, regret, bound in scores + experts[:most]:
+        share = "" if weight is None else f"{weight:.3f}"
+        rows.append([*map(cell, (name, loss, count)), share, number(regret), number(bound)])
+    if not scores:  # Nothing but the weights is known yet.
+        rows = [[row[0], row[3]] for row in rows]
+    lines = aligned(rows)
+    if rest := experts[most:]:
+        weight = sum(score.weight or 0 for score in rest)
+        lines.append(
+            f"and {plural(len(rest), 'more expert')}, with a weight of {weight:.3f} in all"
+        )
     return lines
 
 
@@ -114,11 +198,14 @@ def _levels(levels: pl.DataFrame) -> list[str]:
     shown = levels[sorted({round(i * (len(levels) - 1) / 6) for i in range(7)})]
     lines = {"level": "level", "pinball loss": "pinball", "coverage": "coverage"}
     rows = [[label, *map(number, shown[name])] for label, name in lines.items()]
-    return ["", *_table(rows)]
+    return ["", *aligned(rows)]
 
 
-def _legend(digest: Digest) -> str:
-    text = "Weight is for the next row. Regret is our total loss minus the expert's, on its rows."
+def legend(digest: Digest) -> str:
+    text = (
+        "Weight is for the next row. Regret is our total loss minus the expert's, on its rows:"
+        " below 0, we did better."
+    )
     if digest.n_tracks > 1:
         text += " Weights are averaged, and regrets and bounds summed, over the series."
     if digest.resumed:
@@ -126,14 +213,21 @@ def _legend(digest: Digest) -> str:
     return text
 
 
-def _verdict(certificate: pl.DataFrame, no_guarantee: str | None) -> str:
+def broken(certificate: pl.DataFrame) -> int:
+    """Count the comparisons whose regret is above their bound by more than rounding."""
+    rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
+    return certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding)).height
+
+
+def verdict(digest: Digest) -> str:
+    certificate, no_guarantee = digest.whole_certificate, digest.no_guarantee
     worst = certificate.row(certificate["regret"].arg_max() or 0, named=True)
     place = "".join(
-        f" {word} {_short(worst[key])!r}"
+        f" {word} {short(worst[key])!r}"
         for key, word in (("series", "in series"), ("horizon", "at horizon"), ("level", "at level"))
         if worst.get(key) is not None
     )
-    rival = _short(worst["comparator"])
+    rival = short(worst["comparator"])
     text = f"The largest regret is {number(worst['regret'])}, to {rival!r}{place}"
     if math.isinf(worst["bound"]):
         text += f"; there is no guarantee against it: {no_guarantee or 'its prior is 0'}."
@@ -142,17 +236,17 @@ def _verdict(certificate: pl.DataFrame, no_guarantee: str | None) -> str:
             f"{name.removesuffix('_term')} {number(worst[name])}"
             for name in ("theorem", "delay_term", "guard_term")
         )
+        if not (worst["delay_term"] or worst["guard_term"]):
+            terms = "all from the theorem"
         text += f"; its bound is {number(worst['bound'])} ({terms})."
         if worst["bound"] > worst["trivial"]:
             text += f" That is above the trivial bound of {number(worst['trivial'])}."
-    rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
-    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding)).height
-    checked = plural(certificate.height, "comparison")
-    state = f"FAILS in {broken:,} of {checked}" if broken else f"holds in {checked}"
+    checked, failed = plural(certificate.height, "comparison"), broken(certificate)
+    state = f"FAILS in {failed:,} of {checked}" if failed else f"holds in {checked}"
     return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
 
 
-def _notes(digest: Digest) -> list[str]:
+def notes(digest: Digest) -> list[str]:
     counted = [
         f"{digest.counts[name]:,} {text}" for name, text in COUNTS.items() if digest.counts[name]
     ]
@@ -161,42 +255,34 @@ def _notes(digest: Digest) -> list[str]:
         notes.append("The table has no outcome column; if it should, name it with --target.")
     if digest.ignored:
         notes.append(
-            f"Not used, since they hold no numbers: {listed(map(_short, digest.ignored), 5)}."
+            f"Not used, since they hold no numbers: {listed(map(short, digest.ignored), 5)}."
         )
     if len(digest.flagged):
         first = digest.flagged.row(0, named=True)
         *keys, column, value = first.values()
-        place = ", ".join(_short(key) for key in keys if key is not None)
+        place = ", ".join(short(key) for key in keys if key is not None)
         notes.append(
-            f"The first flagged value is {number(value)} in {_short(column)!r}, at {place}."
+            f"The first flagged value is {number(value)} in {short(column)!r}, at {place}."
         )
     if absent := [name for name in digest.settings.prior if name not in digest.losses["experts"]]:
-        notes.append(f"The prior names experts not seen so far: {listed(map(_short, absent), 5)}.")
+        notes.append(f"The prior names experts not seen so far: {listed(map(short, absent), 5)}.")
     return notes
 
 
-def write_summary(digest: Digest) -> str:
-    settings = digest.settings
+def setting(digest: Digest) -> list[str]:
     panel = f" in {digest.n_series:,} series" if digest.n_series > 1 else ""
     opening = (
         f"Combined {plural(len(digest.next_weights), 'expert')} on"
-        f" {plural(digest.counts['rows'], 'row')}{panel},"
-        f" by {settings.method} under {digest.loss} loss."
+        f" {plural(digest.counts['rows'], 'row')}{panel};"
+        f" {digest.loss} loss, method {digest.settings.method}."
     )
-    scored = digest.certificate.height > 0
-    verdict = (
-        _verdict(digest.whole_certificate, digest.no_guarantee)
-        if scored
-        else "No outcome has been scored yet."
-    )
+    return [opening, f"Timing: {digest.timing}."]
 
-    def wrapped(*paragraphs: str) -> list[str]:
-        return [
-            line
-            for text in paragraphs
-            for line in textwrap.wrap(text, WIDTH, break_on_hyphens=False)
-        ]
 
-    head = wrapped(opening, f"Timing: {digest.timing}.")
-    tail = [*wrapped(_legend(digest)), "", *wrapped(verdict, *_notes(digest))]
-    return "\n".join([*head, "", *_scores(digest), *_levels(digest.levels), "", *tail])
+def write_summary(digest: Digest) -> str:
+    head = [*wrapped(finding(digest), *setting(digest)), ""]
+    tail = ["", *wrapped(*notes(digest))]
+    if digest.certificate.height:
+        tail = [*_levels(digest.levels), "", *wrapped(legend(digest)), ""]
+        tail += wrapped(verdict(digest), *notes(digest))
+    return "\n".join([*head, *_scores(digest, HEIGHT - len(head) - len(tail)), *tail])

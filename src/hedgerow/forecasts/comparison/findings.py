@@ -14,14 +14,8 @@ from hedgerow.errors import listed
 from hedgerow.evidence.plain_mean import interval
 from hedgerow.evidence.process import e_values, p_values
 from hedgerow.forecasts.comparison.book import pair_list
-from hedgerow.forecasts.comparison.result import (
-    Record,
-    Verdict,
-    means,
-    optional,
-    wrapped,
-)
-from hedgerow.forecasts.summary import number, plural, printable
+from hedgerow.forecasts.comparison.result import Record, Verdict, means, optional
+from hedgerow.forecasts.summary import aligned, cell, heading, number, plural, wrapped
 from hedgerow.numerics.arrays import Floats
 
 _MOST_LINES = 12
@@ -30,23 +24,10 @@ _GIVEN = "given the forecasts and the outcomes that they could use"
 _DISAGREE = "but the plain mean loss does not agree"
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else ""
-    if isinstance(value, int):
-        return f"{value:,}"
-    return (
-        number(value) if value is None or isinstance(value, float) else printable(str(value))[:28]
-    )
-
-
-def _lines(frame: pl.DataFrame) -> list[str]:
-    """Lay out the top of a table, with names on the left and figures on the right."""
-    rows = [[name.replace("_value", "-value").replace("_", " ") for name in frame.columns]]
-    rows += [list(map(_cell, row)) for row in frame.head(_MOST_LINES).iter_rows()]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([a.ljust(first), *map(str.rjust, b, widths)]).rstrip() for a, *b in rows]
-    return lines + [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
+def _top(frame: pl.DataFrame) -> list[str]:
+    rows = [list(map(cell, row)) for row in frame.head(_MOST_LINES).iter_rows()]
+    rest = [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
+    return aligned([list(map(heading, frame.columns)), *rows]) + rest
 
 
 class _OneNull(Verdict):
@@ -115,15 +96,21 @@ class Comparison(_OneNull):
         both = evidence.max(axis=0)
         return {"e_value": e_values(both), "log_e_value": both}
 
-    def _figures(self) -> list[str]:
+    @property
+    def _losses(self) -> pl.DataFrame:
         losses = {"model": [self.a, self.b], "mean_loss": list(self.mean_losses.values())}
-        lines = [*_lines(pl.DataFrame(losses).with_columns(rows=self.rows)), "", *self._strength()]
+        return pl.DataFrame(losses).with_columns(rows=self.rows)
+
+    def _interval(self) -> str:
         if self.lower is None:
-            return lines
-        return lines + wrapped(
+            return ""
+        return (
             f"With {100 * (1 - self.alpha):.10g}% confidence, {self.estimand}, is between"
             f" {number(self.lower)} and {number(self.upper)}."
         )
+
+    def _figures(self) -> list[str]:
+        return [*_top(self._losses), "", *self._strength(), *wrapped(self._interval())]
 
 
 class Audit(_OneNull):
@@ -191,9 +178,11 @@ class Audit(_OneNull):
     def _paths(self, evidence: Floats) -> dict[str, Floats]:
         return {"e_value": e_values(evidence[0]), "log_e_value": evidence[0]}
 
+    def _legend(self) -> str:
+        return f"The mean difference is the loss of {self.deployed!r} minus the challenger's."
+
     def _figures(self) -> list[str]:
-        legend = f"The mean difference is the loss of {self.deployed!r} minus the challenger's."
-        return [*_lines(self._challengers), "", *wrapped(legend), *self._strength()]
+        return [*_top(self._challengers), "", *wrapped(self._legend()), *self._strength()]
 
 
 class Shortlist(Verdict):
@@ -257,12 +246,14 @@ class Shortlist(Verdict):
     def _paths(self, evidence: Floats) -> dict[str, Floats]:
         return dict(zip(self._record.models, e_values(evidence), strict=True))
 
-    def _figures(self) -> list[str]:
-        legend = (
+    def _legend(self) -> str:
+        return (
             f"A model is removed once its e-value has reached {self.threshold:g}, if a rival that"
             " gave such evidence also has the lower mean loss on the rows they share."
         )
-        return [*_lines(self._standings.drop("removed_at")), "", *wrapped(legend)]
+
+    def _figures(self) -> list[str]:
+        return [*_top(self._standings.drop("removed_at")), "", *wrapped(self._legend())]
 
 
 RESULTS: dict[str, type[Verdict]] = {"compare": Comparison, "audit": Audit, "shortlist": Shortlist}

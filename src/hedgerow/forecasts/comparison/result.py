@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import textwrap
 from abc import ABC, abstractmethod
 from collections import Counter
 from functools import cached_property
@@ -16,13 +15,13 @@ import polars as pl
 from hedgerow.errors import listed
 from hedgerow.forecasts.comparison.book import LAG, ROUNDS, Book, Stretch
 from hedgerow.forecasts.comparison.question import AUTO, Question
-from hedgerow.forecasts.summary import plural, printable
+from hedgerow.forecasts.summary import plural, wrapped
 from hedgerow.numerics.arrays import Floats
+from hedgerow.presentable import Presentable
 from hedgerow.tables.files import write_file
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.times import INSTANT, as_datetimes
 
-_WIDTH = 80
 COUNTS = {
     "settled": "settled an earlier forecast",
     "pending": "pending, with no outcome yet",
@@ -63,7 +62,7 @@ def _column(numbers: Floats) -> pl.Series:
     return pl.Series(numbers, nan_to_null=bool(np.isnan(numbers).any()))
 
 
-class Verdict(ABC):
+class Verdict(Presentable, ABC):
     """A test's answer. With saved state, all figures run from the start of that state.
 
     Attributes:
@@ -79,6 +78,7 @@ class Verdict(ABC):
     finding: str
     null: str
     _fields: ClassVar[tuple[str, ...]]
+    _page_module = "verdicts"
 
     def __init__(self, record: Record) -> None:
         self._record, question, book = record, record.question, record.after
@@ -119,10 +119,7 @@ class Verdict(ABC):
 
     def summary(self) -> str:
         """Return the finding, then the figures, for a terminal."""
-        terms = f"Tested {plural(self.rounds, self._unit)}"
-        terms += f" under {self.loss} loss" if self.loss else ""
-        terms += f"; {self.timing}." + (f" Up to {self.lag:,} overlap." if self.lag > 1 else "")
-        notes = [f"Null: {self.null}", terms, *self._notes()]
+        notes = [f"Null: {self.null}", self._terms(), *self._notes()]
         return "\n".join([*wrapped(self.finding), "", *self._figures(), "", *wrapped(*notes)])
 
     def to_json(self, rows: bool = True) -> str:
@@ -185,6 +182,11 @@ class Verdict(ABC):
         instants = [stretch.time[:, INSTANT] for stretch in record.stretches]
         return self._over_time(instants, dict(zip(record.models, totals, strict=True)))
 
+    def _terms(self) -> str:
+        terms = f"Tested {plural(self.rounds, self._unit)}"
+        terms += f" under {self.loss} loss" if self.loss else ""
+        return f"{terms}; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
+
     def _notes(self) -> list[str]:
         record = self._record
         counted = [f"{self.counts[k]:,} {text}" for k, text in COUNTS.items() if self.counts[k]]
@@ -210,8 +212,3 @@ class Verdict(ABC):
                 f"Not used, since they hold no numbers: {listed(record.table.ignored, 5)}."
             )
         return notes
-
-
-def wrapped(*paragraphs: str) -> list[str]:
-    lines = (textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False) for text in paragraphs)
-    return [line for paragraph in lines for line in paragraph]

@@ -1,0 +1,201 @@
+"""The page of `combine`."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hedgerow.experts.tally import OURS as OUR_LOSS
+from hedgerow.forecasts import summary
+from hedgerow.forecasts.auto import PLAIN_MEAN
+from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.summary import number, plural
+from hedgerow.numerics.arrays import Floats
+from hedgerow.report import charts
+from hedgerow.report.charts import ALARM, GREY, OURS, Values
+from hedgerow.report.overview import overview
+from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, tabulated
+from hedgerow.report.replay import Progress, Replay, scored_rows, summed
+from hedgerow.report.tracks import Tracks, track_names
+
+_MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 120, 12
+# A checkpoint costs a bound for each track and expert, and as much as this many more per level.
+_OVERHEAD, _BUDGET = 4_000, 3_000_000
+_MOST_LINES = 6
+_MOST_BARS = 24
+
+
+class _Story:
+    def __init__(self, result: CombineResult) -> None:
+        self.result, self.digest = result, result._digest
+        self.tracks = Tracks(result._figures)
+        self.ranked = summary.ranked(self.digest)
+        self.colours = {score.name: charts.colour(i) for i, score in enumerate(self.ranked)}
+
+    @cached_property
+    def _checkpoints(self) -> tuple[Floats, Values, int]:
+        """Return their instants, their places on the axis, and the number of scored times."""
+        parts, cost = [], 0
+        for figures in self.result._main:
+            agenda, hand = figures.advance.agenda, figures.advance.hand
+            cells = agenda.cell[scored_rows(figures.advance)]
+            columns = {"instant": hand.moments.time[cells], "clock": hand.clock[cells]}
+            parts.append(pl.DataFrame(columns).unique("instant"))
+            cost += _OVERHEAD + figures.standing.tally.rows.size
+        times = pl.concat(parts).unique("instant").sort("instant")
+        most = min(max(_BUDGET // cost, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+        instants, clocks = times[charts.evenly(len(times), most)].to_numpy().T
+        dated = self.tracks.dated
+        return instants, charts.on_axis(clocks if dated else instants, dated), len(times)
+
+    @cached_property
+    def _progress(self) -> Progress:
+        replays = (
+            self.tracks.replay if f is self.tracks.lead else Replay(f, np.zeros(0, np.int64))
+            for f in self.result._main
+        )
+        return summed([replay.progress(self._checkpoints[0]) for replay in replays])
+
+    def _rivals(self) -> dict[str, int]:
+        """Return the experts that are hardest to beat, with their columns in the progress."""
+        names = [score.name for score in self.ranked if score.rows][:_MOST_LINES]
+        return {name: self._progress.comparators.index(name) for name in names}
+
+    def _thinned(self) -> str:
+        _, x, n_times = self._checkpoints
+        n_experts = sum(score.rows > 0 for score in self.ranked)
+        notes = {
+            f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times,
+            f"The {_MOST_LINES} of {n_experts:,} experts that are hardest to beat.": (
+                n_experts > _MOST_LINES
+            ),
+            "Summed over the series.": self.digest.n_tracks > 1,
+            "Summed over the levels.": len(self.result._main) > 1,
+            "Totals run from the start of the saved state.": self.digest.resumed,
+        }
+        return " ".join(words for words, applies in notes.items() if applies)
+
+    def losses(self) -> Section | None:
+        if len(x := self._checkpoints[1]) < 2:
+            return None
+        progress = self._progress
+        traces = [charts.line(PLAIN_MEAN, x, -progress.over_mean, charts.INK, "dash")]
+        for name, k in self._rivals().items():
+            extra = np.where(progress.rows[:, k] > 0, -progress.regret[:, k], np.nan)
+            traces.append(charts.line(name, x, extra, self.colours[name]))
+        reach = [np.nanmax(np.abs(trace["y"])) for trace in traces]
+        far = [t for t, size in zip(traces, reach, strict=True) if size > 3 * max(reach[:3]) > 0]
+        for trace in far:  # These would flatten the close contests.
+            trace["visible"] = "legendonly"
+        note = self._thinned() + " Click a grey name to add a line that is far off." * bool(far)
+        up = charts.axis("total loss, minus the combination's", rangemode="tozero")
+        text = (
+            "How much more each alternative has lost than the combination, on the rows that it"
+            " forecast. Where a line rises, the combination is doing better."
+        )
+        chart = charts.figure(traces, charts.time_axis(x), up)
+        return Section("Losses against baselines", text, {"": chart}, note=note.strip())
+
+    def regret(self) -> Section | None:
+        if len(x := self._checkpoints[1]) < 2:
+            return None
+        progress, rivals = self._progress, self._rivals()
+        if self.tracks.lead.advance.game.rivals:
+            rivals[PLAIN_MEAN] = progress.comparators.index(PLAIN_MEAN)
+        views = {}
+        for name, k in sorted(rivals.items(), key=lambda pair: -progress.regret[-1, pair[1]]):
+            met = progress.rows[:, k] > 0
+            chart = charts.under_bound(x[met], progress.regret[met, k], progress.bound[met, k])
+            views[f"against {name}"] = chart
+        text = "Regret is the combination's total loss minus a rival's: below zero, it is ahead."
+        if self.digest.no_guarantee:
+            title, text = "Regret", f"{text} There is no guarantee: {self.digest.no_guarantee}."
+        else:
+            title = "Regret under its bound"
+            text += (
+                " Each dot is the bound that theory gives for this very run up to that time. It"
+                " holds whatever the data, so it is often far above the regret."
+            )
+        return Section(title, text, views, note=self._thinned())
+
+    def series(self) -> Section | None:
+        if self.digest.n_tracks < 2:
+            return None
+        frames = [
+            figures.track_keys.with_columns(
+                ours=figures.standing.tally.totals[:, OUR_LOSS],
+                mean=figures.advance.game.mean_loss(figures.standing.tally),
+            ).with_row_index("track")
+            for figures in sorted(self.result._main, key=lambda f: f is not self.tracks.lead)
+        ]
+        totals = (
+            pl.concat(frames, how="vertical_relaxed")
+            .group_by(self.tracks.lead.track_keys.columns, maintain_order=True)
+            .agg(pl.col("track").first(), pl.col("ours", "mean").sum())
+            .head(frames[0].height)
+            .filter(pl.col("mean") > 0)
+            .with_columns(change=pl.col("ours") / pl.col("mean") - 1)
+            .sort("change", maintain_order=True)
+        )
+        if len(totals) < 2:
+            return None
+        change, title = totals["change"].to_numpy(), "Series by series"
+        noun = "series and horizons" if "horizon" in totals.columns else "series"
+        text = (
+            f"The combination's loss is below the plain mean's in {(change < 0).sum():,} of"
+            f" {len(change):,} {noun}. The median change is {number(100 * np.median(change))}%."
+        )
+        across = charts.axis("loss against the plain mean's", tickformat="+.3~%")
+        names = track_names(self.tracks.lead, totals["track"].to_numpy()[-_MOST_BARS:])
+        if len(change) <= _MOST_BARS:
+            shades = [OURS if x < 0 else ALARM for x in change]
+            return Section(title, text, {"": charts.bars(names, change, shades, across)})
+        worst = totals.tail(5).select(
+            pl.Series(noun, names[-5:]),
+            pl.col("ours").alias("total loss"),
+            pl.col("mean").alias("plain mean's"),
+            "change",
+        )
+        note = "The outer bars include everything beyond them. The table has the five worst."
+        table = tabulated(worst.reverse(), shares=["change"])
+        return Section(title, text, {"": _histogram(change, across, noun)}, table, note)
+
+    def pending(self) -> Section | None:
+        result = self.result
+        if not self.digest.counts["pending"]:
+            return None
+        frame, n_outputs = result._forecasts(typed=True), result._outputs.width
+        target, outputs = frame.columns[-n_outputs - 1], frame.columns[-n_outputs:]
+        forecast = pl.any_horizontal(frame[name].is_not_null() for name in outputs)
+        frame = frame.filter(frame[target].is_null() & forecast).drop(target)
+        if not len(frame):
+            return None
+        text = f"{plural(len(frame), 'row')} of this table came without an outcome."
+        table = tabulated(frame.head(MOST_TABLE_ROWS), names=frame.columns, total=len(frame))
+        return Section("Forecasts awaiting their outcomes", text, table=table)
+
+
+def _histogram(change: Floats, across: dict[str, object], noun: str) -> charts.Chart:
+    low, high = np.quantile(change, [0.005, 0.995], method="nearest")
+    width = float(high - low) / 40 or 0.01
+    bins, counts = np.unique(np.floor(change.clip(low, high) / width), return_counts=True)
+    shades = [OURS if edge < 0 else ALARM if high > 0 else GREY for edge in bins]
+    trace = {"type": "bar", "x": (bins + 0.5) * width, "y": counts, "width": 0.9 * width}
+    trace |= {"marker": {"color": shades}, "name": noun}
+    return charts.figure([trace], across, charts.axis(noun), showlegend=False, height=280)
+
+
+def page(result: CombineResult) -> Page:
+    story = _Story(result)
+    totals = overview(story.digest)
+    sections = {
+        "forecasts": lambda: story.tracks.forecasts(result.loss),
+        "pending": story.pending,
+        "coverage": totals.sections["coverage"],
+        "losses": story.losses,
+        "weights": lambda: story.tracks.weights(story.colours),
+        "series": story.series,
+        "regret": story.regret,
+        "flagged": totals.sections["flagged"],
+    }
+    return totals._replace(sections=sections)

@@ -1,0 +1,189 @@
+"""The pages of `compare`, `audit` and `shortlist`."""
+
+import math
+
+import numpy as np
+
+from hedgerow.forecasts.comparison import Audit, Comparison, Shortlist
+from hedgerow.forecasts.comparison.result import Verdict
+from hedgerow.forecasts.summary import number, plural, short
+from hedgerow.losses import PROBABILITY_LOSSES
+from hedgerow.numerics.arrays import Floats
+from hedgerow.report import charts, outcomes
+from hedgerow.report.charts import ALARM, OURS
+from hedgerow.report.page import Page, Section, Tile, tabulated
+from hedgerow.report.tracks import MOST_TRACKS
+from hedgerow.tables.times import CLOCK, INSTANT
+
+_MOST_POINTS = 1500
+_MOST_LINES = len(charts.PALETTE)
+_MOST_FORECASTS = 3
+_DECADES = 8  # How far the chart of evidence reaches beyond the threshold, and below 1.
+
+
+class _Story:
+    def __init__(self, result: Verdict, ranked: list[str]) -> None:
+        """The first of `ranked` is the model that the others are measured against."""
+        self.result, self.record, self.ranked = result, result._record, ranked
+        self.colours = {name: charts.colour(i) for i, name in enumerate(ranked)}
+        self.dated = self.record.table.keys.kind != "numbers"
+
+    def _paths(
+        self, times: Floats, paths: dict[str, Floats], text: str
+    ) -> tuple[list[charts.Trace], dict[str, object], str]:
+        """Return lines, their time axis, and a note that adds to `text` what was thinned."""
+        traces = []
+        for name, path in paths.items():
+            kept = charts.outline(path, _MOST_POINTS)
+            x = charts.on_axis(times[kept], self.dated)
+            traces.append(charts.line(name, x, path[kept], self.colours.get(name, OURS)))
+        if len(times) > _MOST_POINTS:
+            text += f" Of {len(times):,} times, the highs and lows of each stretch are drawn."
+        return traces, charts.time_axis(charts.on_axis(times[:1], self.dated)), text.strip()
+
+    def evidence(self) -> Section | None:
+        result, stretches = self.result, self.record.stretches
+        times = np.concatenate([s.time[: s.evidence.shape[1], CLOCK] for s in stretches])
+        if not len(times):
+            return None
+        frame, threshold, note = result._evidence, result.threshold, ""
+        if isinstance(result, Shortlist):
+            half = min(len(result.models), max(_MOST_LINES // 2, _MOST_LINES - len(result.removed)))
+            names = [*result.models[:half], *result.removed][:_MOST_LINES]
+            paths = {name: frame[name].to_numpy() for name in names}
+            self.colours |= {name: charts.colour(i) for i, name in enumerate(names)}
+            text = "Each line is the evidence that a model is beaten by some other."
+            if len(names) < len(self.ranked):
+                note = f"{len(names)} of {len(self.ranked):,} models: the best that are kept, and"
+                note += " the best that are removed."
+        else:
+            paths = {"e-value": frame["e_value"].to_numpy()}
+            text = "The e-value is what a bet of 1 against the null has grown to."
+        text += (
+            f" If the null is true, the chance that it ever reaches {threshold:g} is at most"
+            f" {100 * result.alpha:.10g}%, however often you look."
+        )
+        traces, across, note = self._paths(times, paths, note)
+        ends = charts.on_axis(times[[0, -1]], self.dated)
+        name, height = f"threshold, {threshold:g}", np.full(2, threshold)
+        traces.append(charts.line(name, ends, height, ALARM, "dash", mode="lines"))
+        drawn = np.log10(np.concatenate([[1.0], *(trace["y"] for trace in traces)]).clip(1e-300))
+        low, high = max(drawn.min(), -_DECADES), min(drawn.max(), math.log10(threshold) + _DECADES)
+        if low > drawn.min() or high < drawn.max():
+            note += " The chart is cut off to keep the threshold in view; Autoscale shows it all."
+        limits = [float(low - 0.2), float(high + 0.2)]
+        up = charts.axis("e-value", type="log", range=limits, hoverformat=".3~g", minexponent=3)
+        up |= {"dtick": 1} if high - low < 6 else {}
+        chart = charts.figure(traces, across, up)
+        return Section("Evidence over time", text, {"": chart}, note=note.strip())
+
+    def losses(self) -> Section | None:
+        stretches, seat = self.record.stretches, {n: i for i, n in enumerate(self.record.models)}
+        times = np.concatenate([stretch.time[:, CLOCK] for stretch in stretches])
+        if len(times) < 2 or len(self.ranked) < 2:
+            return None
+        reference, *rivals = self.ranked
+        paths = {}
+        for name in rivals[: _MOST_LINES - 1]:
+            gaps = [s.loss[seat[name]] - s.loss[seat[reference]] for s in stretches]
+            steps = [
+                np.add.reduceat(np.nan_to_num(gap), stretch.starts)
+                for gap, stretch in zip(gaps, stretches, strict=True)
+            ]
+            paths[name] = np.concatenate(steps).cumsum()
+        note = f"The first {len(paths)} of {len(rivals):,} rivals." * (len(paths) < len(rivals))
+        if self.record.before.models.rows.any():
+            note += " Only the rows of this run are counted."
+        traces, across, note = self._paths(times, paths, note)
+        name = short(reference)
+        text = (
+            f"How much more each rival has lost than {name!r}, on the rows that both forecast."
+            f" Where a line falls, the rival is doing better."
+        )
+        up = charts.axis(f"total loss, minus that of {name}", rangemode="tozero")
+        chart = charts.figure(traces, across, up)
+        return Section("Losses over time", text, {"": chart}, note=note)
+
+    def forecasts(self) -> Section | None:
+        table = self.record.table
+        names = [name for name in self.ranked if name in table.experts][:_MOST_FORECASTS]
+        advice = {name: table.advice[:, :, table.experts.index(name)] for name in names}
+        few = f"The first {len(names)} of {len(self.ranked):,} models."
+        notes = [few * (len(names) < len(self.ranked))]
+        if table.classes or self.result.loss in PROBABILITY_LOSSES:
+            shades = [self.colours[name] for name in names]
+            section = outcomes.calibration(advice, table.outcome, table.classes, shades)
+            return section and section._replace(note=f"{notes[0]} {section.note}".strip())
+        sizes = np.bincount(table.keys.series)
+        if sizes.max(initial=0) < 2 or not names:
+            return None
+        chosen = np.argsort(-sizes, kind="stable")[:MOST_TRACKS]
+        most, views = outcomes.MOST_ROWS // len(chosen), {}
+        for series in chosen:
+            rows = np.flatnonzero(table.keys.series == series)
+            rows = rows[np.argsort(table.keys.time[rows, INSTANT], kind="stable")][-most:]
+            x = charts.on_axis(table.keys.time[rows, CLOCK], self.dated)
+            draw = charts.line if len(np.unique(x)) == len(x) else charts.dots
+            traces = [draw(name, x, advice[name][rows, 0], self.colours[name]) for name in names]
+            chart = outcomes.timeline(x, traces, table.outcome[rows], short(table.target.name))
+            views[table.keys.series_labels[int(series)]] = chart
+        longest = f"The menu has the {len(chosen)} longest of {len(sizes):,} series."
+        notes += [
+            longest * (len(chosen) < len(sizes)),
+            outcomes.latest_only(most, int(sizes.max())),
+        ]
+        return outcomes.over_time(views, "The forecasts that were tested.", notes)
+
+
+def _strength(result: Comparison | Audit) -> list[Tile]:
+    reached = f"first reached {result.threshold:g} at {result.rejected_at}"
+    needed = f"a finding takes {result.threshold:g}"
+    return [
+        Tile("E-value", number(result.e_value), reached if result.rejected else needed),
+        Tile("P-value", number(result.p_value), "valid however often you look"),
+    ]
+
+
+def _comparison(result: Comparison) -> tuple[list[Tile], Section, list[str]]:
+    tiles = _strength(result)
+    if result.mean_difference is not None:
+        pair = f"{short(result.a)} minus {short(result.b)}"
+        tiles.append(Tile("Difference in mean loss", number(result.mean_difference), pair))
+    table = tabulated(result._losses.sort("mean_loss"), strong=int(result.better is not None))
+    section = Section("Losses", result._interval(), table=table)
+    return tiles, section, [result.a, result.b]
+
+
+def _audit(result: Audit) -> tuple[list[Tile], Section, list[str]]:
+    challengers = result._challengers
+    better, of = int(challengers["better"].sum()), f"of {plural(len(challengers), 'challenger')}"
+    tiles = [*_strength(result), Tile("Shown to be better", f"{better:,}", of)]
+    section = Section("Challengers", result._legend(), table=tabulated(challengers, better))
+    return tiles, section, [result.deployed, *challengers["challenger"]]
+
+
+def _shortlist(result: Shortlist) -> tuple[list[Tile], Section, list[str]]:
+    risk = f"{100 * result.alpha:.10g}% risk of ever removing an unbeaten one"
+    tiles = [Tile("Kept", f"{len(result.models):,}", "not shown to be beaten")]
+    tiles.append(Tile("Removed", f"{len(result.removed):,}", risk))
+    standings = result._standings
+    section = Section("Standings", result._legend(), table=tabulated(standings, len(result.models)))
+    return tiles, section, [*result.models, *result.removed]
+
+
+def page(result: Comparison | Audit | Shortlist) -> Page:
+    if isinstance(result, Comparison):
+        tiles, scores, ranked = _comparison(result)
+    else:
+        tiles, scores, ranked = _audit(result) if isinstance(result, Audit) else _shortlist(result)
+    story = _Story(result, ranked)
+    tested = Tile("Tested", plural(result.rounds, result._unit), f"under {result.loss} loss")
+    return Page(
+        result.test,
+        result.finding,
+        f"Null: {result.null}",
+        [*tiles, tested] if result.rounds else [],
+        scores,
+        {"evidence": story.evidence, "losses": story.losses, "forecasts": story.forecasts},
+        [result._terms(), *result._notes()],
+    )
