@@ -70,6 +70,18 @@ def _each_loss(loss: Loss, scores: Floats, targets: Floats, out: Floats) -> None
         out[k] = where(targets[k] == targets[k], values(loss, scores[k], targets[k]), np.nan)
 
 
+@kernel
+def _each_slope(loss: Loss, scores: Floats, targets: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        out[row] = slope(loss, scores[row], targets[row])
+
+
+def row_slopes(loss: Loss, scores: Floats, targets: Floats) -> Floats:
+    out = np.empty(len(scores))
+    _each_slope(loss, scores, targets, out)
+    return out
+
+
 def row_losses(loss: Loss, scores: Floats, targets: Floats) -> Floats:
     """Return each row's loss, NaN where its target is."""
     out = np.empty(len(scores))

@@ -69,8 +69,8 @@ class Memory:
 
     def play(self, number: int, lesson: Lesson) -> None:
         kernel, arguments = self.models[number].call(lesson)
-        if kernel(*arguments):
-            raise InputError(self.models[number].fault())
+        if status := kernel(*arguments):
+            raise InputError(self.models[number].fault(status))
 
     def _teach(self, rows: Rows, codes: Floats, first: int, delay: int, player: Player) -> Any:
         """Return every model's scores, and its fresh scores."""

@@ -48,9 +48,9 @@ class Model(ABC):
     def restore(self, arrays: Arrays) -> None:
         """Take copies of what `arrays` returned. Raise ValueError unless they fit together."""
 
-    def fault(self) -> str | None:
-        """Say why the model cannot go on, after its kernel has returned True."""
-        return None
+    def fault(self, status: int) -> str:
+        """Say why the model cannot go on, if its kernel can return such a status."""
+        raise NotImplementedError
 
     def copy(self) -> Self:
         twin = copy(self)

@@ -136,8 +136,8 @@ class OneRow:
             self.fillers[learning]()
 
     def _play(self, number: int) -> float:
-        if self.players[number]():
-            raise InputError(self.memory.models[number].fault())
+        if status := self.players[number]():
+            raise InputError(self.memory.models[number].fault(status))
         return self.score.item()
 
     def predict(self, x: Any) -> Any:

@@ -1,11 +1,12 @@
 """A Learner's options, checked."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from hedgerow.errors import InputError, suggestion
-from hedgerow.experts.checks import checked_count
+from hedgerow.experts.checks import checked_count, checked_positive
 from hedgerow.models.auto import Auto
 from hedgerow.models.margin_losses import canonical_name, named_loss
 from hedgerow.models.model import Model
@@ -18,6 +19,24 @@ def _names(given: Names) -> list[str] | None:
     if given is None:
         return None
     return [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _checked_method(given: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    method = re.sub(r"[\s_-]", "", str(given).lower())
+    allowed: Iterable[str] = ()
+    if method != "auto":
+        from hedgerow.models.named import METHODS, SHORT_NAMES
+
+        method = SHORT_NAMES.get(method, method)
+        if method not in METHODS:
+            choices = ["auto", *METHODS, *SHORT_NAMES]
+            raise InputError(f"unknown method {given!r}; {suggestion(method, choices)}")
+        allowed = METHODS[method][1]
+    for name in options:
+        if name not in allowed:
+            hint = suggestion(name, allowed) if allowed else "it has none"
+            raise InputError(f"the method {method!r} has no option {name!r}; {hint}")
+    return method, {name: checked_positive(number, name) for name, number in options.items()}
 
 
 @dataclass(frozen=True)
@@ -45,8 +64,7 @@ class Settings:
     ) -> Self:
         return cls(
             canonical_name(loss),
-            str(method).strip().lower(),
-            dict(options or {}),
+            *_checked_method(method, options or {}),
             checked_count(delay, "delay", MOST_DELAY, least=0),
             target,
             *map(_names, (features, exclude, categories)),
@@ -54,7 +72,7 @@ class Settings:
 
     def new_model(self) -> Model:
         if self.method == "auto":
-            if self.options:
-                raise InputError("the method 'auto' has no options")
             return Auto(named_loss(self.loss))
-        raise InputError(f"unknown method {self.method!r}; {suggestion(self.method, ['auto'])}")
+        from hedgerow.models.named import Named  # The default starts sooner without it.
+
+        return Named(named_loss(self.loss), self.method, self.options)

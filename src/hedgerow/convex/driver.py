@@ -1,0 +1,96 @@
+"""What a convex learner tells the driver, and the one loop that serves them all.
+
+A learner's state is a named tuple. One whose only fields are `table` and `numbers` treats each
+column of its table alike and starts from zeros, so it can be run on just the columns that a sparse
+gradient touches.
+"""
+
+from typing import Any, NamedTuple
+
+from hedgerow.domains.region import Region
+from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.jit import generic, inline
+from hedgerow.numerics.lanes import any_lane, blocks, spread, where
+from hedgerow.numerics.rank_one import add_multiple, set_multiple
+from hedgerow.numerics.reductions import dot
+
+LARGEST_GRADIENT = 1e120
+LARGEST_POINT = 1e150
+
+# Why the loop stopped.
+DONE, OUTSIDE, DIVERGED, NOT_FINITE, REFUSED = range(5)
+# Entries of the cursor, and values of its stage.
+ROUND, STAGE = range(2)
+IDLE, PROJECTED, READY = range(3)
+
+
+@generic
+def propose(state: Any, region: Region, point: Floats, projected: bool) -> bool:
+    """Write the point to play. Only scratch space may change, so asking twice does no harm.
+
+    Return False if that needs a projection that is left to Python; the call is then repeated with
+    `projected`.
+    """
+    raise NotImplementedError(f"no propose is registered for {type(state).__name__}")
+
+
+@generic
+def absorb(state: Any, region: Region, point: Floats, gradient: Floats) -> bool:
+    """Learn a round. Return False, having changed nothing, if the gradient breaks a promise."""
+    raise NotImplementedError(f"no absorb is registered for {type(state).__name__}")
+
+
+class Rounds(NamedTuple):
+    gradients: Floats
+    contexts: Floats  # (rounds, dim), or (0, 0) for a learner that takes none.
+    points: Floats  # Output.
+
+
+class Tally(NamedTuple):
+    point: Floats  # The one on offer.
+    sums: Floats  # The sum of the gradients, then of their inner products with the points.
+    cursor: Ints
+
+
+@inline
+def within(vector: Floats, limit: float) -> bool:
+    faults = spread(0.0)
+    for k in blocks(len(vector)):
+        faults = faults + where(abs(vector[k]) <= limit, 0.0, 1.0)
+    return not any_lane(faults > 0.0)
+
+
+@inline
+def multiple_of(gradient: Floats, x: Floats) -> tuple[float, bool]:
+    """Return the s that brings s x closest to the gradient, and whether the two agree."""
+    length, along = dot(x, x), dot(gradient, x)
+    multiple = along / length if length else 0.0
+    return multiple, multiple * along >= (1 - 1e-9) * dot(gradient, gradient)
+
+
+def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -> int:
+    """Play the rounds from `first` on, then propose the next point if that can be done."""
+    point, cursor = tally.point, tally.cursor
+    for t in range(first, len(rounds.gradients) + 1):
+        cursor[ROUND] = t
+        if cursor[STAGE] != READY:
+            if rounds.contexts.shape[1]:
+                if t >= len(rounds.contexts):
+                    break
+                set_multiple(region.context, 1.0, rounds.contexts[t])
+            if not propose(state, region, point, cursor[STAGE] == PROJECTED):
+                return OUTSIDE
+            if not within(point, LARGEST_POINT):
+                return DIVERGED
+            cursor[STAGE] = READY
+        if t < len(rounds.gradients):
+            gradient = rounds.gradients[t]
+            if not within(gradient, LARGEST_GRADIENT):
+                return NOT_FINITE
+            if not absorb(state, region, point, gradient):
+                return REFUSED
+            set_multiple(rounds.points[t], 1.0, point)
+            add_multiple(tally.sums[: len(point)], 1.0, gradient)
+            tally.sums[len(point)] += dot(gradient, point)
+            cursor[STAGE] = IDLE
+    return DONE

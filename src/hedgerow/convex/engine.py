@@ -1,0 +1,28 @@
+"""An engine is exponential weights in closed form, for one kind of prior and surrogate."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from hedgerow.convex.posterior import Posterior
+from hedgerow.domains import Domain
+from hedgerow.domains.region import Region
+from hedgerow.numerics.arrays import Floats
+
+
+class Engine(ABC):
+    compiled = True
+    context: str | None = None
+    promise = ""
+
+    @abstractmethod
+    def start(self) -> Any: ...
+
+    @abstractmethod
+    def bound(self, state: Any, u: Floats) -> float: ...
+
+    @abstractmethod
+    def posterior(self, state: Any, point: Floats | None) -> Posterior:
+        """`point` is the one on offer, unless that depends on a context."""
+
+    def project_outside(self, state: Any, domain: Domain, region: Region) -> None:
+        raise NotImplementedError

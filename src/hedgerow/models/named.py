@@ -1,0 +1,219 @@
+"""Named methods: the learners of `hedgerow.convex`, on the features as they are."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hedgerow import convex
+from hedgerow.convex import newton
+from hedgerow.convex.driver import propose
+from hedgerow.convex.learner import ConvexLearner
+from hedgerow.domains import Box, Slab
+from hedgerow.errors import InputError
+from hedgerow.losses import SQUARE, Loss
+from hedgerow.models import descents
+from hedgerow.models.margin_losses import classifies, row_slopes
+from hedgerow.models.model import Model, Proof, copy_corner
+from hedgerow.models.rows import Lesson, linear_scores, section
+from hedgerow.numerics.arrays import Floats, aligned_zeros
+from hedgerow.numerics.jit import kernel_for
+from hedgerow.numerics.lanes import WIDTH
+from hedgerow.numerics.rank_one import padded
+from hedgerow.statefile import Arrays
+
+_CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
+_SLAB_GROWTH = 3.0
+_SCRATCH = ("work", "basis", "bands", "played", "solved")
+
+
+def _metagrad(dim: int, sigma: float, width: float | None, sketch: int = 0) -> ConvexLearner:
+    slab = Slab(width or _CLASS_WIDTH)
+    if sketch:
+        return convex.MetaGradSketch(dim, int(sketch), sigma, slab)
+    return convex.MetaGrad(dim, sigma, slab)
+
+
+def _coordinates(dim: int, sigma: float) -> ConvexLearner:
+    return convex.MetaGradCoordinate(dim, sigma, Box(-3 * sigma, 3 * sigma))
+
+
+def _diagonal_freegrad(dim: int, endowment: float) -> ConvexLearner:
+    return convex.FreeGrad(dim, endowment, diagonal=True)
+
+
+# How to build each method's learner from a dimension, and its options with their defaults.
+METHODS: dict[str, tuple[Callable[..., ConvexLearner], dict[str, Any]]] = {
+    "gradientdescent": (convex.GradientDescent, {"rate": None}),
+    "adagrad": (convex.AdaGrad, {"rate": 1.0}),
+    "cocob": (convex.COCOB, {"gradient_bound": None, "endowment": 1.0}),
+    "freegrad": (_diagonal_freegrad, {"endowment": 1.0}),
+    "onlineridge": (convex.OnlineRidge, {"penalty": 1.0, "forgetting": 1.0}),
+    "vovkazourywarmuth": (convex.VovkAzouryWarmuth, {"penalty": 1.0}),
+    "onlinenewtonstep": (
+        convex.OnlineNewtonStep,
+        {"curvature": 1.0, "penalty": 1.0, "forgetting": 1.0},
+    ),
+    "metagrad": (_metagrad, {"sigma": 1.0, "width": None}),
+    "metagradsketch": (_metagrad, {"sigma": 1.0, "width": None, "sketch": 10}),
+    "metagradcoordinate": (_coordinates, {"sigma": 1.0}),
+}
+SHORT_NAMES = {
+    "ogd": "gradientdescent",
+    "sgd": "gradientdescent",
+    "ridge": "onlineridge",
+    "vaw": "vovkazourywarmuth",
+    "ons": "onlinenewtonstep",
+}
+
+
+def _arrays_of(state: Any, prefix: str = "") -> Arrays:
+    arrays: Arrays = {}
+    for name, part in state._asdict().items():
+        if isinstance(part, tuple):
+            arrays |= _arrays_of(part, f"{name}/")
+        elif isinstance(part, np.ndarray) and name not in _SCRATCH:
+            arrays[prefix + name] = part
+    return arrays
+
+
+class Named(Model):
+    def __init__(self, loss: Loss, method: str, options: dict[str, Any]) -> None:
+        self.loss, self.method, self.options = loss, method, METHODS[method][1] | options
+        self.separable, self.growing = False, "width" in self.options
+        self.growing &= not (self.options.get("width") or classifies(loss))
+        self._build(1)
+        self.separable = self.learner.state._fields == ("table", "numbers")
+        self._build(WIDTH if self.separable else 1)
+        if isinstance(self.surrogate, convex.SquaredLoss) and loss.kind != SQUARE:
+            raise InputError(f"the method {method!r} is for the square loss only")
+
+    @property
+    def surrogate(self) -> Any:
+        return getattr(self.learner, "surrogate", convex.Linear())
+
+    def _build(self, size: int) -> None:
+        try:
+            self.learner = METHODS[self.method][0](size, **self.options)
+        except InputError as error:
+            hint = "; 'auto' and 'freegrad' take millions of features" if size > WIDTH else ""
+            raise InputError(f"method {self.method!r}: {error}{hint}") from None
+        self.size, store = size, aligned_zeros((size * self.separable, WIDTH))
+        numbers = np.array([0.0, _SLAB_GROWTH * self.growing])
+        self.desk = descents.Desk(aligned_zeros((3, size)), numbers, store)
+        self.learner.region.context[0] = 1.0
+        if self.growing:
+            self.learner.region.radius[0] = 0.0
+
+    def arrays(self) -> Arrays:
+        state, desk = self.learner.state, self.desk
+        shared = {"tally": desk.numbers, "radius": self.learner.region.radius}
+        if self.separable:
+            return {"total": desk.store, "numbers": state.numbers, **shared}
+        return {"total": desk.vectors[descents.TOTAL], **_arrays_of(state), **shared}
+
+    def _rebuild(self, arrays: Arrays, size: int) -> None:
+        self._build(size)
+        for name, array in self.arrays().items():
+            copy_corner(arrays[name], array)
+
+    def reserve(self, size: int) -> None:
+        if size > self.size:
+            roomy = padded(max(size, self.size * 5 // 4))
+            self._rebuild(self.arrays(), roomy if self.separable else size)
+
+    def restore(self, arrays: Arrays) -> None:
+        size = len(arrays["total"])
+        self._rebuild(arrays, padded(size) if self.separable else size)
+
+    def call(self, lesson: Lesson) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        state, play = (
+            self.learner.state,
+            descents.play_touched if self.separable else descents.play_whole,
+        )
+        return kernel_for(play, state), (state, self.learner.region, self.desk, self.loss, lesson)
+
+    def fault(self, status: int) -> str:
+        if status == descents.REFUSED:
+            return f"method {self.method!r}: each gradient must {self.learner.promise}"
+        return f"method {self.method!r} has diverged; scale the features, or use the method 'auto'"
+
+    def _whole(self) -> ConvexLearner:
+        """Return a copy of the learner that holds all its coordinates, and no row."""
+        twin = self.copy()
+        if self.separable:
+            table = twin.learner.state.table
+            table[:] = twin.desk.store[:, : len(table)].T
+        twin.learner.region.context[:] = 0.0
+        return twin.learner
+
+    def coefficients(self) -> Floats:
+        learner, point = self._whole(), np.zeros(self.size)
+        propose(learner.state, learner.region, point, False)
+        return point
+
+    def standing(self, u: Floats) -> tuple[float, float]:
+        """Return the regret bound so far, and how far the surrogate regret is below it."""
+        u = u[: self.size]
+        learner = self._whole()
+        bound = learner.regret_bound(u)
+        if isinstance(learner.state, newton.NewtonState):
+            return bound, newton.distance(learner.state, u)
+        total = self.desk.store[:, -1] if self.separable else self.desk.vectors[descents.TOTAL]
+        return bound, bound - float(self.desk.numbers[descents.PLAYED] - total @ u)
+
+    def auditor(self, comparator: Floats, final: "Named") -> "_Auditor":
+        return _Auditor(self, comparator, final)
+
+
+class _Auditor:
+    def __init__(self, model: Named, comparator: Floats, final: Named) -> None:
+        self.model, self.comparator, self.surrogate_regret = model, comparator, 0.0
+        start = model.copy()
+        start.reserve(final.size)
+        padding = (0, start.size - len(comparator))
+        bound, slack = start.standing(np.pad(comparator, padding))
+        self.theorem = final.standing(comparator)[0] - bound + slack
+        self.no_guarantee: str | None = None
+        if model.options.get("forgetting", 1) < 1:
+            self.no_guarantee = "with forgetting, only the discounted regret is bounded"
+        elif model.method == "cocob" and not model.options["gradient_bound"]:
+            self.no_guarantee = "COCOB has one only with the option gradient_bound"
+        elif not math.isfinite(self.theorem):
+            self.no_guarantee = "the comparator lies outside the box; raise the option sigma"
+        elif "width" in model.options and bound:
+            self.no_guarantee = (
+                "it cannot be checked that the comparator kept to earlier runs' slabs"
+            )
+
+    def play(self, lesson: Lesson) -> None:
+        model, width = self.model, float(self.model.learner.region.radius[0])
+        kernel, arguments = model.call(lesson)
+        kernel(*arguments)
+        first, stop = (max(row - lesson.delay, 0) for row in (lesson.first, lesson.rows.size))
+        known = ~np.isnan(lesson.targets[first:stop])
+        scores, targets = lesson.fresh[first:stop][known], lesson.targets[first:stop][known]
+        rival = linear_scores(section(lesson.rows, first, stop), self.comparator)[known]
+        slopes, apart, surrogate = (
+            row_slopes(model.loss, scores, targets),
+            scores - rival,
+            model.surrogate,
+        )
+        curvature: Any = 2.0 * isinstance(surrogate, convex.SquaredLoss)
+        if isinstance(surrogate, convex.Quadratic):
+            curvature = surrogate.curvature * slopes**2
+        self.surrogate_regret += float((slopes * apart - curvature * apart**2 / 2).sum())
+        if "width" in model.options:
+            widths = np.maximum.accumulate(
+                np.append(width, _SLAB_GROWTH * model.growing * abs(targets))
+            )
+            # While the slab has no width the learner stands at 0, and only the update needs one.
+            limits = np.where(widths[:-1] > 0, widths[:-1], widths[1:])
+            if ((np.abs(rival) > limits) & (limits > 0)).any():
+                self.no_guarantee = "the comparator leaves the slab; raise the option width"
+
+    def proof(self) -> Proof:
+        if self.no_guarantee:
+            return Proof(math.inf, self.surrogate_regret, self.no_guarantee)
+        return Proof(self.theorem, self.surrogate_regret)
