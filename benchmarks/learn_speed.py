@@ -17,7 +17,7 @@ from timing import best_time, heading, line
 import hedgerow as hr
 from hedgerow import convex
 
-CELLS = 2_000_000
+CELLS = 4_000_000
 ROWS_FROM_PYTHON = 1000
 SPARSE_WIDTH = 2**18  # The size of Vowpal Wabbit's table.
 rng = np.random.default_rng()
@@ -37,6 +37,7 @@ def sparse_problem(filled):
     )
     X = sparse.csr_array(cells, (n, SPARSE_WIDTH))
     X.sum_duplicates()
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # As is usual.
     return X, X @ rng.normal(size=SPARSE_WIDTH) / filled**0.5 + rng.normal(size=n)
 
 

@@ -42,21 +42,19 @@ def load(path):
 
 
 def optimum(X, y, loss):
+    """These solvers and stopping rules reproduce the regrets of the authors' code."""
     value, slope = LOSSES[loss]
     if loss == "squared":
         return np.linalg.lstsq(X, y)[0]
-    start = np.zeros(X.shape[1])
+    solver, scale = {"method": "SLSQP"}, 1
     if loss == "logistic":
-        return optimize.minimize(
-            lambda u: (value(X @ u, y).sum(), slope(X @ u, y) @ X),
-            start,
-            jac=True,
-            method="L-BFGS-B",
-        ).x
-    # The dual linear program has one constraint per feature; its multipliers are the optimum.
-    limits = np.sort([0 * y, y], axis=0).T if loss == "hinge" else (-1, 1)
-    dual = optimize.linprog(-y, A_eq=sparse.csr_array(X.T), b_eq=start, bounds=limits)
-    return -dual.eqlin.marginals
+        options = {"gtol": 1e-4, "ftol": 64 * np.finfo(float).eps, "maxls": 50, "maxiter": 100}
+        solver, scale = {"method": "L-BFGS-B", "options": options}, 1 / len(y)
+
+    def total(u):
+        return scale * value(X @ u, y).sum(), scale * slope(X @ u, y) @ X
+
+    return optimize.minimize(total, np.zeros(X.shape[1]), jac=True, **solver).x
 
 
 def learners(X, u, factor):

@@ -172,14 +172,12 @@ def test_hinted_freegrad_reports_its_divergence_at_the_next_prediction():
 
 def test_rank_one_updates_survive_scales_from_1_to_1e8():
     rng = np.random.default_rng(0)
-    X = (
-        rng.normal(size=(200_000, 5))
-        * 100.0 ** np.arange(5)
-        @ np.linalg.qr(rng.normal(size=(5, 5)))[0]
-    )
+    turn = np.linalg.qr(rng.normal(size=(5, 5)))[0]
+    X = rng.normal(size=(200_000, 5)) * 100.0 ** np.arange(5) @ turn
     y = X @ np.ones(5) + rng.normal(size=len(X))
     assert hr.learn(X, y, method="ridge").losses[100_000:].mean() == pytest.approx(1, abs=0.05)
-    assert hr.learn(X, y).losses[100_000:].mean() < 1e-15 * y.var()
+    unturned = hr.learn(X @ turn.T, y)
+    assert unturned.losses[100_000:].mean() == pytest.approx(1, abs=0.05)
 
 
 def test_forgetting_does_not_wind_up_in_a_direction_that_the_data_miss():
@@ -262,4 +260,4 @@ def test_the_metagrad_experiment_on_heart(shared, loss, expected):
     found = regrets(X, y, loss, optimum(X, y, loss))
     names = ["OGDt", "OGDnorm", "AdaGrad", "Coordinate", "Sketch 2", "Sketch 11", "Full"]
     expected = {name: regret for name, regret in zip(names, expected, strict=True) if regret}
-    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.011)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.005)

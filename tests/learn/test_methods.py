@@ -48,7 +48,9 @@ def test_dense_sparse_and_resumed_runs_agree(method, delay, tmp_path):
 def test_single_rows_equal_one_run(method):
     learner, predictions = hr.Learner(method=method), []
     for x, y in zip(X, Y, strict=True):
-        row = {f"x{j}": number for j, number in enumerate(x) if number or method == "vovkazourywarmuth"}
+        row = {
+            f"x{j}": number for j, number in enumerate(x) if number or method == "vovkazourywarmuth"
+        }
         predictions.append(learner.predict_one(row))
         learner.learn_one(row, y)
     np.testing.assert_allclose(predictions, hr.learn(X, Y, method=method).predictions, atol=1e-8)

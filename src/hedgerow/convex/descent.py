@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.convex import rates as r
-from hedgerow.convex.driver import absorb, propose
+from hedgerow.convex.driver import absorb, absorb_along, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import Gaussian
@@ -57,7 +57,7 @@ def _propose(state: DescentState, region: Region, point: Floats, projected: bool
 
 
 @inline
-def descend(state: DescentState, k: Any, w: Lanes, precision: Lanes, move: Lanes) -> None:
+def _descend(state: DescentState, k: Any, w: Lanes, precision: Lanes, move: Lanes) -> None:
     table = state.table
     weighted = (precision - table[PRECISION][k]) * w
     table[FIRST][k] = table[FIRST][k] + weighted
@@ -67,32 +67,50 @@ def descend(state: DescentState, k: Any, w: Lanes, precision: Lanes, move: Lanes
 
 
 @inline
-def _absorb_apart(state: DescentState, point: Floats, gradient: Floats) -> None:
+def _step_apart(state: DescentState, point: Floats, slope: float, x: Floats) -> None:
     table, gaps = state.table, spread(0.0)
     for k in blocks(len(point)):
-        table[SQUARES][k] = table[SQUARES][k] + gradient[k] * gradient[k]
+        g = slope * x[k]
+        table[SQUARES][k] = table[SQUARES][k] + g * g
         precision = state.numbers[r.INVERSE_SCALE] * sqrt(table[SQUARES][k])
-        move = gradient[k] / where(precision > 0.0, precision, math.inf)
-        gaps = gaps + move * gradient[k]
-        descend(state, k, point[k], precision, move)
+        move = g / where(precision > 0.0, precision, math.inf)
+        gaps = gaps + move * g
+        _descend(state, k, point[k], precision, move)
     r.close_round(state.numbers, 0.0, 0.0, lane_sum(gaps) / 2)
+
+
+@inline
+def _step(state: DescentState, point: Floats, slope: float, x: Floats, square: float) -> None:
+    """Learn the gradient `slope` x, whose squared length is `square`."""
+    table, numbers = state
+    if numbers[r.KIND] == r.PER_COORDINATE:
+        _step_apart(state, point, slope, x)
+        return
+    strength = numbers[STRENGTH]
+    precision = r.round_inverse(numbers, square) + strength * (numbers[r.ROUNDS] + 1.0)
+    step = slope / precision if precision else 0.0
+    if numbers[r.LAZY]:
+        for k in blocks(len(point)):
+            table[FIRST][k] = (
+                table[FIRST][k] + slope * x[k] - strength * (point[k] - table[MEAN][k])
+            )
+    else:
+        for k in blocks(len(point)):
+            _descend(state, k, point[k], spread(precision), step * x[k])
+    r.close_round(numbers, square, precision, square / (2 * precision) if precision else 0.0)
 
 
 @absorb.register(DescentState)
 def _absorb(state: DescentState, region: Region, point: Floats, gradient: Floats) -> bool:
-    table, numbers = state
-    if numbers[r.KIND] == r.PER_COORDINATE:
-        _absorb_apart(state, point, gradient)
-        return True
-    square, strength = dot(gradient, gradient), numbers[STRENGTH]
-    precision = r.round_inverse(numbers, square) + strength * (numbers[r.ROUNDS] + 1.0)
-    step = 1.0 / precision if precision else 0.0
-    for k in blocks(len(point)):
-        if numbers[r.LAZY]:
-            table[FIRST][k] = table[FIRST][k] + gradient[k] - strength * (point[k] - table[MEAN][k])
-        else:
-            descend(state, k, point[k], spread(precision), step * gradient[k])
-    r.close_round(numbers, square, precision, step * square / 2)
+    _step(state, point, 1.0, gradient, dot(gradient, gradient))
+    return True
+
+
+@absorb_along.register(DescentState)
+def _absorb_along(
+    state: DescentState, region: Region, point: Floats, slope: float, square: float, spare: Floats
+) -> bool:
+    _step(state, point, slope, region.context, slope * slope * square)
     return True
 
 

@@ -40,6 +40,15 @@ def absorb(state: Any, region: Region, point: Floats, gradient: Floats) -> bool:
     raise NotImplementedError(f"no absorb is registered for {type(state).__name__}")
 
 
+@generic
+def absorb_along(
+    state: Any, region: Region, point: Floats, slope: float, square: float, spare: Floats
+) -> bool:
+    """Learn the gradient `slope` x, where x is the region's context and `square` is x . x."""
+    set_multiple(spare, slope, region.context[: len(spare)])
+    return absorb(state, region, point, spare)  # type: ignore[no-any-return]
+
+
 class Rounds(NamedTuple):
     gradients: Floats
     contexts: Floats  # (rounds, dim), or (0, 0) for a learner that takes none.

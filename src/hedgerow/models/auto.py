@@ -19,7 +19,7 @@ from hedgerow.statefile import Arrays
 # forgotten in as many rows as there are features; the variance that the intercept gains per row.
 _FOR_NUMBERS = (
     (0.03, 0, 0),
-    (1e-10, 0, 0),
+    (1e-7, 0, 0),
     (1.0, 0, 0),
     (60.0, 0, 1e-5),
     (0.03, 0.02, 0),

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from hedgerow.models.rows import Rows, coefficient_at, span
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline, routine
-from hedgerow.numerics.lanes import WIDTH, Lanes, blocks, minimum, spread
+from hedgerow.numerics.lanes import WIDTH, Lanes, blocks, minimum, prefetch, spread
 
 MOST_HEAD = 129  # With the intercept.
 MOST_DENSE_HEAD = 401  # If the first row is mostly non-zero, sparsity would save little.
@@ -112,8 +112,8 @@ def _condition(bank: Bank, k: Any, precision: Lanes, step: Lanes) -> None:
 
 
 @routine
-def measure(bank: Bank, rows: Rows, row: int) -> None:
-    """Take up a row, and work out each member's score for it, and the score's variance."""
+def measure(bank: Bank, rows: Rows, row: int, in_full: bool) -> None:
+    """Take up a row, and work out each member's score for it, and `in_full` its variance."""
     start, stop = span(rows, row)
     x, head, centred = bank.row, bank.counts[HEAD], bank.counts[CENTRED]
     for j in range(centred):
@@ -138,7 +138,18 @@ def measure(bank: Bank, rows: Rows, row: int) -> None:
             score += bank.means[j][k] * x[j]
         bank.members[SCORE][k] = score
         bank.members[TAIL_VARIANCE][k] = variance
-        bank.members[HEAD_VARIANCE][k] = _factor_row(bank, k)
+        if in_full:
+            bank.members[HEAD_VARIANCE][k] = _factor_row(bank, k)
+
+
+@inline
+def look_ahead(bank: Bank, rows: Rows, row: int) -> None:
+    """Start to fetch a sparse row's coefficients from memory."""
+    for column in rows.columns[rows.starts[row] : rows.starts[row + 1]]:
+        for k in blocks(WIDTH):
+            prefetch(bank.means[1 + column], k)
+            prefetch(bank.variances[1 + column], k)
+            prefetch(bank.scales[1 + column], k)
 
 
 @routine
@@ -189,11 +200,11 @@ def rescale(bank: Bank, rows: Rows, row: int) -> None:
     changed = False
     for j in range(1, bank.counts[HEAD]):
         if _notice(bank, j, abs(bank.row[j])):
-            measure(bank, rows, row)
+            measure(bank, rows, row, True)
     for j in bank.tail[: bank.counts[TAIL]]:
         changed |= _notice(bank, j, abs(bank.row[j]))
     if changed:
-        measure(bank, rows, row)
+        measure(bank, rows, row, True)
 
 
 @inline

@@ -3,43 +3,31 @@
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.convex.driver import LARGEST_GRADIENT, absorb, propose
+import numpy as np
+
+from hedgerow.convex.driver import LARGEST_GRADIENT, absorb_along, propose
 from hedgerow.domains.region import Region
 from hedgerow.losses import Loss
 from hedgerow.models.margin_losses import slope
 from hedgerow.models.rows import Lesson, Rows, span
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline
-from hedgerow.numerics.lanes import WIDTH, blocks
-from hedgerow.numerics.reductions import dot
+from hedgerow.numerics.lanes import WIDTH, blocks, lane_sum, prefetch, spread
+from hedgerow.numerics.transposes import gather, scatter, whole_block
 
 FINE, DIVERGED, REFUSED = range(3)
-# Rows of `Desk.vectors`, and entries of `Desk.numbers`.
-POINT, GRADIENT, TOTAL = range(3)
+POINT, GRADIENT = range(2)
 PLAYED, GROWTH = range(2)
+TOTAL = WIDTH - 1
+_UNITS = np.eye(WIDTH)
 
 
 class Desk(NamedTuple):
-    vectors: Floats  # TOTAL is the sum of the gradients.
+    vectors: Floats
     numbers: Floats  # The sum of slope x score; the slab's width over the largest target, or 0.
-    store: Floats  # (coefficients, 8): a separable learner's columns, each with its TOTAL last.
-
-
-@inline
-def _lay_out(x: Floats, rows: Rows, row: int, packed: bool) -> None:
-    """Write a row after the intercept's 1: in its own columns, or else without its zeros."""
-    start, stop = span(rows, row)
-    if len(rows.starts) and not packed:
-        for j in range(1, len(x)):
-            x[j] = 0.0
-        for position in range(start, stop):
-            x[1 + rows.columns[position]] = rows.values[position]
-        return
-    numbers, rest = rows.values[start:stop], x[1:]
-    for k in blocks(len(numbers)):
-        rest[k] = numbers[k]
-    for j in range(1 + len(numbers), len(x)):
-        x[j] = 0.0
+    table: Floats  # A separable learner's table, for the current row; TOTAL sums the gradients.
+    store: Floats  # That table's columns for all coefficients, and a spare one for padding.
+    picks: Ints
 
 
 @inline
@@ -56,23 +44,24 @@ def _round(
 ) -> int:
     """Score the row that is laid out in the region's context, and perhaps learn it."""
     point, gradient = desk.vectors[POINT][:size], desk.vectors[GRADIENT][:size]
-    x, total, target = region.context, desk.vectors[TOTAL], lesson.targets[row]
+    x, total, target = region.context, desk.table[TOTAL], lesson.targets[row]
     propose(state, region, point, False)
-    score = dot(point, x)
+    products, squares = spread(0.0), spread(0.0)
+    for k in blocks(size):
+        products, squares = products + point[k] * x[k], squares + x[k] * x[k]
+    score = lane_sum(products)
     if not abs(score) <= LARGEST_GRADIENT:
         return DIVERGED
     (lesson.fresh if again else lesson.scores)[row] = score
     if not learning:
         return FINE
     pull = slope(loss, score, target)
-    for k in blocks(size):
-        gradient[k] = pull * x[k]
     if desk.numbers[GROWTH]:
         region.radius[0] = max(region.radius[0], desk.numbers[GROWTH] * abs(target))
-    if not absorb(state, region, point, gradient):
+    if not absorb_along(state, region, point, pull, lane_sum(squares), gradient):
         return REFUSED
     for k in blocks(size):
-        total[k] = total[k] + gradient[k]
+        total[k] = total[k] + pull * x[k]
     desk.numbers[PLAYED] += pull * score
     return FINE
 
@@ -86,6 +75,18 @@ def _visits(lesson: Lesson, row: int) -> tuple[int, int]:
     return due, 1 if due == row else 2
 
 
+@inline
+def _spread_out(x: Floats, rows: Rows, row: int) -> None:
+    start, stop = span(rows, row)
+    numbers, rest, filled = rows.values[start:stop], x[1:], 0 if len(rows.starts) else stop - start
+    for k in blocks(filled):
+        rest[k] = numbers[k]
+    for j in range(filled, len(rest)):
+        rest[j] = 0.0
+    for position in range(start + filled, stop):
+        rest[rows.columns[position]] = rows.values[position]
+
+
 def play_whole(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
     """Play with a learner that needs all coordinates in every round."""
     size = len(region.context)
@@ -93,7 +94,7 @@ def play_whole(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesso
         due, visits = _visits(lesson, row)
         for visit in range(visits):
             at = due if visit else row
-            _lay_out(region.context, lesson.rows, at, False)
+            _spread_out(region.context, lesson.rows, at)
             fault = _round(state, region, desk, size, loss, lesson, at, visit > 0, at == due)
             if fault:
                 return fault
@@ -101,40 +102,63 @@ def play_whole(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesso
 
 
 @inline
-def _exchange(table: Floats, desk: Desk, rows: Rows, row: int, count: int, back: bool) -> None:
-    """Copy the columns that a row touches from the store to the learner's table, or back."""
-    start, total = span(rows, row)[0], desk.vectors[TOTAL]
+def _pack(x: Floats, numbers: Floats) -> int:
+    """Write the numbers, the intercept's 1 and zeros up to a whole block; return how many.
+
+    Only whole blocks are stored, since reading back a partial store would stall the processor.
+    """
+    whole, rest = len(numbers) // WIDTH * WIDTH, len(numbers) % WIDTH
+    for k in blocks(whole):
+        x[k] = numbers[k]
+    last = spread(0.0)
+    for k in blocks(rest):
+        last = whole_block(numbers[whole:][k])
+    for k in blocks(WIDTH):
+        x[whole:][k] = last + _UNITS[rest][k]
+    return whole + WIDTH
+
+
+@inline
+def _fetch(desk: Desk, rows: Rows, row: int) -> None:
+    """Fill the table with the columns that a row touches, in the order of `_pack`."""
+    start, stop = span(rows, row)
+    picks, columns, count = desk.picks, rows.columns[start:stop], stop - start
     for i in range(count):
-        entry = desk.store[1 + rows.columns[start + i - 1] if i and len(rows.starts) else i]
-        if back:
-            entry[WIDTH - 1] = total[i]
-            for field in range(len(table)):
-                entry[field] = table[field, i]
-        else:
-            total[i] = entry[WIDTH - 1]
-            for field in range(len(table)):
-                table[field, i] = entry[field]
+        picks[i] = 1 + (columns[i] if len(rows.starts) else i)
+    picks[count] = 0
+    for i in range(count + 1, (count + WIDTH) // WIDTH * WIDTH):
+        picks[i] = len(desk.store) - 1
+    for first in range(0, count + 1, WIDTH):
+        gather(desk.store, picks, desk.table, first)
+
+
+@inline
+def _put_back(desk: Desk, count: int) -> None:
+    for first in range(0, count + 1, WIDTH):
+        scatter(desk.store, desk.picks, desk.table, first)
 
 
 def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
     """Play with a separable learner, on only the coordinates that each row touches."""
     rows, sparse = lesson.rows, len(lesson.rows.starts) > 0
     if not sparse:
-        _exchange(state.table, desk, rows, 0, rows.width + 1, False)
+        _fetch(desk, rows, 0)
     for row in range(lesson.first, rows.size):
         due, visits = _visits(lesson, row)
         for visit in range(visits):
             at = due if visit else row
             start, stop = span(rows, at)
-            size = (stop - start + WIDTH) // WIDTH * WIDTH
-            _lay_out(region.context[:size], rows, at, True)
+            size = _pack(region.context, rows.values[start:stop])
             if sparse:
-                _exchange(state.table, desk, rows, at, stop - start + 1, False)
+                _fetch(desk, rows, at)
+                for column in rows.columns[stop : 2 * stop - start]:
+                    for k in blocks(WIDTH):
+                        prefetch(desk.store[1 + column], k)
             fault = _round(state, region, desk, size, loss, lesson, at, visit > 0, at == due)
             if fault:
                 return fault
             if sparse and at == due:
-                _exchange(state.table, desk, rows, at, stop - start + 1, True)
+                _put_back(desk, stop - start)
     if not sparse:
-        _exchange(state.table, desk, rows, 0, rows.width + 1, True)
+        _put_back(desk, rows.width)
     return FINE

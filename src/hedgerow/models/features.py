@@ -11,6 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.models import gaps
 from hedgerow.models.model import copy_corner
 from hedgerow.models.rows import Rows, as_sparse, dense_rows
+from hedgerow.models.sparse import sparse_rows
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.cells import is_text, label_text, mostly_numbers, parse_numbers, tidy
 from hedgerow.tables.libsvm import MOST_FEATURES, SparseBlock
@@ -102,29 +103,10 @@ class Features:
         return rows, gaps.fill(rows, self.history, learning)
 
     def from_sparse(self, matrix: Any, learning: bool) -> Rows:
-        matrix = matrix.tocsr()
-        try:
-            matrix.check_format()
-        except ValueError as error:
-            raise InputError(f"X is a damaged sparse matrix: {error}") from None
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-        if matrix.shape[1] > MOST_FEATURES:
-            raise InputError(f"X has {matrix.shape[1]:,} features; the limit is {MOST_FEATURES:,}")
-        values = owned(np.asarray(matrix.data, np.float64))
-        if len(values) and not -gaps.LARGEST <= values.min() <= values.max() <= gaps.LARGEST:
-            at = int(np.argmin(np.abs(values) <= gaps.LARGEST))
-            row = np.searchsorted(matrix.indptr, at, "right") - 1
-            raise InputError(
-                f"X, row {row}, column {matrix.indices[at]} (counting from 0): a sparse matrix"
-                f" must hold numbers within {gaps.LARGEST:g}, not {values[at]}"
-            )
-        columns = owned(np.asarray(matrix.indices, np.int32))
+        rows = sparse_rows(matrix)
         if self.unused_first:
-            columns = columns + np.int32(1)
-        starts, width = matrix.indptr.astype(np.int64), matrix.shape[1] + self.unused_first
-        return self._positional(Rows(starts, columns, values, matrix.shape[0], width), learning)
+            rows = rows._replace(columns=rows.columns + np.int32(1), width=rows.width + 1)
+        return self._positional(rows, learning)
 
     def from_libsvm(self, block: SparseBlock, learning: bool) -> Rows:
         if np.abs(block.values).max(initial=0.0) > gaps.LARGEST:

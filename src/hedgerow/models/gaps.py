@@ -12,6 +12,7 @@ from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.lanes import blocks, lane_max, maximum, spread
 
 LARGEST = 1e100  # Sums of squares stay finite below this.
+_TILE = 8  # Rows that are summed in registers.
 # Rows of a history, which has one column per feature.
 COUNT, TOTAL, OFFSET, WAITING, N_FIELDS = range(5)
 
@@ -20,11 +21,13 @@ COUNT, TOTAL, OFFSET, WAITING, N_FIELDS = range(5)
 def add_columns(matrix: Floats, totals: Floats) -> float:
     """Add each row to `totals`, and return the largest magnitude among the numbers."""
     largest = spread(0.0)
-    for row in range(len(matrix)):
-        numbers = matrix[row]
+    for first in range(0, len(matrix), _TILE):
+        tile = matrix[first : first + _TILE]
         for k in blocks(len(totals)):
-            totals[k] = totals[k] + numbers[k]
-            largest = maximum(abs(numbers[k]), largest)
+            total, top = totals[k], spread(0.0)
+            for row in range(len(tile)):
+                total, top = total + tile[row][k], maximum(abs(tile[row][k]), top)
+            totals[k], largest = total, maximum(top, largest)
     return lane_max(largest)
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hedgerow.losses import PINBALL, SQUARE, Loss
 from hedgerow.models import bank as b
 from hedgerow.models.bank import Bank
-from hedgerow.models.margin_losses import HINGE, classifies, sigmoid, value, values
+from hedgerow.models.margin_losses import HINGE, LOGISTIC, classifies, sigmoid, value, values
 from hedgerow.models.rows import Lesson
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel, routine
@@ -180,7 +180,7 @@ def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: Audit) -> No
     suffered = value(loss, lesson.fresh[row], target)
     if bank.counts[b.TAIL] and not bank.counts[b.CLOSED]:
         b.admit(bank, rows, row)
-        b.measure(bank, rows, row)
+        b.measure(bank, rows, row, True)
     if bank.counts[b.ROUNDS] == 0 and not classifies(loss):
         _begin(bank, target)
         bank.counts[b.ROUNDS] = 1
@@ -219,11 +219,14 @@ def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: Audit) -> No
 @kernel
 def play(bank: Bank, loss: Loss, lesson: Lesson, audit: Audit) -> None:
     for row in range(lesson.first, lesson.rows.size):
-        b.measure(bank, lesson.rows, row)
-        lesson.scores[row] = _score(bank, loss)
         due = row - lesson.delay
-        if due >= 0 and not math.isnan(lesson.targets[due]):
+        learning = due >= 0 and not math.isnan(lesson.targets[due])
+        b.measure(bank, lesson.rows, row, loss.kind == LOGISTIC or (learning and due == row))
+        lesson.scores[row] = _score(bank, loss)
+        if bank.counts[b.CLOSED] and row + 2 < len(lesson.rows.starts):
+            b.look_ahead(bank, lesson.rows, row + 1)
+        if learning:
             if due != row:
-                b.measure(bank, lesson.rows, due)
+                b.measure(bank, lesson.rows, due, True)
             lesson.fresh[due] = _score(bank, loss) if due != row else lesson.scores[row]
             _learn(bank, loss, lesson, due, audit)

@@ -99,9 +99,13 @@ class Named(Model):
         except InputError as error:
             hint = "; 'auto' and 'freegrad' take millions of features" if size > WIDTH else ""
             raise InputError(f"method {self.method!r}: {error}{hint}") from None
-        self.size, store = size, aligned_zeros((size * self.separable, WIDTH))
+        self.size, table, kept = size, aligned_zeros((WIDTH, size)), size * self.separable
         numbers = np.array([0.0, _SLAB_GROWTH * self.growing])
-        self.desk = descents.Desk(aligned_zeros((3, size)), numbers, store)
+        store, picks = aligned_zeros((kept + 1, WIDTH)), np.zeros(kept, np.int64)
+        self.desk = descents.Desk(aligned_zeros((2, size)), numbers, table, store, picks)
+        if self.separable:
+            state = self.learner.state
+            self.learner.state = state._replace(table=table[: len(state.table)])
         self.learner.region.context[0] = 1.0
         if self.growing:
             self.learner.region.radius[0] = 0.0
@@ -110,8 +114,8 @@ class Named(Model):
         state, desk = self.learner.state, self.desk
         shared = {"tally": desk.numbers, "radius": self.learner.region.radius}
         if self.separable:
-            return {"total": desk.store, "numbers": state.numbers, **shared}
-        return {"total": desk.vectors[descents.TOTAL], **_arrays_of(state), **shared}
+            return {"total": desk.store[:-1], "numbers": state.numbers, **shared}
+        return {"total": desk.table[descents.TOTAL], **_arrays_of(state), **shared}
 
     def _rebuild(self, arrays: Arrays, size: int) -> None:
         self._build(size)
@@ -144,7 +148,7 @@ class Named(Model):
         twin = self.copy()
         if self.separable:
             table = twin.learner.state.table
-            table[:] = twin.desk.store[:, : len(table)].T
+            table[:] = twin.desk.store[:-1, : len(table)].T
         twin.learner.region.context[:] = 0.0
         return twin.learner
 
@@ -160,7 +164,11 @@ class Named(Model):
         bound = learner.regret_bound(u)
         if isinstance(learner.state, newton.NewtonState):
             return bound, newton.distance(learner.state, u)
-        total = self.desk.store[:, -1] if self.separable else self.desk.vectors[descents.TOTAL]
+        total = (
+            self.desk.store[:-1, descents.TOTAL]
+            if self.separable
+            else self.desk.table[descents.TOTAL]
+        )
         return bound, bound - float(self.desk.numbers[descents.PLAYED] - total @ u)
 
     def auditor(self, comparator: Floats, final: "Named") -> "_Auditor":
