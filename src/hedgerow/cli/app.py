@@ -1,5 +1,6 @@
 """The entry point: commands, and the exit status of errors."""
 
+import logging
 import signal
 import sys
 from importlib import import_module
@@ -10,7 +11,7 @@ import typer
 
 from hedgerow import __version__
 from hedgerow.cli.combine import combine, demo
-from hedgerow.cli.terminal import say
+from hedgerow.cli.terminal import Notes, say
 from hedgerow.errors import HedgerowError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -45,6 +46,7 @@ def _interrupted(number: int, frame: object) -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logging.getLogger("hedgerow").addHandler(Notes())
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupted)
     try:

@@ -36,7 +36,8 @@ DEMO_REPORT = Path("hedgerow-demo.html")
 
 
 def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[str, Any]) -> None:
-    for name, asked in (("--weights", out.weights), ("--report", out.report)):
+    whole = {"--weights": out.weights, "--report": out.report, "--outcomes": "outcomes" in options}
+    for name, asked in whole.items():
         if asked:
             raise InputError(f"{name} cannot be used with --scheduler: no process holds all rows")
     if not (find_spec("dask") and find_spec("distributed")):
@@ -76,7 +77,7 @@ def combine(
     import hedgerow as hr
 
     columns = o.split_off(settings, o.COLUMNS)
-    with out.working(files):
+    with out.working([*files, columns.get("outcomes")]):
         if state is None:
             settings.pop("patience", None)
             return out.deliver(hr.combine(files, **columns, **settings))
@@ -92,4 +93,4 @@ def demo(output: Output = None, report: o.Report = None, json: o.Json = False) -
     if not json:
         say("One-step forecasts of sea temperature, CO2 and US unemployment, by six models.")
         say(f"The same as: hedgerow combine {DEMO} --loss absolute\n")
-    combine([DEMO], loss="absolute", output=output, report=report, json=json)
+    combine([DEMO], loss="absolute", output=output, report=report or DEMO_REPORT, json=json)

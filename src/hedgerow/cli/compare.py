@@ -65,7 +65,7 @@ def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
     terms = o.given(options)
     columns = o.split_off(terms, o.COLUMNS)
     out = Outputs(**o.split_off(terms, ("state", "output", "report", "json")))
-    with out.working(files):
+    with out.working([*files, columns.get("outcomes")]):
         monitor = None
         if out.state is None:
             result = getattr(comparison, KINDS[len(models)])(files, *models, **columns, **terms)

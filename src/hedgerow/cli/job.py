@@ -31,7 +31,7 @@ class Outputs:
     _text: str = field(default="", init=False)
 
     @contextmanager
-    def working(self, inputs: list[Path]) -> Iterator[None]:
+    def working(self, inputs: Iterable[Path | None]) -> Iterator[None]:
         """Check the paths, show progress meanwhile, and then print what was delivered."""
         from hedgerow.cli.progress import progress
         from hedgerow.tables.files import check_writable

@@ -2,7 +2,7 @@
 
 import csv
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,8 +33,15 @@ Series = Annotated[Text, _column("What names a series. Default: series or unique
 Id = Annotated[Text, _column("What tells apart several events at one time.")]
 Experts = Annotated[Text, _column("The forecasts. Default: all other numeric columns.", "A,B")]
 Exclude = Annotated[Text, _column("Columns that are not forecasts.", "A,B")]
-DateFormat = Annotated[Text, _column("How dates are written, as in %d/%m/%Y.", "LAYOUT")]
-Decimal = Annotated[Text, _column("The decimal mark, a dot or a comma.", "MARK")]
+DateFormat = Annotated[Text, option("How dates are written: %d/%m/%Y.", "LAYOUT", "Input")]
+Decimal = Annotated[Text, option("The decimal mark, a dot or a comma.", "MARK", "Input")]
+Model = Annotated[Text, _column("In a long table, the expert's name. Default: model.")]
+Value = Annotated[Text, _column("In a long table, the forecast. Default: value.")]
+Outcomes = Annotated[Path | None, option("Outcomes, by time and series.", "FILE", "Input")]
+Sheet = Annotated[Text, option("A workbook's sheet, by name or number.", "NAME", "Input")]
+Encoding = Annotated[
+    Text, option("If neither Unicode nor Windows-1252, as in cp1251.", "NAME", "Input")
+]
 Issued = Annotated[
     Text, option("When each forecast was made. Default: issued or cutoff.", "COLUMN", "Timing")
 ]
@@ -59,6 +66,11 @@ COLUMNS = {
     "experts": Experts,
     "exclude": Exclude,
     "id": Id,
+    "model": Model,
+    "value": Value,
+    "outcomes": Outcomes,
+    "sheet": Sheet,
+    "encoding": Encoding,
     "date_format": DateFormat,
     "decimal": Decimal,
     "issued": Issued,
@@ -122,9 +134,12 @@ def split_masses(text: str | None) -> dict[str, float] | None:
     return masses
 
 
-def check_paths(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
+def check_paths(inputs: Iterable[Path | None], outputs: dict[str, Path | None]) -> None:
     """Refuse to write over an input, or to write two things to one file."""
-    taken = dict.fromkeys(inputs, "the input")
+    paths = list(filter(None, inputs))
+    if paths.count(Path("-")) > 1:
+        raise InputError("standard input can be read only once")
+    taken = dict.fromkeys(paths, "the input")
     for name, path in outputs.items():
         if path is None:
             continue
@@ -132,6 +147,10 @@ def check_paths(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
             exist = path.exists() and other.exists()
             if path.samefile(other) if exist else path.resolve() == other.resolve():
                 raise InputError(f"{path}: {name} would overwrite {role}")
+            # The next run would read it as input, or this one has already.
+            inside = role == "the input" and path.resolve().is_relative_to(other.resolve())
+            if inside and path.suffix not in ("", ".json", ".html"):
+                raise InputError(f"{path}: {name} would be written into the input folder")
         if not path.resolve().parent.is_dir():
             raise InputError(f"{path}: cannot be written: its folder does not exist")
         taken[path] = name

@@ -1,6 +1,8 @@
 """Print text that may hold users' names, without letting it drive the terminal."""
 
+import logging
 import re
+import sys
 from typing import TextIO
 
 # Control characters but the line feed, and the marks that reverse the direction of text.
@@ -14,3 +16,16 @@ def say(text: str, stream: TextIO | None = None) -> None:
     \u001b[2J
     """
     print(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text), file=stream, flush=True)
+
+
+class Notes(logging.Handler):
+    """Shows the library's notes on standard error, each once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self.shown:
+            self.shown.add(text)
+            say(f"hedgerow: note: {text}", sys.stderr)

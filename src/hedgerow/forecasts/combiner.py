@@ -7,10 +7,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
-from hedgerow.errors import suggestion
+from hedgerow.errors import InputError, suggestion
 from hedgerow.forecasts.advance import conclude, propose
 from hedgerow.forecasts.figures import Figures
-from hedgerow.forecasts.intake import optional_names, read_for_job
+from hedgerow.forecasts.intake import Past, assemble, optional_names, read_for_job
 from hedgerow.forecasts.ledger import Shape, blank_ledger
 from hedgerow.forecasts.ledger_state import rebuild_ledger
 from hedgerow.forecasts.memory import Memory, blank_memory
@@ -21,7 +21,7 @@ from hedgerow.forecasts.uncrossing import uncross
 from hedgerow.pool.recipe import MEMBERS, Recipe
 from hedgerow.statefile import Arrays, Contents, StateFiles, blaming
 from hedgerow.tables.columns import ColumnOptions, Names
-from hedgerow.tables.forecast_table import ForecastTable, open_source
+from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.grids import Level, split_levels
 from hedgerow.tables.source import Source
 from hedgerow.tables.timing import Span
@@ -62,27 +62,50 @@ class Combiner:
         pool: bool = True,
         date_format: str | None = None,
         decimal: str | None = None,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+        model: str | None = None,
+        value: str | None = None,
         patience: int = PATIENCE,
     ) -> None:
         self.settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
         self._columns = ColumnOptions(
-            target, time, series, issued, id, experts, exclude, date_format, decimal
+            target,
+            time,
+            series,
+            issued,
+            id,
+            experts,
+            exclude,
+            date_format,
+            decimal,
+            sheet,
+            encoding,
+            model,
+            value,
         )
         self._recipe = Recipe()
         self._memories: dict[Level, Memory] = {}
         self._hub: bool | None = None  # For a hub's tables, whether they are dated by round.
+        self._habits: dict[str, str] = {}
         self._files = StateFiles()
 
-    def run(self, table: Any, **columns: Any) -> CombineResult:
+    def run(self, table: Any, outcomes: Any = None, **columns: Any) -> CombineResult:
         """Learn the outcomes in `table` and forecast its rows. On an error nothing is learned.
 
+        `outcomes` is a second table, which may also settle rows of earlier runs.
         `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
         """
-        return self._run(table, columns, backtest=False)
+        return self._run(table, columns, backtest=False, outcomes=outcomes)
 
-    def _run(self, given: Any, columns: dict[str, Any], backtest: bool) -> CombineResult:
+    def _run(
+        self, given: Any, columns: dict[str, Any], backtest: bool, outcomes: Any = None
+    ) -> CombineResult:
         options, settings = replace(self._columns, **columns), self.settings
-        source, known = open_source(given, options), self._memories
+        known = self._memories
+        ledger = next((memory.ledger for memory in known.values()), None)
+        past = Past(self._columns, ledger, self._habits, self._hub is not None)
+        source = assemble(given, outcomes, options, past)
         may_lack = optional_names(self._columns) if known else []
         grid = split_levels(source, options, may_lack, known, self._hub is not None)
         hub = self._hub if known or not grid.hub else grid.hub.round_dates
@@ -104,7 +127,7 @@ class Combiner:
         }
 
         self._memories = {level: step.after for level, step in steps.items()}
-        self._columns, self._hub = options, hub
+        self._columns, self._hub, self._habits = options, hub, source.habits
         figures = {level: Figures(tables[level], step, timing) for level, step in steps.items()}
         return CombineResult(grid, settings, figures)
 
@@ -138,6 +161,7 @@ class Combiner:
             "columns": asdict(self._columns),
             "members": MEMBERS if self.settings.method == "auto" else [self.settings.method],
             "hub": self._hub,
+            "habits": self._habits,
             "memories": memories,
         }
         self._files.save(Path(path), Contents("Combiner", header, arrays))
@@ -155,6 +179,7 @@ class Combiner:
                 game = combiner.settings.game(ledger.shape, ledger.experts, level, combiner._recipe)
                 combiner._memories[level] = rebuild(ledger, own, game, entry["covered"])
             combiner._hub, combiner._files = header["hub"], files
+            combiner._habits = dict(header.get("habits", {}))
         return combiner
 
     def __repr__(self) -> str:
@@ -180,11 +205,17 @@ def combine(
     pool: bool = True,
     date_format: str | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    model: str | None = None,
+    value: str | None = None,
+    outcomes: Any = None,
 ) -> CombineResult:
     """Combine several forecasts into one, using for each row only what was known before it.
 
     Args:
-        table: A pandas, Polars or PyArrow table, a dict of columns, or a CSV or Parquet path.
+        table: A pandas, Polars or PyArrow table, a dict of columns, the path of a CSV, Excel or
+            Parquet file, a list of paths, or a folder.
         target: The outcome column; by default `y`.
         time: The time being forecast; by default `time`, `ds` or `date`.
         series: The column, or columns, naming the series; by default `series` or `unique_id`.
@@ -201,14 +232,21 @@ def combine(
         pool: Let `auto`'s series learn from one another. False makes them independent.
         date_format: The layout of dates given as text, such as "%d/%m/%Y".
         decimal: The decimal mark of numbers given as text.
+        sheet: The name of a workbook's sheet, or its number from 1.
+        encoding: Of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
+        model: In a long table, the column that names the expert; by default `model`.
+        value: In a long table, the column of forecasts; by default `value`.
+        outcomes: A second table or file that holds the outcomes, by time and series.
 
     >>> table = {"time": [1, 2, 3], "y": [1, 2, 3], "a": [1.1, 2.1, 2.9], "b": [2, 4, 6]}
     >>> combine(table, method="mlpoly").forecasts["forecast"].round(2).to_list()
     [1.55, 2.1, 2.9]
     """
     options = dict(locals())
-    del options["table"]
+    del options["table"], options["outcomes"]
     if type(table).__module__.partition(".")[0] == "dask":
+        if outcomes is not None:
+            raise InputError("a Dask frame must hold its own outcomes; merge them in first")
         cluster = import_module("hedgerow.integrations.cluster")  # A higher layer, so by name.
         return cluster.combine(table, **options)  # type: ignore[no-any-return]
-    return Combiner(**options)._run(table, {}, backtest=True)
+    return Combiner(**options)._run(table, {}, backtest=True, outcomes=outcomes)

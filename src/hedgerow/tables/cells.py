@@ -28,19 +28,23 @@ def tidy(column: pl.Series) -> pl.Series:
 
 
 def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
-    """Tell the decimal mark from the cells that only one of the two marks can read."""
+    """Tell the decimal mark from the cells that only one mark can read, or from earlier tables."""
     votes, doubtful = {".": 0, ",": 0}, None
+    # Semicolons come from countries where 1.234 may well be more than a thousand.
+    marks = "[.,]" if source.separator == ";" or source.habits.get("decimal") == "," else ","
     for text in texts:
         dot, comma = (text.str.contains(_SPELLINGS[mark]) for mark in ".,")
         votes["."] += int((dot & ~comma).sum())
         votes[","] += int((comma & ~dot).sum())
-        either = dot & comma & text.str.contains(",", literal=True)
+        either = dot & comma & text.str.contains(marks)
         if doubtful is None and either.any():
             doubtful = either, text.name
-    if doubtful and not any(votes.values()):
-        cause = "has a comma that may mark decimals or thousands; say which with --decimal , or ."
+    if any(votes.values()):
+        source.habits["decimal"] = "," if votes[","] > votes["."] else "."
+    elif doubtful and "decimal" not in source.habits:
+        cause = "has a mark that may be for decimals or thousands; say which with --decimal , or ."
         source.refuse(*doubtful, cause)
-    return "," if votes[","] > votes["."] else "."
+    return source.habits.get("decimal", ".")
 
 
 def parse_numbers(
@@ -55,7 +59,9 @@ def parse_numbers(
         for column in given
         if column.null_count() < numbers[column.name].null_count()
     }
-    if decimal == "," or any(text.str.contains(r"^[\d.+-]*,\d").any() for text in unread.values()):
+    commas = any(text.str.contains(r"^[\d.+-]*,\d").any() for text in unread.values())
+    wary = not decimal and (source.separator == ";" or source.habits.get("decimal") == ",")
+    if decimal == "," or commas or wary:
         unread = {column.name: tidy(column) for column in given if is_text(column)}
         decimal = decimal or _decimal_mark(source, list(unread.values()))
     faults = {}
@@ -100,6 +106,14 @@ def encode_labels(source: Source, names: Sequence[str]) -> tuple[Ints, pl.Series
     joined = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="|"))[:, 0]
     labels = joined.unique(maintain_order=True)
     return positions(joined, labels)[runs.to_numpy()], labels
+
+
+def split_labels(labels: pl.Series, parts: int) -> list[pl.Series]:
+    """Undo the joining that `encode_labels` does."""
+    if parts < 2:
+        return [labels] * parts
+    pieces = labels.str.extract_all(r"(?s)(\\.|[^\\|])+").list
+    return [pieces.get(i).str.replace_all(r"\\(.)", "$1") for i in range(parts)]
 
 
 def positions(wanted: pl.Series, labels: pl.Series) -> Ints:

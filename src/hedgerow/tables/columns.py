@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hedgerow.errors import InputError, listed, suggestion
-from hedgerow.tables.source import Source
+from hedgerow.tables.source import Reading, Source
 
 # Names found without options, in any letter case. The earlier ones win.
 USUAL_NAMES = {
@@ -16,6 +16,7 @@ USUAL_NAMES = {
     "issued": ("issued", "cutoff"),
     "id": (),
 }
+_KEY_NAMES = (*USUAL_NAMES["time"], *USUAL_NAMES["series"], *USUAL_NAMES["issued"], "model")
 INTERVAL = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)")
 
 Names = str | Iterable[str] | None
@@ -40,6 +41,10 @@ class ColumnOptions:
     exclude: Names = None
     date_format: str | None = None
     decimal: str | None = None
+    sheet: str | int | None = None
+    encoding: str | None = None
+    model: str | None = None
+    value: str | None = None
 
     def __post_init__(self) -> None:
         if self.experts is not None and not _names(self.experts):
@@ -52,6 +57,15 @@ class ColumnOptions:
     @property
     def landmarks(self) -> tuple[str, ...]:
         return (self.time,) if self.time else (*USUAL_NAMES["time"], "output_type_id")
+
+    @property
+    def reading(self) -> Reading:
+        named = [self.time, self.issued, self.id, self.model, *_names(self.series)]
+        keys = [*filter(None, named), *_KEY_NAMES]
+        times = (self.time,) if self.time else ("target_end_date", *USUAL_NAMES["time"])
+        return Reading(
+            self.landmarks, self.sheet, self.encoding, times, None if self.decimal == "," else keys
+        )
 
 
 class Layout(NamedTuple):
@@ -71,7 +85,7 @@ def matching(name: str, columns: Sequence[str]) -> list[str]:
     return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
 
 
-def _select(source: Source, names: Names, option: str, may_lack: Sequence[str]) -> list[str]:
+def select(source: Source, names: Names, option: str, may_lack: Sequence[str]) -> list[str]:
     """Return the named columns; an expert's name stands for all its `expert:class` columns."""
     columns, chosen = source.frame.columns, []
     for name in _names(names):
@@ -85,9 +99,9 @@ def _select(source: Source, names: Names, option: str, may_lack: Sequence[str]) 
 def find_layout(source: Source, options: ColumnOptions, may_lack: Sequence[str]) -> Layout:
     """`may_lack` holds names that the options may mention though this table has no such column."""
     columns = source.frame.columns
-    roles = {role: _select(source, getattr(options, role), role, may_lack) for role in USUAL_NAMES}
-    experts = _select(source, options.experts, "experts", may_lack)
-    excluded = _select(source, options.exclude, "exclude", may_lack)
+    roles = {role: select(source, getattr(options, role), role, may_lack) for role in USUAL_NAMES}
+    experts = select(source, options.experts, "experts", may_lack)
+    excluded = select(source, options.exclude, "exclude", may_lack)
     taken = {*experts, *excluded, *(name for names in roles.values() for name in names)}
     free = [column for column in columns if column not in taken]
     for role, usual in USUAL_NAMES.items():

@@ -1,96 +1,65 @@
-"""Read and write CSV (also gzipped) and Parquet files."""
+"""Read and write single files."""
 
 import csv
 import gzip
 import io
 import os
-import re
+import sys
 import zlib
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.storage import replacing
-from hedgerow.tables.source import Source, repeated_names
+from hedgerow.tables.limits import check_cells, most_bytes, most_unpacked, too_large
+from hedgerow.tables.sheets import SIGNATURES, read_sheet
+from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.text import read_text
 
-_SEPARATOR = r"([,;\t|])"
-_MOST_TITLE_LINES = 50
+STANDARD_INPUT = Path("-")
+_CHUNK = 1 << 24
 
 
-def read_file(path: Path, landmarks: Sequence[str]) -> Source:
-    """Read a table. A text file's header is the first line with one of `landmarks` as a field."""
+def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: int, file: str) -> bytes:
+    whole = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        if whole.tell() + len(chunk) > limit:
+            raise too_large(file, limit)
+        whole.write(chunk)
+    return whole.getvalue()
+
+
+def _read_parquet(given: Path | bytes, file: str) -> Source:
+    scan = pl.scan_parquet(given, glob=False, hive_partitioning=False)
+    check_cells(file, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    return Source(scan.collect(), file)
+
+
+def read_file(path: Path, reading: Reading | Sequence[str]) -> Source:
+    """Read a table, whose contents tell its format. A list of names stands for its landmarks."""
+    reading = reading if isinstance(reading, Reading) else Reading(reading)
+    file = "standard input" if path == STANDARD_INPUT else str(path)
     try:
-        raw = path.read_bytes()
-        if raw.startswith(b"PAR1"):
-            return Source(pl.read_parquet(raw), str(path))
+        if path == STANDARD_INPUT:
+            raw = _read_up_to(sys.stdin.buffer, most_bytes(), file)
+        else:
+            with path.open("rb") as stream:
+                if path.is_file() and stream.peek(4).startswith(b"PAR1"):
+                    return _read_parquet(path.absolute(), file)
+                if path.stat().st_size > most_bytes():
+                    raise too_large(file, most_bytes())
+                raw = _read_up_to(stream, most_bytes(), file)
         if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.decompress(raw)
-        return _read_text(_as_utf8(raw, path), str(path), landmarks)
+            raw = _read_up_to(gzip.GzipFile(fileobj=io.BytesIO(raw)), most_unpacked(len(raw)), file)
+        if raw.startswith(b"PAR1"):
+            return _read_parquet(raw, file)
+        return (read_sheet if raw.startswith(SIGNATURES) else read_text)(raw, file, reading)
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise InputError(f"{path}: cannot be read: {cause}") from None
-
-
-def _as_utf8(raw: bytes, path: Path) -> bytes:
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(raw, preemptive_behaviour=False).best()
-    if text is None or raw.startswith(b"PK\x03\x04"):
-        raise InputError(f"{path}: is neither CSV text nor Parquet; save it as one of those")
-    return str(text).removeprefix("\ufeff").encode()
-
-
-def _find_header(lines: list[str], landmarks: Sequence[str]) -> tuple[int, str]:
-    """Return the number of title lines, and the separator next to the landmark."""
-    field = rf'[ ]*"?[ ]*(?:{"|".join(map(re.escape, landmarks))})[ ]*"?[ ]*'
-    pattern = re.compile(rf"^{field}{_SEPARATOR}|{_SEPARATOR}{field}(?:\2|\s*$)", re.IGNORECASE)
-    for number, line in enumerate(lines):
-        if found := pattern.search(line):
-            return number, found[1] or found[2]
-    number = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    return number, max(",;\t|", key=lines[number].count)
-
-
-def _read_text(text: bytes, file: str, landmarks: Sequence[str]) -> Source:
-    if not text or text.isspace():
-        raise InputError(f"{file}: the file is empty")
-    if b"\n" not in text:
-        text = text.replace(b"\r", b"\n")
-    lines = list(islice(io.BytesIO(text), _MOST_TITLE_LINES))
-    titles, separator = _find_header([line.decode() for line in lines], landmarks)
-    text = text[sum(map(len, lines[:titles])) :]
-    records = csv.reader(
-        (line.decode() for line in io.BytesIO(text)), delimiter=separator, skipinitialspace=True
-    )
-    names = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(next(records))]
-    if problem := repeated_names(names):
-        raise InputError(f"{file}: {problem}")
-
-    def parse(truncate: bool) -> pl.DataFrame:
-        frame = pl.read_csv(
-            text, separator=separator, infer_schema=False, truncate_ragged_lines=truncate
-        )
-        frame.columns = names
-        return frame
-
-    try:
-        frame = parse(truncate=False)
-    except pl.exceptions.PolarsError:
-        for number, record in enumerate(records, titles + 2):
-            if "".join(record[len(names) :]).strip():
-                cause = f"{len(record)} fields, but the header has {len(names)}"
-                raise InputError(f"{file}, row {number}: {cause}") from None
-        frame = parse(truncate=True)  # The extra fields were all empty.
-
-    row_numbers = pl.int_range(titles + 2, titles + 2 + frame.height, eager=True)
-    blank = pl.all().str.strip_chars().fill_null("") == ""
-    if frame.select(pl.first()).select(blank.any()).item():
-        filled = ~frame.select(pl.all_horizontal(blank)).to_series()
-        frame, row_numbers = frame.filter(filled), row_numbers.filter(filled)
-    return Source(frame, file, row_numbers, separator)
+        raise InputError(f"{file}: cannot be read: {cause}") from None
 
 
 def is_parquet(path: Path) -> bool:

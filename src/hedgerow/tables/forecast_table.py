@@ -1,16 +1,14 @@
 """A table of outcomes and forecasts, checked and turned into arrays."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import listed
+from hedgerow.errors import InputError, listed
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.cells import (
@@ -22,15 +20,21 @@ from hedgerow.tables.cells import (
     positions,
     tidy,
 )
+from hedgerow.tables.clock_changes import unfolded
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout
-from hedgerow.tables.files import read_file
 from hedgerow.tables.impostors import Surroundings, why_no_forecast
+from hedgerow.tables.limits import check_cells
+from hedgerow.tables.several import is_paths, read_files
 from hedgerow.tables.source import Source, from_frame
 from hedgerow.tables.times import INSTANT, Kind, read_times
 
 # Squares of squared errors stay finite below this.
 LARGEST_VALUE = 1e70
 _CHOOSE = "name the forecasts with --experts, or leave this column out with --exclude"
+
+
+class NoProbabilityError(InputError):
+    """A forecast or an outcome that does not suit a loss on probabilities."""
 
 
 class Expectation(NamedTuple):
@@ -89,6 +93,8 @@ def _read_keys(source: Source, layout: Layout, date_format: str | None) -> Keys:
     if layout.id:
         codes, id_labels = encode_labels(source, [layout.id])
         ids = id_labels.gather(codes)
+    else:
+        time = unfolded(source, layout.time, time, series, issued if layout.issued else None)
     columns = pl.DataFrame([typed.get(name, source.frame[name]) for name in layout.keys])
     return Keys(series, labels, time.values, issued, ids, time.kind, columns)
 
@@ -137,7 +143,8 @@ def _check_values(source: Source, column: pl.Series, probability: bool) -> None:
         cause = (
             "is not a probability from 0 to 1" if probability else "is too large; the limit is 1e70"
         )
-        source.refuse(pl.Series((values < low) | (values > high)), column.name, cause)
+        kind = NoProbabilityError if probability else InputError
+        source.refuse(pl.Series((values < low) | (values > high)), column.name, cause, kind)
 
 
 def _check_distributions(source: Source, advice: Floats, experts: list[str], label: str) -> None:
@@ -197,7 +204,9 @@ def _numeric_outcomes(
     _check_values(source, column, probability=False)
     if binary:
         cause = "is not 0 or 1; for more classes, name the forecasts expert:class"
-        source.refuse(~column.fill_nan(None).is_in([0.0, 1.0]), column.name, cause)
+        source.refuse(
+            ~column.fill_nan(None).is_in([0.0, 1.0]), column.name, cause, NoProbabilityError
+        )
     return column
 
 
@@ -205,10 +214,7 @@ def open_source(table: Any, options: ColumnOptions) -> Source:
     if isinstance(table, Source):
         return table
     announce("Reading")
-    if isinstance(table, list) and len(table) == 1:
-        (table,) = table
-    is_path = isinstance(table, str | os.PathLike)
-    return read_file(Path(table), options.landmarks) if is_path else from_frame(table)
+    return read_files(table, options.reading) if is_paths(table) else from_frame(table)
 
 
 def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation) -> ForecastTable:
@@ -251,6 +257,7 @@ def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation)
     )
     if not experts:
         raise source.error("the table has no rows" if not n else "the table has no forecasts")
+    check_cells(source.file, n, len(suffixes) * len(experts), "forecasts")
     asleep = pl.repeat(np.nan, n, eager=True)
     grid = [expert + suffix for suffix in suffixes for expert in experts]
     cells = pl.DataFrame(

@@ -13,6 +13,8 @@ import polars as pl
 from hedgerow.errors import listed
 from hedgerow.tables.cells import label_text, parse_numbers
 from hedgerow.tables.columns import INTERVAL, ColumnOptions, find_layout, matching
+from hedgerow.tables.keys import comparable_keys, first_filled, first_rows
+from hedgerow.tables.limits import check_cells
 from hedgerow.tables.source import Source
 
 Level = float | None  # None stands for the point forecast.
@@ -131,20 +133,37 @@ def _quantile_rows(source: Source, names: dict[str, str], options: ColumnOptions
     return pl.DataFrame(columns).with_row_index("row").filter(used)
 
 
-def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]) -> Grid:
-    frame, found = source.frame, _hub_columns(source, options)
-    names = {role: name for role, name in found.items() if name}
+def hub_layout(
+    source: Source, options: ColumnOptions
+) -> tuple[dict[str, str | None], list[str], list[str]]:
+    """Return a hub's columns by role, those that make a task, and those that name a series."""
+    found = _hub_columns(source, options)
     keys = [
         name
-        for name in frame.columns
+        for name in source.frame.columns
         if name in (found["time"], found["issued"])
-        or name not in (*names.values(), *(options.exclude or ()), "as_of")
+        or (
+            name not in (*found.values(), *(options.exclude or ()), "as_of")
+            and not name.startswith("Unnamed: ")
+        )
     ]
     series = options.series or [
         n
         for n in keys
-        if n not in names.values() and n.lower() not in _NOT_SERIES and n != options.id
+        if n not in found.values() and n.lower() not in _NOT_SERIES and n != options.id
     ]
+    return found, keys, sorted(series)
+
+
+def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]) -> Grid:
+    frame, (found, keys, series) = source.frame, hub_layout(source, options)
+    names = {role: name for role, name in found.items() if name}
+    rows = pl.DataFrame().select(row=pl.int_range(len(frame), dtype=pl.UInt32))
+    cells = rows.clear().with_columns(
+        model=pl.lit(None, pl.String),
+        level=pl.lit(None, pl.Float64),
+        value=pl.lit(None, pl.Float64),
+    )
     other_types = 0
     if "type" in names:
         if missing := [
@@ -152,14 +171,18 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
         ]:
             raise source.error(f"a hub's table needs the column {listed(missing)}")
         cells = _quantile_rows(source, names, options)
-        other_types = len(frame) - len(cells)
-    else:  # Outcomes alone.
-        rows = pl.DataFrame().select(row=pl.int_range(len(frame), dtype=pl.UInt32))
-        cells = rows.join(pl.DataFrame({"level": list(known)}), how="cross", maintain_order="left")
-        cells = cells.with_columns(model=pl.lit(None, pl.String), value=pl.lit(None, pl.Float64))
+        rows = rows.filter(frame[names["type"]].is_null() & frame[names["model"]].is_null())
+        other_types = len(frame) - len(cells) - len(rows)
+    # What is left of the rows holds outcomes alone.
+    old_levels = pl.DataFrame({"level": list(known)}, {"level": pl.Float64})
+    alone = rows.join(old_levels, how="cross", maintain_order="left")
+    cells = pl.concat([cells, alone], how="diagonal")
 
-    used = frame.select(keys)[cells["row"]].to_struct("task")
-    cells = cells.with_columns(first=pl.col("row").first().over(pl.lit(used)))
+    dates = [found["time"], found["issued"]]
+    used = source.rows(cells["row"], frame[cells["row"]], {})
+    spelt = comparable_keys(used, dates, [n for n in keys if n not in dates], options.date_format)
+    first = first_rows(spelt)
+    cells = cells.with_columns(first=cells["row"].gather(first))
     cells = cells.with_columns(task=pl.col("first").rank("dense") - 1)
     repeats = cells.filter(~pl.struct("task", "level", "model").is_first_distinct())
     if len(repeats):
@@ -169,19 +192,14 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
     firsts = cells["first"].unique().sort()
     tasks = frame.select(keys)[firsts]
     if "target" in names:
-        told = cells.select(
-            "task", "row", y=frame[names["target"]].gather(cells["row"])
-        ).drop_nulls("y")
-        if len(clash := told.filter(pl.col("y") != pl.col("y").first().over("task"))):
-            raise source.error(
-                "an earlier row gives this task another outcome", names["target"], clash["row"][0]
-            )
-        outcomes = told.unique("task")
-        blank = frame[names["target"]].clear(len(tasks))
-        tasks = tasks.with_columns(blank.scatter(outcomes["task"], outcomes["y"]))
+        cause = "differs from the outcome that an earlier row gives this task"
+        outcomes = first_filled(used, names["target"], first, cause)
+        order = cells.with_row_index("cell").unique("task").sort("task")["cell"]
+        tasks = tasks.with_columns(outcomes.gather(order))
 
     levels = sorted({*cells["level"].unique(), *filter(None, known)})
     _too_many(source, levels)
+    check_cells(source.file, len(tasks) * len(levels), cells["model"].n_unique(), "models")
     dated = found["issued"] in _HUB_NAMES["issued"][2:] and not options.issued
     listing = cells.select("row", "task", "level").unique(
         ["task", "level"], keep="first", maintain_order=True
@@ -192,7 +210,7 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
         target=found["target"],
         time=found["time"],
         issued=found["issued"],
-        series=sorted(series),
+        series=series,
         exclude=None,
     )
     by_level = cells.drop_nulls("model").partition_by("level", as_dict=True)
@@ -217,10 +235,14 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
     return grid
 
 
+def is_hub(source: Source) -> bool:
+    return bool(matching("output_type_id", source.frame.columns))
+
+
 def split_levels(
     source: Source, options: ColumnOptions, may_lack: list[str], known: Collection[Level], hub: bool
 ) -> Grid:
     """`known` are the levels of the job's earlier tables, and `hub` whether those were long."""
-    if hub or (not known and matching("output_type_id", source.frame.columns)):
+    if hub or (not known and is_hub(source)):
         return _split_long(source, options, known)
     return _split_wide(source, options, may_lack, known)

@@ -1,14 +1,25 @@
 """The border: any frame comes in as Polars, and results leave in the user's own frame type."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import polars as pl
 
 from hedgerow.errors import InputError, listed
+
+
+class Reading(NamedTuple):
+    """How to read a file."""
+
+    landmarks: Sequence[str] = ()  # Names that mark the header.
+    sheet: str | int | None = None
+    encoding: str | None = None
+    times: Sequence[str] = ()  # Names that the time column may have.
+    keys: Sequence[str] | None = None  # Names of columns that must stay text; None for all.
 
 
 @dataclass(frozen=True)
@@ -20,31 +31,66 @@ class Source:
     native: nw.DataFrame[Any] | None = None  # The user's frame, unless that is Polars.
     index_columns: tuple[str, ...] = ()  # Columns that came from a pandas index.
     spelt: Mapping[str, str] = field(default_factory=dict)  # Renamed columns' names in the input.
+    files: pl.Series | None = None  # Each row's file, if there are several.
+    counted: bool = False  # Whether `row_numbers` count a frame's rows from 0.
+    aligned: bool = True  # Whether the rows and key columns are still those of `native`.
+    added: str | None = None  # A column that does not stem from `native`.
+    # The decimal mark and the order of day and month, as far as a job's tables have shown them.
+    habits: dict[str, str] = field(default_factory=dict)
+
+    def _numbers(self) -> pl.Series:
+        own = self.row_numbers
+        return pl.int_range(self.frame.height, eager=True) if own is None else own
 
     def rows(self, index: pl.Series, frame: pl.DataFrame, spelt: Mapping[str, str]) -> "Source":
         """Return a source for `frame`, whose rows stem from these rows of the input."""
-        numbers = self.row_numbers
-        found = index.cast(pl.String) + " (counting from 0)" if numbers is None else numbers[index]
-        return Source(frame, self.file, found, self.separator, spelt=spelt)
+        return replace(
+            self,
+            frame=frame,
+            row_numbers=self._numbers()[index],
+            spelt=spelt,
+            files=None if self.files is None else self.files[index],
+            counted=self.counted or self.row_numbers is None,
+            aligned=False,
+        )
+
+    def extended(self, frame: pl.DataFrame, other: "Source", index: pl.Series) -> "Source":
+        """Return a source for `frame`, which has our rows and then these rows of `other`."""
+        numbers, files = [], []
+        for part, rows in ((self, pl.int_range(self.frame.height, eager=True)), (other, index)):
+            numbers.append(part._numbers().gather(rows).cast(pl.Int64))
+            own = pl.repeat(part.file, len(rows), dtype=pl.Categorical, eager=True)
+            files.append(own if part.files is None else part.files.gather(rows))
+        longer = self.rows(index.clear(), frame, self.spelt)
+        return replace(longer, row_numbers=pl.concat(numbers), files=pl.concat(files))
+
+    def _placed(self, cause: str, column: str | None, row: int | None) -> str:
+        file = self.file if row is None or self.files is None else self.files[int(row)]
+        places = [file] if file else []
+        if row is not None:
+            counted = " (counting from 0)" if self.counted or self.row_numbers is None else ""
+            places.append(f"row {self._numbers()[int(row)]}{counted}")
+        if column is not None:
+            places.append(f"column {self.spelt.get(column, column)!r}")
+        return f"{', '.join(places)}: {cause}" if places else cause
 
     def error(self, cause: str, column: str | None = None, row: int | None = None) -> InputError:
         """Make an error that says where in the input its cause is."""
-        places = [self.file] if self.file else []
-        if row is not None and self.row_numbers is not None:
-            places.append(f"row {self.row_numbers[int(row)]}")
-        elif row is not None:
-            places.append(f"row {row} (counting from 0)")
-        if column is not None:
-            places.append(f"column {self.spelt.get(column, column)!r}")
-        return InputError(f"{', '.join(places)}: {cause}" if places else cause)
+        return InputError(self._placed(cause, column, row))
 
-    def refuse(self, faults: pl.Series, column: str, cause: str) -> None:
+    def note(self, text: str, row: int | None = None) -> None:
+        """Tell the user of something that was left out or assumed."""
+        logging.getLogger("hedgerow").warning("%s", self._placed(text, None, row))
+
+    def refuse(
+        self, faults: pl.Series, column: str, cause: str, kind: type[InputError] = InputError
+    ) -> None:
         """Raise at the first fault, if there is one. `cause` follows the cell's value."""
         if faults.any():
             row = faults.arg_true()[0]
             cell = self.frame[column][row]
             shown = "an empty cell" if cell is None else repr(cell)[:60]
-            raise self.error(f"{shown} {cause}", column, row)
+            raise kind(self._placed(f"{shown} {cause}", column, row))
 
     def export(self, frame: pl.DataFrame, keep: Sequence[str] | None = None) -> Any:
         """Return `frame` in the user's frame type.
@@ -54,6 +100,8 @@ class Source:
         """
         if self.native is None:
             return frame
+        if keep is not None:
+            keep = [name for name in keep if name != self.added] if self.aligned else None
         if self.native.implementation.is_pyarrow():
             converted = frame.to_arrow()
             for name in keep or ():

@@ -33,6 +33,8 @@ _DATE_FORMATS = {
     r"\d\d?-\d{4}": ["%m-%Y"],
     r"\d{4}-W\d\d": ["%G-W%V"],
 }
+_FULL_DATES = [shape for shape, layouts in _DATE_FORMATS.items() if "%d" in layouts[0]]
+_WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _PARTS = (
     r"^(?<date>.+?)(?:[T ,]+(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
     r" ?(?<half>[AaPp][Mm])? ?(?<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
@@ -60,26 +62,44 @@ def as_datetimes(microseconds: Floats) -> pl.Series:
     return pl.Series(microseconds, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def _dates(source: Source, name: str, text: pl.Series) -> pl.Series:
-    """Parse dates, refusing any that could be read in two ways."""
-    distinct = text.drop_nulls().unique(maintain_order=True)
-    dashed = distinct.str.replace_all(r"[-/., ]+", "-").str.replace(r"^(\d{4})Q", "$1-Q")
-    dashed = dashed.str.replace_many(["-Q1", "-Q2", "-Q3", "-Q4"], ["-1", "-4", "-7", "-10"])
-    shape = next((shape for shape in _DATE_FORMATS if re.fullmatch(shape, dashed[0])), None)
-    if shape is None:
-        cause = f"is not a number or a known spelling of a date; {_ADVICE}"
-        source.refuse(text.is_not_null(), name, cause)
-    readings = []
-    for layout in _DATE_FORMATS[str(shape)]:
+def _read_dates(dashed: pl.Series, shapes: list[str], month_first: bool) -> pl.Series:
+    dates = pl.repeat(None, len(dashed), dtype=pl.Date, eager=True)
+    for shape in shapes:
+        layout = _DATE_FORMATS[shape][-1 if month_first else 0]
         cells = dashed.set(~dashed.str.contains(f"^{shape}$"), None)
         if "%d" not in layout:
             cells, layout = cells + "-1", layout + ("-%u" if "%V" in layout else "-%d")
-        readings.append(cells.str.to_date(layout, strict=False))
-    best, *others = sorted(readings, key=pl.Series.null_count)
-    if others and not others[0].has_nulls():
-        cause = f"may have the day or the month first; {_ADVICE}"
-        source.refuse(text.is_in(distinct.filter(best != others[0]).implode()), name, cause)
-    return text.replace_strict(distinct, best, default=None, return_dtype=pl.Date)
+        dates = dates.fill_null(cells.str.to_date(layout, strict=False))
+    return dates
+
+
+def _dates(source: Source, name: str, text: pl.Series) -> pl.Series:
+    """Parse dates, refusing any that could be read in two ways."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    dashed = distinct.str.replace_all(r"[-/., 年月日]+", "-").str.strip_chars("-")
+    dashed = dashed.str.replace(rf"(?i)^{_WEEKDAY}-", "").str.replace(r"(\d)(st|nd|rd|th)-", "$1-")
+    dashed = dashed.str.replace(r"^(\d{4})Q", "$1-Q").str.replace(r"^(Q\d)-(\d{4})$", "$2-$1")
+    dashed = dashed.str.replace_many(["-Q1", "-Q2", "-Q3", "-Q4"], ["-1", "-4", "-7", "-10"])
+    dashed = dashed.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3").str.replace("Sept-", "Sep-")
+    shapes = [shape for shape in _DATE_FORMATS if re.fullmatch(shape, dashed[0])]
+    if not shapes:
+        cause = f"is not a number or a known spelling of a date; {_ADVICE}"
+        source.refuse(text.is_not_null(), name, cause)
+    dates = _read_dates(dashed, shapes, month_first=False)
+    if dates.has_nulls() and shapes[0] in _FULL_DATES:  # Several files may spell them apart.
+        shapes = [shape for shape in _FULL_DATES if dashed.str.contains(f"^{shape}$").any()]
+        dates = _read_dates(dashed, shapes, month_first=False)
+    if any(len(_DATE_FORMATS[shape]) > 1 for shape in shapes):
+        readings = {"day": dates, "month": _read_dates(dashed, shapes, month_first=True)}
+        best, other = sorted(readings, key=lambda order: readings[order].null_count())
+        if not readings[other].has_nulls() and "first" not in source.habits:
+            differing = distinct.filter(readings[best] != readings[other]).implode()
+            cause = f"may have the day or the month first; {_ADVICE}"
+            source.refuse(text.is_in(differing), name, cause)
+        elif readings[best].null_count() < readings[other].null_count():
+            source.habits["first"] = best
+        dates = readings[source.habits.get("first", best)]
+    return text.replace_strict(distinct, dates, default=None, return_dtype=pl.Date)
 
 
 def _from_text(source: Source, name: str, text: pl.Series) -> tuple[pl.Series, Floats | None]:
@@ -118,6 +138,11 @@ def _parse(source: Source, name: str, layout: str | None) -> tuple[pl.Series, Fl
     offsets = None
     if layout is not None:
         typed = text.str.to_datetime(layout, strict=False, time_unit="us")
+        if typed.has_nulls() and "%d-%m" not in layout.partition("%Y")[2]:
+            # Another file of the same job may have dates in the standard form.
+            standard = text.set(~text.str.contains(r"^\d{4}-\d\d-\d\d").fill_null(False), None)
+            if standard.count() and typed.count():
+                typed = typed.fill_null(standard.str.to_datetime(strict=False).cast(typed.dtype))
     elif text.drop_nulls().head(1).cast(pl.Float64, strict=False).is_not_null().all():
         typed = text.cast(pl.Float64, strict=False)
     else:

@@ -1,7 +1,6 @@
 """`compare`, `audit` and `shortlist` for a backtest, and `Monitor` for the nightly job."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,13 +23,16 @@ from hedgerow.forecasts.comparison.question import AUTO, Question
 from hedgerow.forecasts.comparison.result import Record, Verdict
 from hedgerow.forecasts.comparison.scoring import check_bounds, score, usual_loss
 from hedgerow.forecasts.comparison.sittings import select
-from hedgerow.forecasts.intake import read_for_job
+from hedgerow.forecasts.intake import Past, assemble, read_for_job
 from hedgerow.forecasts.ledger import Ledger, Shape, blank_ledger, retire
 from hedgerow.forecasts.ledger_state import flatten_ledger, rebuild_ledger
 from hedgerow.numerics.threads import announce
 from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, restored_array
 from hedgerow.tables.columns import ColumnOptions
-from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.columns import select as select_columns
+from hedgerow.tables.forecast_table import ForecastTable, NoProbabilityError
+from hedgerow.tables.grids import is_hub
+from hedgerow.tables.source import Source
 from hedgerow.tables.timing import Span
 
 PATIENCE = 100
@@ -79,6 +81,7 @@ class Monitor:
         self.question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
         self._columns = self._with(ColumnOptions(), columns)
         self._memory: Memory | None = None
+        self._habits: dict[str, str] = {}
         self._files = StateFiles()
 
     def _with(self, options: ColumnOptions, columns: dict[str, Any]) -> ColumnOptions:
@@ -92,46 +95,53 @@ class Monitor:
             return options
         return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))
 
-    def run(self, table: Any, **columns: Any) -> Verdict:
+    def run(self, table: Any, outcomes: Any = None, **columns: Any) -> Verdict:
         """Take in forecasts, outcomes or both, and test. On an error nothing changes.
 
+        `outcomes` is a second table, which may also settle rows of earlier runs.
         `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
         """
-        return self._run(table, columns, backtest=False)
+        return self._run(table, outcomes, columns, backtest=False)
 
-    def _read(self, given: Any, options: ColumnOptions, backtest: bool) -> ForecastTable:
+    def _read(
+        self, given: Any, outcomes: Any, options: ColumnOptions, backtest: bool
+    ) -> ForecastTable:
         question, ledger = self.question, self._memory.ledger if self._memory else None
+        # The models are looked for below, where a message need not mention --experts.
+        unnamed = replace(options, experts=None) if question.kind == "compare" else options
+        source = assemble(given, outcomes, unnamed, Past(self._columns, ledger, self._habits))
+        if is_hub(source):
+            raise source.error("a hub's quantiles can be combined, but not tested")
+        if ledger is None:
+            _check_named(source, question.models)
 
         def read(loss: str) -> ForecastTable:
             return read_for_job(
-                given, options, self._columns, ledger, loss, question.timing, backtest
+                source, options, self._columns, ledger, loss, question.timing, backtest
             )
 
         try:
             table = read(question.loss)
-        except InputError as error:
-            message = str(error)
-            if question.kind == "compare":  # The user named models, and never said --experts.
-                message = message.replace("--experts: no column", "no column")
-            if ledger and question.loss == "brier" and re.search("0 (or|to) 1", message):
-                message += ". This state tests brier loss; for another, start anew with --loss"
-            raise InputError(message) from None
+        except NoProbabilityError as error:
+            if ledger is None:
+                raise
+            advice = f"This state tests {question.loss} loss; for another, start anew with --loss"
+            raise InputError(f"{error}. {advice}") from None
         if ledger is None:
             classed = not table.classes and all(":" in name for name in table.experts)
             unsure = question.loss == AUTO and classed and np.isnan(table.outcome).all()
             if unsure and usual_loss(table, table.advice) == AUTO:
-                table = read(
-                    "brier"
-                )  # With no outcome to go by, expert:class is taken at its word.
+                table = read("brier")  # With no outcome, expert:class is taken at its word.
             for name in question.models:
                 if name not in table.shown_experts:
                     hint = suggestion(name, table.shown_experts)
                     raise table.source.error(f"no forecasts are named {name!r}; {hint}")
         return table
 
-    def _run(self, given: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
+    def _run(self, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
         options = self._with(self._columns, columns)
-        table, question, memory = self._read(given, options, backtest), self.question, self._memory
+        table = self._read(given, outcomes, options, backtest)
+        question, memory = self.question, self._memory
         if memory is None:
             ledger = blank_ledger(Shape.of(table), table.experts)
             memory = Memory(ledger, [*question.models], blank_book(_clocks(ledger)), -np.inf)
@@ -161,7 +171,7 @@ class Monitor:
             ledger, expired = retire(admission.ledger, admission.cell, question.timing, limit)
             chosen.counts["expired"] += expired
             self._memory = Memory(ledger, models, books[1], chosen.sealed)
-            self.question, self._columns = question, options
+            self.question, self._columns, self._habits = question, options, table.source.habits
         record = Record(question, table, models, memory.book, books[-1], stretches, chosen.counts)
         return RESULTS[question.kind](record)
 
@@ -171,6 +181,7 @@ class Monitor:
         If another job has changed the file meanwhile, raise `StateConflictError`.
         """
         header = {"question": asdict(self.question), "columns": asdict(self._columns)}
+        header["habits"] = self._habits
         arrays: Arrays = {}
         if memory := self._memory:
             ledger, arrays = flatten_ledger(memory.ledger)
@@ -185,6 +196,7 @@ class Monitor:
         with blaming(Path(path)):
             terms = header["question"]
             monitor = cls(*terms.pop("models"), **terms, **header["columns"])
+            monitor._habits = dict(header.get("habits", {}))
             if saved := header.get("memory"):
                 ledger, models = rebuild_ledger(saved["ledger"], arrays), list(saved["models"])
                 book = rebuild_book(arrays, monitor.question, len(models), _clocks(ledger))
@@ -201,6 +213,16 @@ def _clocks(ledger: Ledger) -> int:
     return int(ledger.rows.time.shape[1])
 
 
+def _check_named(source: Source, models: Sequence[str]) -> None:
+    for name in models:
+        if not select_columns(source, name, "experts", may_lack=[name]):
+            raise source.error(f"no column {name!r}; {suggestion(name, source.frame.columns)}")
+
+
+def _backtest(table: Any, *models: str, outcomes: Any = None, **options: Any) -> Verdict:
+    return Monitor(*models, **options)._run(table, outcomes, {}, backtest=True)
+
+
 def _check_rivals(table: ForecastTable, question: Question) -> None:
     for name in question.models:
         if name not in table.experts:
@@ -210,21 +232,21 @@ def _check_rivals(table: ForecastTable, question: Question) -> None:
 
 
 def compare(table: Any, a: str, b: str, **options: Any) -> Comparison:
-    """Is `a` or `b` the better forecaster? The options are those of `Monitor`.
+    """Is `a` or `b` the better forecaster? The options are `Monitor`'s and `outcomes`.
 
     >>> table = {"time": range(30), "y": [20.0] * 30, "a": [20.5] * 30, "b": [23.0] * 30}
     >>> result = compare(table, "a", "b")
     >>> result.better, result.mean_difference
     ('a', -2.5)
     """
-    return cast(Comparison, Monitor(a, b, **options)._run(table, {}, backtest=True))
+    return cast(Comparison, _backtest(table, a, b, **options))
 
 
 def audit(table: Any, deployed: str, **options: Any) -> Audit:
-    """Is any other forecaster better than `deployed`? The options are those of `Monitor`."""
-    return cast(Audit, Monitor(deployed, **options)._run(table, {}, backtest=True))
+    """Is any other forecaster better than `deployed`? The options are those of `compare`."""
+    return cast(Audit, _backtest(table, deployed, **options))
 
 
 def shortlist(table: Any, **options: Any) -> Shortlist:
-    """Which forecasters has no other been shown to beat? The options are those of `Monitor`."""
-    return cast(Shortlist, Monitor(**options)._run(table, {}, backtest=True))
+    """Which forecasters has no other been shown to beat? The options are those of `compare`."""
+    return cast(Shortlist, _backtest(table, **options))

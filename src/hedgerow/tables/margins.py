@@ -1,0 +1,98 @@
+"""Find the table among the titles, empty rows, totals and notes that people put around it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.tables.source import Source, repeated_names
+
+MOST_TITLE_ROWS = 50
+_MOST_FOOTERS = 20
+_TOTAL = (
+    r"(?i)^\W*(grand |sub-?)?(total[aeit]?[sl]?|sum|summ[ae]|som+a|somme|suma|gesamt\w*|ergebnis"
+    r"|average|mean|razem|итого|всего|合計|合计|总计|합계)( g\w+)?\W*$"
+)
+_NOTE = r"^[#*(©]|\pL{2}:|\pL{2} +\pL{2}|^\d+ (rows|records)"
+
+
+def find_header(rows: Sequence[Sequence[str | None]], landmarks: Sequence[str]) -> int:
+    """Return the widest row with a landmark in it, or else the first that is mostly filled."""
+    wanted = {name.strip().casefold() for name in landmarks}
+    filled = [
+        {i: cell.strip().casefold() for i, cell in enumerate(row) if cell and cell.strip()}
+        for row in rows
+    ]
+    most = max(map(len, filled))
+    full = [number for number, cells in enumerate(filled) if 2 * len(cells) > most]
+    marked = [number for number, cells in enumerate(filled) if wanted & set(cells.values())]
+    return max(marked, key=lambda n: max(filled[n])) if marked else full[0] if full else 0
+
+
+def column_names(header: Sequence[str | None], file: str) -> list[str]:
+    """A name that is wrapped over several lines becomes one line."""
+    names = [" ".join((name or "").split()) or f"Unnamed: {i}" for i, name in enumerate(header)]
+    if problem := repeated_names(names):
+        raise InputError(f"{file}: {problem}")
+    return names
+
+
+def _text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().fill_null("")
+
+
+def _where_all(frame: pl.DataFrame, cells: Sequence[str]) -> pl.Series:
+    """Return the positions of the rows that hold exactly these cells."""
+    first = frame[:, 0].cast(pl.String).str.strip_chars(" \t\ufeff").fill_null("")
+    rows = (first == cells[0]).arg_true()
+    for column, cell in zip(frame.get_columns()[1:], cells[1:], strict=True):
+        if not len(rows):
+            break
+        rows = rows.filter(_text(column.gather(rows)) == cell)
+    return rows
+
+
+def _is_total(frame: pl.DataFrame, row: int, label: int, time: str | None) -> bool:
+    """A series or a category may well be called Total; its row has a time, or no sums."""
+    if time is not None:
+        return not _text(frame[time][row : row + 1]).str.contains(r"\d").item()
+    above = _text(frame[:row, label])
+    if (above == _text(frame[row : row + 1, label]).item()).any():
+        return False
+    numbers = frame[: row + 1].select(pl.all().cast(pl.String).str.replace(",", "."))
+    numbers = numbers.cast(pl.Float64, strict=False)
+    cell, rest = pl.all().last(), pl.all().head(row)
+    adds_up = ((rest.sum() - cell).abs() < 1e-3 * cell.abs()) & (rest.max() < cell)
+    numeric = above.str.contains(r"^[+-]?\d|^$").all()
+    return numeric or any(numbers.select(adds_up).row(0))
+
+
+def _footers(source: Source, times: Sequence[str]) -> int:
+    """Return how many rows at the bottom are totals or notes."""
+    frame = source.frame
+    folded = {name.casefold(): name for name in frame.columns}
+    time = next((folded[name.casefold()] for name in times if name.casefold() in folded), None)
+    for count in range(min(_MOST_FOOTERS, frame.height - 1)):
+        row = frame.height - 1 - count
+        cells = _text(pl.Series([None if c is None else str(c) for c in frame.row(row)]))
+        labels, filled = cells.str.contains(_TOTAL).arg_true(), cells.filter(cells != "")
+        if len(labels) and _is_total(frame, row, labels[0], time):
+            source.note(f"left out as a total: {cells[labels[0]]!r}", row)
+        elif len(filled) == 1 < frame.width and filled.str.contains(_NOTE).item():
+            source.note(f"left out as a note: {filled[0][:60]!r}", row)
+        else:
+            return count
+    return min(_MOST_FOOTERS, max(frame.height - 1, 0))
+
+
+def trimmed(source: Source, times: Sequence[str]) -> Source:
+    """Drop empty rows, repeats of the header, and footers. `times` may name the time column."""
+    frame, numbers = source.frame, source.row_numbers
+    assert numbers is not None
+    header = ["" if name.startswith("Unnamed: ") else name for name in frame.columns]
+    idle = pl.concat([_where_all(frame, [""] * frame.width), _where_all(frame, header)])
+    if len(idle):
+        kept = pl.repeat(True, frame.height, eager=True).scatter(idle, False)
+        source = replace(source, frame=frame.filter(kept), row_numbers=numbers.filter(kept))
+    return replace(source, frame=source.frame.head(source.frame.height - _footers(source, times)))
