@@ -1,7 +1,9 @@
 """The command, as a user runs it."""
 
+import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -14,9 +16,9 @@ import hedgerow as hr
 from hedgerow.numerics.threads import watching
 
 
-def hedgerow(*arguments, status=0, env=None, flags=()):
+def hedgerow(*arguments, status=0, env=None, flags=(), **more):
     call = [sys.executable, *flags, "-m", "hedgerow", *map(str, arguments)]
-    done = subprocess.run(call, capture_output=True, text=True, env=env, check=False)
+    done = subprocess.run(call, capture_output=True, text=True, env=env, check=False, **more)
     assert done.returncode == status, done.stderr
     return done
 
@@ -29,17 +31,20 @@ def table():
 def test_help_loads_no_heavy_library():
     done = hedgerow("combine", "--help", flags=["-X", "importtime"])
     assert "--delay" in done.stdout
+    assert "<bool>" not in done.stdout
     assert not any(name in done.stderr for name in ("numba", "polars", "numpy"))
 
 
 def test_the_first_run_says_that_it_compiles_and_the_second_compiles_nothing(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    first, second = hedgerow("demo", env=env), hedgerow("demo", env=env)
+    first, second = (hedgerow("demo", env=env, cwd=tmp_path) for _ in range(2))
     assert "Compiling" in first.stderr
     assert "data saved" in first.stdout
     assert "Compiling" not in second.stderr
     assert "data saved" not in second.stdout
     assert "Certificate: holds" in second.stdout
+    assert "hedgerow-demo.html" in second.stdout
+    assert "<html" in (tmp_path / "hedgerow-demo.html").read_text()
 
 
 def test_plain_python_gives_the_compiled_results(tmp_path, table):
@@ -125,3 +130,80 @@ def test_work_reports_its_stages(table):
     with watching(lambda stage, share: stages.append(stage)):
         hr.combine(table)
     assert stages[:2] == ["Reading", "Ordering"]
+
+
+def test_several_files_and_standard_input(tmp_path, table):
+    paths = [tmp_path / "1.csv", tmp_path / "2.csv"]
+    table[:25].write_csv(paths[0])
+    table[25:].write_csv(paths[1])
+    expected = hr.compare(table, "m0", "m1").e_value
+    printed = hedgerow("compare", *paths, "m0", "m1", "--json", "--report", tmp_path / "r.html")
+    assert json.loads(printed.stdout)["e_value"] == pytest.approx(expected)
+    assert "<html" in (tmp_path / "r.html").read_text()
+    table.select("series", "time", "y").write_csv(tmp_path / "y.csv")
+    call = ["compare", "-", "m0", "m1", "--json", "--outcomes", tmp_path / "y.csv"]
+    printed = hedgerow(*call, input=table.drop("y").write_csv())
+    assert json.loads(printed.stdout)["e_value"] == pytest.approx(expected)
+    assert "overwrite" in hedgerow(*call, "--report", tmp_path / "y.csv", status=2).stderr
+    done = hedgerow("combine", tmp_path, "--output", tmp_path / "new.csv", status=2)
+    assert "input folder" in done.stderr
+
+
+def test_control_characters_never_reach_the_terminal(tmp_path, table):
+    name = "\x1b]0;title\x07\x9b2J"
+    table.rename({"m0": name}).write_parquet(path := tmp_path / "t\x1b[2J.parquet")
+    shown = hedgerow("combine", path).stdout + hedgerow("audit", path, "x", status=2).stderr
+    assert "title" in shown
+    assert not set(shown) & set("\x1b\x07\x9b")
+    printed = hedgerow("combine", path, "--json").stdout
+    assert "\x9b" not in printed
+    assert name in json.loads(printed)["experts"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs signals and limits on memory")
+class TestOnLinux:
+    def start(self, *arguments):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(
+            [sys.executable, "-m", "hedgerow", *arguments],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **pipes,
+        )
+
+    def test_ctrl_c_exits_quietly(self):
+        with self.start("combine", "-") as process:
+            process.stdin.write(b"1,2,3\n" * 200_000)  # Returns once the command is reading.
+            process.send_signal(signal.SIGINT)
+            complaints = process.communicate()[1]
+        assert (process.returncode, complaints.replace(b"Reading...", b"").strip()) == (130, b"")
+
+    def test_a_closed_pipe_exits_quietly(self, table):
+        with self.start("combine", "-", "--json") as process:
+            process.stdout.close()
+            process.stdin.write(table.write_csv().encode())
+            process.stdin.close()
+            assert b"Error" not in process.stderr.read()
+        assert process.returncode == 1
+
+    def test_input_past_the_limits_is_refused_within_a_cap_on_memory(self, tmp_path):
+        import resource
+
+        def cap():
+            resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
+
+        (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"1,2,3,4\n" * (1 << 20)) * 1000)
+        done = hedgerow("combine", tmp_path / "bomb.gz", status=2, preexec_fn=cap)
+        assert "the limit is" in done.stderr
+        rows = np.arange(50_000)
+        long = pl.DataFrame({"time": rows, "y": 1.0, "model": rows, "value": 1.0})
+        long.write_csv(tmp_path / "long.csv")
+        done = hedgerow("combine", tmp_path / "long.csv", status=2, preexec_fn=cap)
+        assert "50,000 rows by 50,000 models" in done.stderr
+
+
+def test_a_scheduler_without_dask_is_a_clear_error(tmp_path, monkeypatch):
+    from hedgerow.cli.combine import combine
+
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(hr.InputError, match="needs Dask"):
+        combine([tmp_path], scheduler="unused")

@@ -46,6 +46,15 @@ FORMS = {
     "title and empty rows": "Sales, by day\n\n" + spelt().replace("\n", "\n,,,\n\n", 3) + "\n\n",
     "trailing separators": spelt().replace("\n", ",\n"),
     "trailing separators in the rows only": spelt().replace("\n", ",\n").replace(",\n", "\n", 1),
+    "Excel's hint": "sep=;\n" + spelt(separator=";"),
+    "a title with the time column's name": "Date:,today\nDate,1 May\n" + spelt(),
+    "a total and a source": spelt() + "Total,1,2,3\n\nSource: our tills\n",
+    "units": spelt().replace("\n", "\n,MW,MW,MW\n", 1),
+    "two files run together": spelt().replace("\n2021-01-25", "\ntime,y,a,b\n2021-01-25"),
+    "currency": spelt(number='"${:,.2f}"'.format),
+    "quotes after spaces": spelt(separator=", ", number='"{:,.2f}"'.format),
+    "date and time of day": spelt("Date,Time,y,a,b", day="{:%d/%m/%Y},9:30".format),
+    "serial days": spelt("date,y,a,b", day=lambda day: str((day - date(1899, 12, 30)).days)),
     "header case": spelt("Date,Y,a,b"),
     "NA": spelt(gap="NA"),
     "#N/A": spelt(gap="#N/A"),
@@ -59,6 +68,7 @@ FORMS = {
             "%d-%b-%Y",
             "%B %d, %Y",
             "%Y%m%d",
+            "%A, %d %B %Y",
             "%Y-%m-%dT%H:%M:%SZ",
             "%m/%d/%Y %I:%M %p",
         )
@@ -99,6 +109,10 @@ BAD_FILES = [
     (spelt(gap='"12,5"'), {}, r"row 12, column 'b'"),
     (spelt(gap="inf"), {}, r"row 12, column 'b'.*too large"),
     ("Title\n\n" + spelt(gap="1,2"), {}, r"row 14: 5 fields, but the header has 4"),
+    (spelt(gap="1e400"), {}, r"row 12, column 'b'.*too large"),
+    (spelt(gap="1")[:-12], {}, r"row 13: 3 fields.*cut short"),
+    (spelt(gap='"1'), {}, r"row 12: a quote is left open"),
+    (spelt(), {"encoding": "klingon"}, "--encoding"),
     (spelt(number="{:.0f}%".format), {}, r"row 2, column 'a'"),
     (spelt().replace("2021-01-28", "2021-02-30"), {}, r"row 9, column 'time'"),
     (spelt().replace("2021-01-28", ""), {}, r"row 9, column 'time': an empty cell"),
@@ -136,6 +150,21 @@ def test_bad_input_names_the_file_the_place_and_the_cause(tmp_path, contents, op
     with pytest.raises(hr.InputError) as caught:
         run(tmp_path, contents, **options)
     assert re.search(rf"table\.csv.*{message}", str(caught.value))
+
+
+@pytest.mark.parametrize("name", ["Zürich", "Größe", "São Paulo", "€", "Łódź", "销售预测"])
+def test_names_in_short_files_are_decoded_right(tmp_path, name):
+    text = f"time,y,{name}\n1,2,3\n"
+    for encoding in ("utf-8", "utf-16", "utf-16-le", "cp1252"):
+        if text.encode(encoding, "replace").decode(encoding) == text:
+            assert run(tmp_path, text.encode(encoding)).experts == [name]
+    assert run(tmp_path, text.encode("gb18030"), encoding="gb18030").experts == [name]
+
+
+def test_a_series_called_total_is_kept_and_a_total_row_is_reported(tmp_path, caplog):
+    text = "series,time,y,a\np,1,1,1.5\nq,1,2,2.5\nTotal,1,3,4\n"
+    assert len(run(tmp_path, text + "Total,,6,8\n").forecasts) == 3
+    assert "row 5: left out as a total" in caplog.text
 
 
 def test_options_settle_ambiguous_dates_and_numbers(tmp_path):

@@ -3,24 +3,41 @@
 import logging
 import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from hedgerow import __version__
 from hedgerow.cli.combine import combine, demo
+from hedgerow.cli.compare import audit, compare, shortlist
+from hedgerow.cli.learn import learn
 from hedgerow.cli.terminal import Notes, say
 from hedgerow.errors import HedgerowError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(combine)
-app.command()(demo)
-for _module in ("hedgerow.cli.compare", "hedgerow.cli.learn"):
-    if find_spec(_module):
-        for _command in import_module(_module).COMMANDS:
-            app.command()(_command)
+
+class _PlainHelp:
+    """Shows --help as a flag, without its type."""
+
+    def get_help_option(self, context: Any) -> Any:
+        option = super().get_help_option(context)  # type: ignore[misc]
+        option.metavar = ""
+        return option
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
+class _Group(_PlainHelp, TyperGroup):
+    pass
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
+for _command in (combine, compare, audit, shortlist, learn, demo):
+    app.command(cls=_Command)(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -75,17 +75,23 @@ def combine(
     if scheduler:
         return _on_cluster(files, scheduler, out, settings)
     import hedgerow as hr
+    from hedgerow.forecasts.streaming import stream
 
     columns = o.split_off(settings, o.COLUMNS)
     with out.working([*files, columns.get("outcomes")]):
-        if state is None:
-            settings.pop("patience", None)
-            return out.deliver(hr.combine(files, **columns, **settings))
         combiner = fresh = hr.Combiner(**settings)
-        if state.exists():
+        if state and state.exists():
             combiner = hr.Combiner.load(state)
             check_same_settings(state, combiner.settings, fresh.settings, settings)
-        return out.deliver(combiner.run(files, **columns), combiner)
+        needs_all_rows = weights or report or (json and not output) or "outcomes" in columns
+        streamable = len(files) == 1 and not needs_all_rows
+        if streamable and (streamed := stream(combiner, files[0], columns, output, not state)):
+            combiner, result = streamed
+            return out.deliver(result, combiner if state else None, written=True)
+        if state:
+            return out.deliver(combiner.run(files, **columns), combiner)
+        settings.pop("patience", None)
+        return out.deliver(hr.combine(files, **columns, **settings))
 
 
 def demo(output: Output = None, report: o.Report = None, json: o.Json = False) -> None:

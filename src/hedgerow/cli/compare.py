@@ -104,6 +104,3 @@ def audit(
 def shortlist(files: o.Files, **options: Any) -> None:
     """List the forecasters that no other has been shown to beat."""
     _test(files, [], options)
-
-
-COMMANDS = [compare, audit, shortlist]

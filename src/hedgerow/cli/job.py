@@ -46,10 +46,10 @@ class Outputs:
             yield
         say(self._text)
 
-    def deliver(self, result: Any, job: Any = None) -> None:
-        """Write the result's files, and save `job` if there is one."""
+    def deliver(self, result: Any, job: Any = None, written: bool = False) -> None:
+        """Write the result's files, and save `job` if there is one. `output` may be `written`."""
         self._text = result.to_json(rows=self.output is None) if self.json else result.summary()
-        if self.output:
+        if self.output and not written:
             result.write(self.output)
         if self.weights:
             result.write_weights(self.weights)

@@ -57,7 +57,8 @@ def _open_outcomes(given: Any, options: ColumnOptions) -> Source:
 
 def assemble(given: Any, outcomes: Any, options: ColumnOptions, past: Past) -> Source:
     """Open a run's input as one table, wide or a hub's, that holds the outcomes too."""
-    source = replace(open_source(given, options), habits=dict(past.habits))
+    source = open_source(given, options)
+    source = replace(source, habits={**past.habits, **source.habits})
     may_lack = None if past.ledger is None else optional_names(past.options)
     hub = past.hub or is_hub(source)
     if not hub:

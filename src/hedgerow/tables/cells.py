@@ -9,6 +9,7 @@ from hedgerow.numerics.arrays import Ints
 from hedgerow.tables.source import Source
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "–", "."]  # noqa: RUF001
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 _GROUPING = "' \u00a0\u202f\u2019"
 # How a number may be spelt, by its decimal mark.
 _SPELLINGS = {
@@ -25,6 +26,15 @@ def tidy(column: pl.Series) -> pl.Series:
     """Return text without padding, and with every spelling of "missing" as null."""
     text = column.cast(pl.String).str.strip_chars().str.replace("\u2212", "-")
     return text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """Tidy numbers, and undo full-width digits, currency signs and accountants' negatives."""
+    text = tidy(column)
+    if not text.str.contains(r"[^0-9.,-]|-$").any():
+        return text
+    text = text.str.replace_many(_FULL_WIDTH).str.replace(r"^([(-]?)\p{Sc}\s?|\s?\p{Sc}$", "$1")
+    return text.str.replace(r"^\((\d[^()]*)\)$|^(\d[^-]*)-$", "-$1$2")
 
 
 def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
@@ -51,18 +61,19 @@ def parse_numbers(
     source: Source, names: Sequence[str], decimal: str | None
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """Return columns as floats, and for each that holds other text, where it does."""
+    decimal = decimal or source.decimal
     given = source.frame.select(pl.nth([source.frame.get_column_index(name) for name in names]))
     given = given.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     numbers = given.cast(pl.Float64, strict=False)
     unread = {
-        column.name: tidy(column)
+        column.name: _plain(column)
         for column in given
         if column.null_count() < numbers[column.name].null_count()
     }
     commas = any(text.str.contains(r"^[\d.+-]*,\d").any() for text in unread.values())
     wary = not decimal and (source.separator == ";" or source.habits.get("decimal") == ",")
     if decimal == "," or commas or wary:
-        unread = {column.name: tidy(column) for column in given if is_text(column)}
+        unread = {column.name: _plain(column) for column in given if is_text(column)}
         decimal = decimal or _decimal_mark(source, list(unread.values()))
     faults = {}
     for name, text in unread.items():
@@ -106,6 +117,15 @@ def encode_labels(source: Source, names: Sequence[str]) -> tuple[Ints, pl.Series
     joined = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="|"))[:, 0]
     labels = joined.unique(maintain_order=True)
     return positions(joined, labels)[runs.to_numpy()], labels
+
+
+def refuse_respelt(source: Source, name: str, labels: pl.Series) -> None:
+    """Refuse labels that differ from another only in letter case, width or a final dot."""
+    distinct = labels.drop_nulls().unique(maintain_order=True)
+    loose = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if len(again := distinct.filter(~loose.is_first_distinct())):
+        first = distinct.filter(loose == loose.filter(distinct == again[0]))[0]
+        source.refuse(labels == again[0], name, f"is also spelt {first!r}; use one spelling")
 
 
 def split_labels(labels: pl.Series, parts: int) -> list[pl.Series]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hedgerow.errors import InputError, listed, suggestion
-from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.source import Reading, Source, folded
 
 # Names found without options, in any letter case. The earlier ones win.
 USUAL_NAMES = {
@@ -63,9 +63,7 @@ class ColumnOptions:
         named = [self.time, self.issued, self.id, self.model, *_names(self.series)]
         keys = [*filter(None, named), *_KEY_NAMES]
         times = (self.time,) if self.time else ("target_end_date", *USUAL_NAMES["time"])
-        return Reading(
-            self.landmarks, self.sheet, self.encoding, times, None if self.decimal == "," else keys
-        )
+        return Reading(self.landmarks, self.sheet, self.encoding, times, self.decimal, keys)
 
 
 class Layout(NamedTuple):
@@ -82,7 +80,7 @@ class Layout(NamedTuple):
 def matching(name: str, columns: Sequence[str]) -> list[str]:
     if name in columns:
         return [name]
-    return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    return [column for column in columns if folded(column) == folded(name)]
 
 
 def select(source: Source, names: Names, option: str, may_lack: Sequence[str]) -> list[str]:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import polars as pl
 
 from hedgerow.errors import listed
-from hedgerow.tables.cells import label_text, parse_numbers
+from hedgerow.tables.cells import label_text, parse_numbers, refuse_respelt
 from hedgerow.tables.columns import INTERVAL, ColumnOptions, find_layout, matching
 from hedgerow.tables.keys import comparable_keys, first_filled, first_rows
 from hedgerow.tables.limits import check_cells
-from hedgerow.tables.source import Source
+from hedgerow.tables.source import Source, folded
 
 Level = float | None  # None stands for the point forecast.
 MOST_LEVELS = 1000
@@ -29,6 +29,7 @@ _HUB_NAMES = {
     "time": ("target_end_date", "target_date", "time", "ds", "date"),
     "issued": ("issued", "cutoff", "reference_date", "origin_date", "forecast_date"),
 }
+_TYPES = ("quantile", "mean", "median", "cdf", "pmf", "sample", "point")
 _NOT_SERIES = ("horizon", "as_of")
 
 
@@ -111,7 +112,10 @@ def _quantile_rows(source: Source, names: dict[str, str], options: ColumnOptions
     """Return `row`, `model`, `level` and `value` for each quantile that is to be combined."""
     frame = source.frame
     model = label_text(frame[names["model"]])
-    quantile = label_text(frame[names["type"]]).str.to_lowercase().fill_null("") == "quantile"
+    kind = label_text(frame[names["type"]]).str.to_lowercase()
+    source.refuse(~kind.is_in(_TYPES), names["type"], f"is none of the types {listed(_TYPES)}")
+    refuse_respelt(source, names["model"], model)
+    quantile = kind.fill_null("") == "quantile"
     if len(frame) and not quantile.any():
         raise source.error("no row has the type 'quantile'", names["type"])
     used = quantile & ~model.is_in(list(options.exclude or ())).fill_null(False)
@@ -127,6 +131,7 @@ def _quantile_rows(source: Source, names: dict[str, str], options: ColumnOptions
     for name, fault in faults.items():
         source.refuse(fault, name, "is not a number")
     level, value = numbers.get_columns()
+    source.refuse(value.is_infinite(), names["value"], "is too large")
     proper = level.is_between(0, 1, closed="none").fill_null(False)
     source.refuse(used & ~proper, names["level"], "is not a level between 0 and 1")
     columns = {"model": model, "level": level.round(7), "value": value}
@@ -150,7 +155,7 @@ def hub_layout(
     series = options.series or [
         n
         for n in keys
-        if n not in found.values() and n.lower() not in _NOT_SERIES and n != options.id
+        if n not in found.values() and folded(n) not in _NOT_SERIES and n != options.id
     ]
     return found, keys, sorted(series)
 
@@ -192,7 +197,7 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
     firsts = cells["first"].unique().sort()
     tasks = frame.select(keys)[firsts]
     if "target" in names:
-        cause = "differs from the outcome that an earlier row gives this task"
+        cause = "is another outcome than an earlier row gives this task"
         outcomes = first_filled(used, names["target"], first, cause)
         order = cells.with_row_index("cell").unique("task").sort("task")["cell"]
         tasks = tasks.with_columns(outcomes.gather(order))
@@ -200,7 +205,7 @@ def _split_long(source: Source, options: ColumnOptions, known: Collection[Level]
     levels = sorted({*cells["level"].unique(), *filter(None, known)})
     _too_many(source, levels)
     check_cells(source.file, len(tasks) * len(levels), cells["model"].n_unique(), "models")
-    dated = found["issued"] in _HUB_NAMES["issued"][2:] and not options.issued
+    dated = folded(found["issued"] or "") in _HUB_NAMES["issued"][2:] and not options.issued
     listing = cells.select("row", "task", "level").unique(
         ["task", "level"], keep="first", maintain_order=True
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.tables.source import Source, repeated_names
+from hedgerow.tables.source import Source, folded, repeated_names
 
 MOST_TITLE_ROWS = 50
 _MOST_FOOTERS = 20
@@ -14,15 +14,15 @@ _TOTAL = (
     r"(?i)^\W*(grand |sub-?)?(total[aeit]?[sl]?|sum|summ[ae]|som+a|somme|suma|gesamt\w*|ergebnis"
     r"|average|mean|razem|итого|всего|合計|合计|总计|합계)( g\w+)?\W*$"
 )
-_NOTE = r"^[#*(©]|\pL{2}:|\pL{2} +\pL{2}|^\d+ (rows|records)"
+_NUMBER = r"^[-+(.,$€£¥]*\d"
+_NOTE = r"^[#*(©`]|\pL{2}:|\pL{2} +\pL{2}|^\d+ (rows|records)"
 
 
 def find_header(rows: Sequence[Sequence[str | None]], landmarks: Sequence[str]) -> int:
     """Return the widest row with a landmark in it, or else the first that is mostly filled."""
-    wanted = {name.strip().casefold() for name in landmarks}
+    wanted = {folded(name) for name in landmarks}
     filled = [
-        {i: cell.strip().casefold() for i, cell in enumerate(row) if cell and cell.strip()}
-        for row in rows
+        {i: folded(cell) for i, cell in enumerate(row) if cell and cell.strip()} for row in rows
     ]
     most = max(map(len, filled))
     full = [number for number, cells in enumerate(filled) if 2 * len(cells) > most]
@@ -40,6 +40,10 @@ def column_names(header: Sequence[str | None], file: str) -> list[str]:
 
 def _text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().fill_null("")
+
+
+def _cells(frame: pl.DataFrame, row: int) -> pl.Series:
+    return pl.Series(["" if cell is None else str(cell).strip() for cell in frame.row(row)])
 
 
 def _where_all(frame: pl.DataFrame, cells: Sequence[str]) -> pl.Series:
@@ -68,14 +72,23 @@ def _is_total(frame: pl.DataFrame, row: int, label: int, time: str | None) -> bo
     return numeric or any(numbers.select(adds_up).row(0))
 
 
+def _has_units(frame: pl.DataFrame) -> bool:
+    """Tell whether the first row holds only words above numbers, or words in brackets."""
+    if frame.height < 2:
+        return False
+    first, second = _cells(frame, 0), _cells(frame, 1)
+    in_place = second.str.contains(_NUMBER) | first.str.contains(r"^[(\[].*[)\]]$|^-?$")
+    return in_place.all() and not first.str.contains(rf"{_NUMBER}|\d\d").any()
+
+
 def _footers(source: Source, times: Sequence[str]) -> int:
     """Return how many rows at the bottom are totals or notes."""
     frame = source.frame
-    folded = {name.casefold(): name for name in frame.columns}
-    time = next((folded[name.casefold()] for name in times if name.casefold() in folded), None)
+    spelt = {folded(name): name for name in frame.columns}
+    time = next((spelt[name] for name in map(folded, times) if name in spelt), None)
     for count in range(min(_MOST_FOOTERS, frame.height - 1)):
         row = frame.height - 1 - count
-        cells = _text(pl.Series([None if c is None else str(c) for c in frame.row(row)]))
+        cells = _cells(frame, row)
         labels, filled = cells.str.contains(_TOTAL).arg_true(), cells.filter(cells != "")
         if len(labels) and _is_total(frame, row, labels[0], time):
             source.note(f"left out as a total: {cells[labels[0]]!r}", row)
@@ -87,12 +100,16 @@ def _footers(source: Source, times: Sequence[str]) -> int:
 
 
 def trimmed(source: Source, times: Sequence[str]) -> Source:
-    """Drop empty rows, repeats of the header, and footers. `times` may name the time column."""
+    """Drop empty rows, repeated headers, units and footers. `times` may name the time column."""
     frame, numbers = source.frame, source.row_numbers
     assert numbers is not None
     header = ["" if name.startswith("Unnamed: ") else name for name in frame.columns]
     idle = pl.concat([_where_all(frame, [""] * frame.width), _where_all(frame, header)])
     if len(idle):
         kept = pl.repeat(True, frame.height, eager=True).scatter(idle, False)
-        source = replace(source, frame=frame.filter(kept), row_numbers=numbers.filter(kept))
+        numbers = numbers.filter(kept)
+        source = replace(source, frame=frame.filter(kept), row_numbers=numbers)
+    if _has_units(source.frame):
+        source.note("left out as a row of units", 0)
+        source = replace(source, frame=source.frame[1:], row_numbers=numbers[1:])
     return replace(source, frame=source.frame.head(source.frame.height - _footers(source, times)))

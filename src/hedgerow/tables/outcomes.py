@@ -172,7 +172,7 @@ def with_outcomes(
     cells = _outcome_cells(told, target, options)
     given = given.with_columns(cell=cells).with_row_index("row")
     rows = _look_up(keys.select(common), given, told, roles.shared)
-    if held is None and n and not rows.count():
+    if held is None and n and len(given) and not rows.count():
         told.note(f"no outcome has the {listed([roles.time, *labels])} of any forecast")
     outcome = cells.gather(rows).alias(roles.target)
 

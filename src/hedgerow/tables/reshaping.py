@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgerow.errors import listed, suggestion
-from hedgerow.tables.cells import is_text, label_text, parse_numbers
+from hedgerow.tables.cells import is_text, label_text, parse_numbers, refuse_respelt
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
 from hedgerow.tables.keys import comparable_keys, first_filled, first_rows
 from hedgerow.tables.limits import check_cells
@@ -71,6 +71,8 @@ def _widen(
     if value in faults:
         source.refuse(faults[value] & wanted, value, "is not a number")
     source.refuse(models.is_null() & numbers[value].is_not_null(), model, "does not name a model")
+    source.refuse(numbers[value].is_infinite() & wanted, value, "is too large")
+    refuse_respelt(source, model, models)
     first = first_rows(_keys(source, layout, options))
     cells = pl.DataFrame({"first": first, "model": models, "value": numbers[value]})
     repeated = ~cells.select(pl.struct("first", "model").is_first_distinct()).to_series()

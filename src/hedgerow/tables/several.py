@@ -15,7 +15,7 @@ from hedgerow.tables.cells import label_text
 from hedgerow.tables.columns import matching
 from hedgerow.tables.files import read_file
 from hedgerow.tables.limits import check_cells
-from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.source import Reading, Source, folded
 
 _TABLE_NAME = re.compile(r"(?i).+\.((csv|tsv)(\.gz)?|parquet|pq|xls[xmb]?|ods)")
 _HIDDEN = (".", "_", "~$")
@@ -90,15 +90,16 @@ def _stack(parts: list[Source], title: str) -> Source:
     frames, numbers, files = [], [], []
     for part in parts:
         names, height = part.frame.columns, part.frame.height
-        own = {name: spellings.get(name.casefold(), name) for name in names}
+        own = {name: spellings.get(folded(name), name) for name in names}
         frames.append(part.frame.rename({a: b for a, b in own.items() if b not in names}))
-        spellings = {name.casefold(): name for name in names} | spellings
+        spellings = {folded(name): name for name in names} | spellings
         counted = pl.int_range(1, height + 1, eager=True)
         numbers.append(counted if part.row_numbers is None else part.row_numbers.head(height))
         files.append(pl.repeat(part.file, height, dtype=pl.Categorical, eager=True))
     check_cells(title, sum(map(len, frames)), len(spellings))
     separator = next((part.separator for part in parts if part.separator), None)
-    return Source(stacked(frames), title, pl.concat(numbers), separator, files=pl.concat(files))
+    whole = Source(stacked(frames), title, pl.concat(numbers), separator, files=pl.concat(files))
+    return replace(whole, decimal=parts[0].decimal)
 
 
 def read_files(given: Any, reading: Reading) -> Source:

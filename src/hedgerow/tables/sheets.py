@@ -10,7 +10,7 @@ import polars as pl
 from hedgerow.errors import InputError, listed, suggestion
 from hedgerow.tables.limits import check_cells, most_unpacked, too_large
 from hedgerow.tables.margins import MOST_TITLE_ROWS, column_names, find_header, trimmed
-from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.source import Reading, Source, folded
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -45,11 +45,11 @@ def _choose_sheet(book: Any, file: str, reading: Reading) -> str:
         return alike[0]
     if len(names) == 1:
         return names[0]
-    wanted, filled, marked = {name.casefold() for name in reading.landmarks}, [], []
+    wanted, filled, marked = {folded(name) for name in reading.landmarks}, [], []
     for name in names:
         sheet = _load(book, name, dtypes="string", n_rows=MOST_TITLE_ROWS)
         if sheet.visible == "visible" and sheet.width:
-            cells = {c.strip().casefold() for row in sheet.to_polars().rows() for c in row if c}
+            cells = {folded(c) for row in sheet.to_polars().rows() for c in row if c}
             filled.append(name)
             marked += [name] if cells & wanted else []
     found = marked or filled or names[:1]
@@ -100,4 +100,4 @@ def read_sheet(raw: bytes, file: str, reading: Reading) -> Source:
     frame = cells.slice(titles + 1)
     frame.columns = column_names(cells.row(titles), file)
     numbers = pl.int_range(titles + 2, titles + 2 + frame.height, eager=True)
-    return trimmed(Source(frame, file, numbers, ","), reading.times)
+    return trimmed(Source(frame, file, numbers, ",", decimal=reading.decimal), reading.times)

@@ -19,6 +19,7 @@ class Reading(NamedTuple):
     sheet: str | int | None = None
     encoding: str | None = None
     times: Sequence[str] = ()  # Names that the time column may have.
+    decimal: str | None = None
     keys: Sequence[str] | None = None  # Names of columns that must stay text; None for all.
 
 
@@ -31,6 +32,7 @@ class Source:
     native: nw.DataFrame[Any] | None = None  # The user's frame, unless that is Polars.
     index_columns: tuple[str, ...] = ()  # Columns that came from a pandas index.
     spelt: Mapping[str, str] = field(default_factory=dict)  # Renamed columns' names in the input.
+    decimal: str | None = None  # The mark that the user gave for the file.
     files: pl.Series | None = None  # Each row's file, if there are several.
     counted: bool = False  # Whether `row_numbers` count a frame's rows from 0.
     aligned: bool = True  # Whether the rows and key columns are still those of `native`.
@@ -153,6 +155,11 @@ def from_frame(table: Any) -> Source:
     native = nw.from_native(table, eager_only=True)
     frame = pl.DataFrame({name: _column(native[name]) for name in names})
     return Source(frame, native=native, index_columns=tuple(map(str, levels)))
+
+
+def folded(name: str) -> str:
+    """Return a column's name in the form in which "Unique ID" is `unique_id`."""
+    return "_".join(name.casefold().split())
 
 
 def repeated_names(names: Sequence[str]) -> str | None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
@@ -11,7 +12,7 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.tables.limits import check_cells
 from hedgerow.tables.margins import MOST_TITLE_ROWS, column_names, find_header, trimmed
-from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.source import Reading, Source, folded
 
 # A table has too few words to tell one legacy code page from another, so only the commonest is
 # a candidate. The others need `encoding`.
@@ -35,8 +36,9 @@ def _as_utf8(raw: bytes, file: str, given: str | None) -> bytes:
     if encoding == "Windows-1252" and not raw.isascii():
         Source(pl.DataFrame(), file).note("read as Windows-1252; --encoding names another")
     try:
-        text = raw if not given and raw.isascii() and b"\0" not in raw[:99] else None
-        return text or raw.decode(encoding).removeprefix("\ufeff").encode()
+        if encoding in ("ascii", "utf-8", "Windows-1252") and raw.isascii():
+            return raw
+        return unicodedata.normalize("NFC", raw.decode(encoding).removeprefix("\ufeff")).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{file}: cannot be read as {encoding}: {error}; see --encoding") from None
 
@@ -74,14 +76,13 @@ def _rewritten(body: bytes, separator: str, width: int, file: str, first: int) -
 
 def _fractional(names: list[str], sample: list[list[str]], reading: Reading) -> set[str]:
     """Name the columns that plainly hold fractions, which need never be held as text."""
-    folded = {name.casefold() for name in names}
-    if reading.keys is None or "output_type_id" in folded:
+    if reading.keys is None or reading.decimal == "," or "output_type_id" in map(folded, names):
         return set()
-    keys = {name.strip().casefold() for name in reading.keys}
+    keys = {folded(name) for name in reading.keys}
     return {
         name
         for i, name in enumerate(names)
-        if name.casefold() not in keys
+        if folded(name) not in keys
         and any(len(row) > i and _SURE_FRACTION.fullmatch(row[i]) for row in sample)
     }
 
@@ -107,7 +108,7 @@ def _refuse_cut_row(source: Source, body: bytes, separator: str, first: int) -> 
 
 
 def read_text(raw: bytes, file: str, reading: Reading) -> Source:
-    text = _as_utf8(raw, file, reading.encoding).removesuffix(b"\x1a") if raw else raw
+    text = raw and _as_utf8(raw, file, reading.encoding).replace(b"\0", b"").removesuffix(b"\x1a")
     if not text or text.isspace():
         raise InputError(f"{file}: the file is empty")
     if b"\n" not in text:
@@ -143,6 +144,10 @@ def read_text(raw: bytes, file: str, reading: Reading) -> Source:
         body = _rewritten(body, separator, len(names), file, first)
         frame = parse(body, set())
     numbers = pl.int_range(first + 1, first + 1 + frame.height, eager=True)
-    source = trimmed(Source(frame, file, numbers, separator), reading.times)
+    source = trimmed(
+        Source(frame, file, numbers, separator, decimal=reading.decimal), reading.times
+    )
     _refuse_cut_row(source, body, separator, first)
+    if floats and pl.Float64 in frame.dtypes:
+        source.habits["decimal"] = "."
     return source

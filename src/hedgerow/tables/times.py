@@ -34,6 +34,7 @@ _DATE_FORMATS = {
     r"\d{4}-W\d\d": ["%G-W%V"],
 }
 _FULL_DATES = [shape for shape, layouts in _DATE_FORMATS.items() if "%d" in layouts[0]]
+_SERIAL_DAYS = (25_569, 73_051)  # The years 1970 to 2100, as spreadsheets number their days.
 _WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _PARTS = (
     r"^(?<date>.+?)(?:[T ,]+(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
@@ -165,6 +166,11 @@ def read_times(source: Source, name: str, layout: str | None) -> Times:
     if column.dtype.is_integer() and column.is_between(1900_01_01, 2199_12_31).all():
         dates = column.cast(pl.String).str.to_date("%Y%m%d", strict=False)
         column = dates if dates.null_count() == column.null_count() < len(column) else column
+    is_date = source.separator and "date" in name.lower() and column.dtype.is_numeric()
+    if is_date and column.count() and column.is_between(*_SERIAL_DAYS).all():
+        seconds = ((column.cast(pl.Float64) - _SERIAL_DAYS[0]) * 86_400).round().to_numpy()
+        moments = as_datetimes(seconds * 1e6).alias(name)
+        column = moments.dt.date() if column.dtype.is_integer() else moments
     if column.dtype.is_numeric() or column.dtype == pl.Null:
         values = column.cast(pl.Float64).to_numpy()
         source.refuse(pl.Series(np.isinf(values)), name, "is not a time")
