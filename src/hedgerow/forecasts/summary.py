@@ -47,6 +47,7 @@ class Digest(NamedTuple):
     target: str | None
     ignored: list[str]
     no_guarantee: str | None
+    checks: tuple[int, int] | None = None  # See `checks`; for a `whole_certificate` that is cut.
 
 
 class Score(NamedTuple):
@@ -145,14 +146,20 @@ def ranked(digest: Digest) -> list[Score]:
     )
 
 
-def _relation(score: Score) -> str:
-    if score.change is None:  # Its loss is 0.
-        return "above" if score.regret else "level with"
-    size = 100 * abs(score.change)
+def relation(ours: float, theirs: float) -> str:
+    """Say how one loss stands to another.
+
+    >>> relation(3, 4), relation(30, 1), relation(1e-9, 1), relation(0, 0)
+    ('25% below', '2,900% above', 'over 99% below', 'level with')
+    """
+    if not theirs:
+        return "above" if ours else "level with"
+    size = 100 * abs(ours / theirs - 1)
     if size < 0.005:
         return "level with"
-    share = number(size) if size >= 99.5 else f"{size:.2g}"
-    return f"{share}% {'below' if score.change < 0 else 'above'}"
+    if ours < theirs:
+        return "over 99% below" if ours and size > 99 else f"{float(f'{size:.2g}'):g}% below"
+    return f"{number(float(f'{size:.2g}'))}% above"
 
 
 def finding(digest: Digest) -> str:
@@ -162,14 +169,14 @@ def finding(digest: Digest) -> str:
             f"{plural(digest.counts['forecast'], 'row')} forecast; no outcome has been scored yet."
         )
     ours, mean, *_ = baselines(digest)
-    mean = mean._replace(regret=ours.loss if mean.change is None else mean.regret)
     experts = [score for score in ranked(digest) if score.rows]
-    text = f"The combination's loss is {_relation(mean)} the plain mean's"
+    text = f"The combination's loss is {relation(ours.loss or 0, mean.loss or 0)} the plain mean's"
     if all(score.rows == ours.rows for score in experts):
-        best = experts[0]
-        return f"{text}, and {_relation(best)} that of the best expert, {short(best.name)!r}."
+        best, gap = short(experts[0].name), relation(ours.loss or 0, experts[0].loss or 0)
+        return f"{text}, and {gap} that of the best expert, {best!r}."
     beaten = sum((score.regret or 0) < 0 for score in experts)
-    return f"{text}; it beats {beaten:,} of {plural(len(experts), 'expert')} on their own rows."
+    share = "all" if beaten == len(experts) else f"{beaten:,} of"
+    return f"{text}; it beats {share} {plural(len(experts), 'expert')} on their own rows."
 
 
 def _scores(digest: Digest, room: int) -> list[str]:
@@ -213,10 +220,12 @@ def legend(digest: Digest) -> str:
     return text
 
 
-def broken(certificate: pl.DataFrame) -> int:
-    """Count the comparisons whose regret is above their bound by more than rounding."""
+def checks(digest: Digest) -> tuple[int, int]:
+    """Count the comparisons, and those whose regret is above their bound by more than rounding."""
+    certificate = digest.whole_certificate
     rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
-    return certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding)).height
+    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding))
+    return digest.checks or (certificate.height, broken.height)
 
 
 def verdict(digest: Digest) -> str:
@@ -241,7 +250,8 @@ def verdict(digest: Digest) -> str:
         text += f"; its bound is {number(worst['bound'])} ({terms})."
         if worst["bound"] > worst["trivial"]:
             text += f" That is above the trivial bound of {number(worst['trivial'])}."
-    checked, failed = plural(certificate.height, "comparison"), broken(certificate)
+    total, failed = checks(digest)
+    checked = plural(total, "comparison")
     state = f"FAILS in {failed:,} of {checked}" if failed else f"holds in {checked}"
     return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
 

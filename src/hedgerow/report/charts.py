@@ -109,12 +109,13 @@ def figure(traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **more: An
     layout = {
         "template": {},
         "height": 360,
-        "margin": {"l": 60, "r": 16, "t": 36, "b": 24},
+        "margin": {"l": 60, "r": 36, "t": 36, "b": 24},
         "font": {"family": _FONT, "size": 12, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "showlegend": True,
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "modebar": {"orientation": "v"},
         "hovermode": "x unified",
         "hoverlabel": {"namelength": -1},
         "xaxis": x,
@@ -177,6 +178,16 @@ def under_bound(x: Values, regret: Floats, bound: Floats, x_title: str = "") -> 
     if (finite := np.isfinite(bound)).any():
         traces.append(dots("bound", x[finite], bound[finite], ALARM))
     return figure(traces, time_axis(x, x_title), axis("total loss", rangemode="tozero"))
+
+
+def final_bounds(names: Sequence[str], regret: Floats, bound: Floats) -> Chart:
+    """For a run too short to have a course: each regret as a bar, and its bound as a dot."""
+    chart, finite = bars(names, regret, [OURS] * len(names), axis("total loss")), np.isfinite(bound)
+    chart["data"][0] |= {"name": "regret", "hovertemplate": "%{x:,.5~g}"}
+    limits = dots("bound", bound[finite], np.flatnonzero(finite), ALARM, 9)
+    chart["data"].append(limits | {"hovertemplate": "%{x:,.5~g}"})
+    chart["layout"]["showlegend"] = True
+    return chart
 
 
 def evenly(n: int, most: int) -> Ints:

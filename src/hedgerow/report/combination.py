@@ -9,13 +9,13 @@ from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.forecasts import summary
 from hedgerow.forecasts.auto import PLAIN_MEAN
 from hedgerow.forecasts.result import CombineResult
-from hedgerow.forecasts.summary import number, plural
+from hedgerow.forecasts.summary import plural
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts
 from hedgerow.report.charts import ALARM, GREY, OURS, Values
 from hedgerow.report.overview import overview
-from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, tabulated
-from hedgerow.report.replay import Progress, Replay, scored_rows, summed
+from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, applying, signed, tabulated
+from hedgerow.report.replay import Progress, Replay, scored_rows, spans_time, summed
 from hedgerow.report.tracks import Tracks, track_names
 
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 120, 12
@@ -49,6 +49,11 @@ class _Story:
         return instants, charts.on_axis(clocks if dated else instants, dated), len(times)
 
     @cached_property
+    def _has_course(self) -> bool:
+        advances = (figures.advance for figures in self.result._main)
+        return any(spans_time(run, run.agenda.cell[scored_rows(run)]) for run in advances)
+
+    @cached_property
     def _progress(self) -> Progress:
         replays = (
             self.tracks.replay if f is self.tracks.lead else Replay(f, np.zeros(0, np.int64))
@@ -64,21 +69,21 @@ class _Story:
     def _thinned(self) -> str:
         _, x, n_times = self._checkpoints
         n_experts = sum(score.rows > 0 for score in self.ranked)
+        sums = ["series"] * (self.digest.n_tracks > 1) + ["levels"] * (len(self.result._main) > 1)
         notes = {
-            f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times,
+            f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times and self._has_course,
             f"The {_MOST_LINES} of {n_experts:,} experts that are hardest to beat.": (
                 n_experts > _MOST_LINES
             ),
-            "Summed over the series.": self.digest.n_tracks > 1,
-            "Summed over the levels.": len(self.result._main) > 1,
+            f"Summed over {' and '.join(sums)}.": sums,
             "Totals run from the start of the saved state.": self.digest.resumed,
         }
-        return " ".join(words for words, applies in notes.items() if applies)
+        return applying(notes)
 
     def losses(self) -> Section | None:
-        if len(x := self._checkpoints[1]) < 2:
+        if not self._has_course:
             return None
-        progress = self._progress
+        x, progress = self._checkpoints[1], self._progress
         traces = [charts.line(PLAIN_MEAN, x, -progress.over_mean, charts.INK, "dash")]
         for name, k in self._rivals().items():
             extra = np.where(progress.rows[:, k] > 0, -progress.regret[:, k], np.nan)
@@ -96,24 +101,32 @@ class _Story:
         chart = charts.figure(traces, charts.time_axis(x), up)
         return Section("Losses against baselines", text, {"": chart}, note=note.strip())
 
-    def regret(self) -> Section | None:
-        if len(x := self._checkpoints[1]) < 2:
-            return None
-        progress, rivals = self._progress, self._rivals()
-        if self.tracks.lead.advance.game.rivals:
-            rivals[PLAIN_MEAN] = progress.comparators.index(PLAIN_MEAN)
+    def _courses(self) -> dict[str, charts.Chart]:
+        x, progress, rivals = self._checkpoints[1], self._progress, self._rivals()
+        if self.tracks.lead.advance.game.rivals:  # Only `auto` has a bound against it.
+            rivals.setdefault(PLAIN_MEAN, progress.comparators.index(PLAIN_MEAN))
         views = {}
         for name, k in sorted(rivals.items(), key=lambda pair: -progress.regret[-1, pair[1]]):
             met = progress.rows[:, k] > 0
             chart = charts.under_bound(x[met], progress.regret[met, k], progress.bound[met, k])
             views[f"against {name}"] = chart
+        return views
+
+    def regret(self) -> Section | None:
+        if not (scores := [score for score in self.ranked if score.rows][:_MOST_LINES]):
+            return None
+        if self._has_course:
+            views = self._courses()
+        else:
+            regret, bound = np.array([(score.regret, score.bound) for score in scores]).T
+            views = {"": charts.final_bounds([score.name for score in scores], regret, bound)}
         text = "Regret is the combination's total loss minus a rival's: below zero, it is ahead."
         if self.digest.no_guarantee:
             title, text = "Regret", f"{text} There is no guarantee: {self.digest.no_guarantee}."
         else:
             title = "Regret under its bound"
             text += (
-                " Each dot is the bound that theory gives for this very run up to that time. It"
+                " Each dot is the bound that theory gives for the rows scored so far. It"
                 " holds whatever the data, so it is often far above the regret."
             )
         return Section(title, text, views, note=self._thinned())
@@ -143,7 +156,7 @@ class _Story:
         noun = "series and horizons" if "horizon" in totals.columns else "series"
         text = (
             f"The combination's loss is below the plain mean's in {(change < 0).sum():,} of"
-            f" {len(change):,} {noun}. The median change is {number(100 * np.median(change))}%."
+            f" {len(change):,} {noun}. The median change is {signed(float(np.median(change)))}."
         )
         across = charts.axis("loss against the plain mean's", tickformat="+.3~%")
         names = track_names(self.tracks.lead, totals["track"].to_numpy()[-_MOST_BARS:])
@@ -157,7 +170,7 @@ class _Story:
             "change",
         )
         note = "The outer bars include everything beyond them. The table has the five worst."
-        table = tabulated(worst.reverse(), shares=["change"])
+        table = tabulated(worst.reverse(), formats={"change": signed})
         return Section(title, text, {"": _histogram(change, across, noun)}, table, note)
 
     def pending(self) -> Section | None:
@@ -198,4 +211,9 @@ def page(result: CombineResult) -> Page:
         "regret": story.regret,
         "flagged": totals.sections["flagged"],
     }
-    return totals._replace(sections=sections)
+    n_drawn = len(story.tracks.lead.table.outcome)
+    in_pieces = not result._grid.hub and n_drawn < story.digest.counts["rows"]
+    piece = (
+        f"The file was read in pieces; charts over time cover its last {plural(n_drawn, 'row')}."
+    )
+    return totals._replace(sections=sections, setting=totals.setting + f" {piece}" * in_pieces)

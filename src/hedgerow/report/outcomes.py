@@ -24,7 +24,14 @@ def timeline(
         return charts.figure(traces, across, up)
     start = x[-_FIRST_SHOWN].item()
     across["range"] = [start, x[-1].item()]
-    across["rangeslider"] = {"visible": True, "thickness": 0.1, "yaxis": {"rangemode": "auto"}}
+    across["rangeslider"] = {
+        "range": [x[0].item(), x[-1].item()],
+        "autorange": False,
+        "thickness": 0.1,
+        "bordercolor": charts.GREY,
+        "borderwidth": 1,
+        "yaxis": {"rangemode": "auto"},
+    }
     recent = np.concatenate([trace["y"][trace["x"] >= start] for trace in traces])
     if len(recent := recent[np.isfinite(recent)]) and (spread := np.ptp(recent)):
         up["range"] = [float(recent.min() - spread / 20), float(recent.max() + spread / 20)]
@@ -38,7 +45,9 @@ def over_time(views: Mapping[str, Chart], text: str, notes: Sequence[str]) -> Se
 
 
 def latest_only(shown: int, longest: int) -> str:
-    return f"Only the latest {shown:,} of up to {longest:,} rows are drawn." * (longest > shown)
+    return f"Only the latest {shown:,} rows of a series are drawn; the longest has {longest:,}." * (
+        longest > shown
+    )
 
 
 def calibration(

@@ -6,7 +6,7 @@ import polars as pl
 from hedgerow.forecasts import summary
 from hedgerow.forecasts.summary import Digest, number, plural, short
 from hedgerow.report import charts
-from hedgerow.report.page import Page, Section, Tile, signed, tabulated
+from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, signed, tabulated
 
 
 def _tiles(digest: Digest) -> list[Tile]:
@@ -22,18 +22,20 @@ def _tiles(digest: Digest) -> list[Tile]:
     mean = summary.baselines(digest)[1]
     if mean.change is not None:
         tiles.append(
-            Tile("Against the plain mean", signed(mean.change), f"from {number(mean.loss)}")
+            Tile(
+                "Against the plain mean", signed(mean.change), f"whose loss is {number(mean.loss)}"
+            )
         )
     experts = [score for score in summary.ranked(digest) if score.rows]
-    if experts and experts[0].change is not None:
+    if experts and (change := experts[0].change) is not None:
         best, everywhere = experts[0], all(score.rows == losses["rows"] for score in experts)
         title = "Against the best expert" if everywhere else "Against the hardest expert"
         where = "" if everywhere else f", on its {plural(best.rows, 'row')}"
-        tiles.append(Tile(title, signed(best.change), short(best.name) + where))
-    checked, broken = digest.whole_certificate, summary.broken(digest.whole_certificate)
+        tiles.append(Tile(title, signed(change), short(best.name) + where))
+    checked, broken = summary.checks(digest)
     if digest.no_guarantee:
         return [*tiles, Tile("Certificate", "No guarantee", f"from {digest.settings.method}")]
-    remark = f"in {plural(broken or checked.height, 'comparison')}"
+    remark = f"in {plural(broken or checked, 'comparison')}"
     return [*tiles, Tile("Certificate", "FAILS" if broken else "Holds", remark)]
 
 
@@ -44,18 +46,19 @@ def _scores(digest: Digest) -> Section:
         "mean loss": [score.loss for score in scores],
         "rows": [score.rows for score in scores],
         "combined against it": [score.change for score in scores],
-        "next weight": [x.weight if x.weight is None else round(x.weight, 3) for x in scores],
+        "next weight": [score.weight for score in scores],
         "regret": [score.regret for score in scores],
         "bound": [score.bound for score in scores],
     }
     frame = pl.DataFrame(columns, strict=False)
+    formats = {"combined against it": signed, "next weight": lambda share: f"{share:.1%}"}
     if digest.losses["combined"] is None:
-        table = tabulated(frame.select("forecast", "next weight"))
+        table = tabulated(frame.select("forecast", "next weight"), 0, formats)
         return Section(
             "Experts", "With no outcome to go by, the weights are the prior's.", {}, table
         )
     text = f"{summary.legend(digest)} Experts come in order of regret, the hardest to beat first."
-    return Section("Losses", text, table=tabulated(frame, 1, shares=["combined against it"]))
+    return Section("Losses", text, table=tabulated(frame, 1, formats))
 
 
 def _coverage(digest: Digest) -> Section | None:
@@ -66,8 +69,9 @@ def _coverage(digest: Digest) -> Section | None:
     chart = charts.diagonal(
         [charts.line("combined", x, y, charts.OURS)], "quantile level", "outcomes at or below it"
     )
-    shown = levels[np.union1d([0], charts.evenly(len(levels), 24))]
-    table = tabulated(shown.rename({"pinball": "pinball loss", "mean": "plain mean's"}))
+    shown = levels[np.union1d([0], charts.evenly(len(levels), MOST_TABLE_ROWS - 1))]
+    shown = shown.rename({"pinball": "pinball loss", "mean": "plain mean's"})
+    table = tabulated(shown, formats={"coverage": lambda share: f"{share:.1%}"})
     note = f"{len(shown)} of {len(levels):,} levels." * (len(shown) < len(levels))
     text = "A quantile is right if the share of outcomes at or below it is its level."
     return Section("Coverage of the quantiles", text, {"": chart}, table._replace(note=note))

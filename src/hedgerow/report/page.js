@@ -1,6 +1,5 @@
 const config = {
   responsive: true,
-  displayModeBar: "hover",
   displaylogo: false,
   modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "resetScale2d", "toImage"]],
 };

@@ -9,7 +9,7 @@ from hedgerow.errors import InputError, suggestion
 from hedgerow.forecasts.summary import cell, heading
 from hedgerow.report.charts import Chart, titled
 
-MOST_TABLE_ROWS = 25
+MOST_TABLE_ROWS = 20
 _LONGEST_CELL = 60
 _MOST_TABLE_COLUMNS = 12
 
@@ -70,21 +70,24 @@ class Page(NamedTuple):
 def tabulated(
     frame: pl.DataFrame,
     strong: int = 0,
-    shares: Sequence[str] = (),
+    formats: Mapping[str, Callable[[float], str]] = {},
     names: Sequence[str] = (),
     total: int | None = None,
 ) -> Table:
     """Show the top left of a frame that stands for `total` rows.
 
-    The columns `shares` are relative changes, and the columns `names` are the user's own.
+    The columns `names` are the user's own, and keep their spelling.
     """
     shown = frame[:MOST_TABLE_ROWS, :_MOST_TABLE_COLUMNS]
-    columns = [
-        [signed(x) if column.name in shares else cell(x, _LONGEST_CELL) for x in column]
-        if column.name not in names or column.dtype.is_float()
-        else [cell(x if x is None else str(x), _LONGEST_CELL) for x in column]
-        for column in shown
-    ]
+
+    def text(name: str, value: Any) -> str:
+        if name in formats:
+            return "" if value is None else formats[name](value)
+        if name in names and not isinstance(value, float | None):
+            value = str(value)  # A store or a year has no thousands.
+        return "no" if value is False else cell(value, _LONGEST_CELL)
+
+    columns = [[text(column.name, value) for value in column] for column in shown]
     sizes = ("rows", shown.height, total or frame.height), ("columns", shown.width, frame.width)
     return Table(
         [cell(n, _LONGEST_CELL) if n in names else heading(n) for n in shown.columns],
@@ -95,18 +98,17 @@ def tabulated(
     )
 
 
-def signed(change: float | None) -> str:
+def signed(change: float) -> str:
     """Write a relative change as a percentage.
 
-    >>> signed(-0.1234), signed(0.0004), signed(25.0), signed(None)
-    ('-12.3%', '+0.04%', '+2,500%', '')
+    >>> signed(-0.1234), signed(0.0004), signed(25.0)
+    ('-12.3%', '+0.04%', '+2,500%')
     """
-    if change is None or change != change:
-        return ""
     size = abs(100 * change)
     digits = ",.0f" if 100 <= size < 1e7 else ".1f" if 1 <= size < 100 else ".2g"
     return f"{100 * change:+{digits}}%" if size >= 0.005 else "0%"
 
 
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+def applying(notes: Mapping[str, object]) -> str:
+    """Join the notes whose condition holds."""
+    return " ".join(note for note, applies in notes.items() if applies)

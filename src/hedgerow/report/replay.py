@@ -48,6 +48,15 @@ def scored_rows(advance: Advance) -> Ints:
     return np.compress(~np.isnan(advance.hand.forecast[agenda.cell[places], 0]), places)
 
 
+def spans_time(advance: Advance, cells: Ints) -> bool:
+    """Whether some series has rows of different times among these cells."""
+    agenda, chosen = advance.agenda, np.zeros(len(advance.hand.outcome) + 1, bool)
+    chosen[cells] = True
+    places = np.flatnonzero(chosen[agenda.cell])  # In order of series, then time.
+    series, time = advance.after.tracks.series[agenda.track[places]], agenda.time[places]
+    return bool(((series[1:] == series[:-1]) & (time[1:] != time[:-1])).any())
+
+
 class Replay:
     """One level of a run. Weights are kept for `cells` only, since all would fill the memory."""
 

@@ -13,8 +13,8 @@ from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats, Ints, concatenate, take
 from hedgerow.report import charts, outcomes
 from hedgerow.report.charts import GREY, OURS, Chart
-from hedgerow.report.page import Section
-from hedgerow.report.replay import Replay
+from hedgerow.report.page import Section, applying
+from hedgerow.report.replay import Replay, spans_time
 from hedgerow.tables.grids import Level
 from hedgerow.tables.times import CLOCK, INSTANT
 
@@ -59,9 +59,9 @@ def _drawn(figures: Figures) -> Drawn:
     return concatenate(take(kept, rows.time[:, INSTANT] < first[track]), fed)
 
 
-def _of_track(drawn: Drawn, track: int) -> Drawn:
+def _of_track(drawn: Drawn, track: int) -> Ints:
     own = np.flatnonzero(drawn.track == track)
-    return take(drawn, own[np.argsort(drawn.time[own, INSTANT], kind="stable")])
+    return own[np.argsort(drawn.time[own, INSTANT], kind="stable")]
 
 
 def _sample(rows: Ints, most: int) -> Ints:
@@ -88,7 +88,8 @@ class Tracks:
         return np.flatnonzero(np.bincount(self._rows.track[~np.isnan(self._rows.forecast)]))
 
     @cached_property
-    def _chosen(self) -> dict[str, Drawn]:
+    def _chosen(self) -> dict[str, Ints]:
+        """Return the tracks in the menus, each with its places in `_rows`."""
         tracks, losses = self._active, self.lead.standing.tally.totals[:, OUR_LOSS]
         tracks = tracks[np.argsort(-losses[tracks], kind="stable")[:MOST_TRACKS]]
         tracks = tracks if len(self._active) > MOST_TRACKS else np.sort(tracks)
@@ -110,18 +111,28 @@ class Tracks:
         inner = sorted(pairs[1:], key=lambda pair: abs(pair[1] - pair[0] - 0.5))
         return pairs[:1] + inner[:1]
 
-    def _at_level(self, level: float, rows: Drawn) -> Floats:
-        forecast = self._levels[level].advance.forecast[:, 0]
-        return np.append(forecast, np.nan)[rows.row]
+    @cached_property
+    def _quantiles(self) -> dict[float, Floats]:
+        """Return the limits of the intervals, for each of `_rows`."""
+        limits = {}
+        for level in {level for pair in self._intervals() for level in pair}:
+            figures, lead = self._levels[level], self._rows
+            own = _drawn(figures)
+            if np.array_equal(own.time, lead.time) and np.array_equal(own.track, lead.track):
+                limits[level] = own.forecast
+            else:  # The level joined a daily job later, and remembers other rows.
+                limits[level] = np.append(figures.advance.forecast[:, 0], np.nan)[lead.row]
+        return limits
 
-    def _timeline(self, rows: Drawn) -> Chart:
+    def _timeline(self, places: Ints) -> Chart:
+        rows = take(self._rows, places)
         x, table = charts.on_axis(rows.time[:, CLOCK], self.dated), self.lead.table
         traces: list[charts.Trace] = []
         for low, high in self._intervals():
-            limits = self._at_level(low, rows), self._at_level(high, rows)
+            limits = self._quantiles[low][places], self._quantiles[high][places]
             name = f"quantiles {low:g} to {high:g}"
             traces += charts.band(name, x, *limits, charts.tint(OURS, 0.12 + 0.06 * len(traces)))
-        if not traces and (fed := rows.row >= 0).any():
+        if not traces and (fed := rows.row >= 0).sum() > 1:
             advice = table.advice[rows.row[fed], 0]
             limits = np.fmin.reduce(advice, axis=1), np.fmax.reduce(advice, axis=1)
             traces += charts.band("range of the experts", x[fed], *limits, charts.tint(GREY, 0.22))
@@ -136,14 +147,11 @@ class Tracks:
             return outcomes.calibration(
                 {"combined": advance.forecast}, outcome, table.classes, [OURS]
             )
-        longest = max((len(rows.row) for rows in self._chosen.values()), default=0)
+        longest = max(map(len, self._chosen.values()), default=0)
         if longest < 2:
             return None
         most = outcomes.MOST_ROWS // len(self._chosen)
-        views = {
-            name: self._timeline(take(rows, slice(-most, None)))
-            for name, rows in self._chosen.items()
-        }
+        views = {name: self._timeline(places[-most:]) for name, places in self._chosen.items()}
         text = "Each forecast was made before its outcome was known."
         notes = [self._left_out(), outcomes.latest_only(most, longest)]
         if len(self._levels) - (None in self._levels) > 2 * len(self._intervals()) + 1:
@@ -164,9 +172,9 @@ class Tracks:
         views = {"all series": _sample(everything, most)}
         sampled = len(everything) > most
         if len(self._active) > 1:
-            for name, rows in self._chosen.items():
+            for name, places in self._chosen.items():
                 name += " (one series)" * (name in views)
-                views[name] = _sample(forecast(rows), most // 4)
+                views[name] = _sample(forecast(take(self._rows, places)), most // 4)
                 sampled |= len(views[name]) == most // 4
         return views, sampled
 
@@ -178,7 +186,7 @@ class Tracks:
     def replay(self) -> Replay:
         return Replay(self.lead, self._cells)
 
-    def _periods(self, cells: Ints) -> tuple[charts.Values, Floats]:
+    def _periods(self, cells: Ints) -> tuple[Floats, Floats]:
         """Average the weights within periods. An expert asleep throughout one has NaN."""
         hand = self.lead.advance.hand
         cells = cells[np.argsort(hand.moments.time[cells], kind="stable")]
@@ -188,21 +196,30 @@ class Tracks:
         means = np.add.reduceat(weights, starts) / np.diff(starts, append=len(cells))[:, None]
         awake = np.logical_or.reduceat(~np.isnan(hand.advice[cells, 0]), starts)
         times = (hand.clock if self.dated else hand.moments.time)[cells[starts]]
-        return charts.on_axis(times, self.dated), np.where(awake, means, np.nan)
+        return times, np.where(awake, means, np.nan)
 
     def weights(self, colours: dict[str, str]) -> Section | None:
         (cells, sampled), experts = self._weighed, self.lead.table.experts
         times = len(np.unique(self.lead.advance.hand.moments.time[self._cells]))
-        if times < 2 or len(experts) < 2:
+        if len(experts) < 2 or not spans_time(self.lead.advance, self._cells):
             return None
-        periods = {name: self._periods(own) for name, own in cells.items() if len(own)}
+        periods = {
+            name: self._periods(own)
+            for name, own in cells.items()
+            if spans_time(self.lead.advance, own)
+        }
+        if not periods:
+            return None
         text = "The share that each expert had in the combined forecast."
         if len(experts) <= _MOST_STACKED:
-            views = {name: _stack(*own, experts, colours) for name, own in periods.items()}
+            views = {
+                name: _stack(charts.on_axis(at, self.dated), weights, experts, colours)
+                for name, (at, weights) in periods.items()
+            }
         else:
-            views = {name: _grid(*own, experts) for name, own in periods.items()}
+            views = {name: _grid(*own, experts, self.dated) for name, own in periods.items()}
             text += " Darker is more, and a blank means that the expert gave no forecast."
-        if any((weights < 0).any() for _, weights in periods.values()):
+        if any((weights < -0.01).any() for _, weights in periods.values()):
             text += " A weight below zero uses an expert to correct the others."
         notes = {
             f"These are the weights of level {self.level}.": self.level is not None,
@@ -213,8 +230,7 @@ class Tracks:
             ),
             self._left_out(): len(self._active) > MOST_TRACKS,
         }
-        note = " ".join(words for words, applies in notes.items() if applies)
-        return Section("Weights over time", text, views, note=note)
+        return Section("Weights over time", text, views, note=applying(notes))
 
 
 def _stack(x: charts.Values, weights: Floats, experts: list[str], colours: dict[str, str]) -> Chart:
@@ -232,7 +248,13 @@ def _stack(x: charts.Values, weights: Floats, experts: list[str], colours: dict[
     return charts.figure(traces, charts.time_axis(x), shares)
 
 
-def _grid(x: charts.Values, weights: Floats, experts: list[str]) -> Chart:
+def _grid(times: Floats, weights: Floats, experts: list[str], dated: bool) -> Chart:
+    """A period's cell reaches to the next one's start, but not across a gap in the data."""
+    times = np.maximum.accumulate(times)  # A wall clock goes back once a year.
+    usual = np.median(np.diff(times))
+    gaps = np.flatnonzero(np.diff(times) > 4 * usual) + 1
+    edges = np.append(np.insert(times, gaps, times[gaps - 1] + usual), times[-1] + usual)
+    x, weights = charts.on_axis(edges, dated), np.insert(weights, gaps, np.nan, axis=0)
     heaviest = np.argsort(-np.nansum(np.abs(weights), axis=0), kind="stable")[:_MOST_IN_GRID]
     shown = weights[:, heaviest].T
     top = float(np.quantile(np.abs(shown[~np.isnan(shown)]), 0.99))

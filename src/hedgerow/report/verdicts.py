@@ -10,15 +10,15 @@ from hedgerow.forecasts.summary import number, plural, short
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes
-from hedgerow.report.charts import ALARM, OURS
+from hedgerow.report.charts import INK, OURS
 from hedgerow.report.page import Page, Section, Tile, tabulated
 from hedgerow.report.tracks import MOST_TRACKS
 from hedgerow.tables.times import CLOCK, INSTANT
 
 _MOST_POINTS = 1500
-_MOST_LINES = len(charts.PALETTE)
+_MOST_LINES = 8
 _MOST_FORECASTS = 3
-_DECADES = 8  # How far the chart of evidence reaches beyond the threshold, and below 1.
+_DECADES = 30  # Above the threshold and below 1, shared among the lines of evidence.
 
 
 class _Story:
@@ -29,14 +29,14 @@ class _Story:
         self.dated = self.record.table.keys.kind != "numbers"
 
     def _paths(
-        self, times: Floats, paths: dict[str, Floats], text: str
+        self, times: Floats, paths: dict[str, Floats], colours: dict[str, str], text: str
     ) -> tuple[list[charts.Trace], dict[str, object], str]:
         """Return lines, their time axis, and a note that adds to `text` what was thinned."""
         traces = []
         for name, path in paths.items():
             kept = charts.outline(path, _MOST_POINTS)
             x = charts.on_axis(times[kept], self.dated)
-            traces.append(charts.line(name, x, path[kept], self.colours.get(name, OURS)))
+            traces.append(charts.line(name, x, path[kept], colours[name]))
         if len(times) > _MOST_POINTS:
             text += f" Of {len(times):,} times, the highs and lows of each stretch are drawn."
         return traces, charts.time_axis(charts.on_axis(times[:1], self.dated)), text.strip()
@@ -51,24 +51,26 @@ class _Story:
             half = min(len(result.models), max(_MOST_LINES // 2, _MOST_LINES - len(result.removed)))
             names = [*result.models[:half], *result.removed][:_MOST_LINES]
             paths = {name: frame[name].to_numpy() for name in names}
-            self.colours |= {name: charts.colour(i) for i, name in enumerate(names)}
+            colours = {name: charts.colour(i) for i, name in enumerate(names)}
             text = "Each line is the evidence that a model is beaten by some other."
             if len(names) < len(self.ranked):
                 note = f"{len(names)} of {len(self.ranked):,} models: the best that are kept, and"
                 note += " the best that are removed."
         else:
+            colours = {"e-value": OURS}
             paths = {"e-value": frame["e_value"].to_numpy()}
             text = "The e-value is what a bet of 1 against the null has grown to."
         text += (
             f" If the null is true, the chance that it ever reaches {threshold:g} is at most"
             f" {100 * result.alpha:.10g}%, however often you look."
         )
-        traces, across, note = self._paths(times, paths, note)
+        traces, across, note = self._paths(times, paths, colours, note)
         ends = charts.on_axis(times[[0, -1]], self.dated)
         name, height = f"threshold, {threshold:g}", np.full(2, threshold)
-        traces.append(charts.line(name, ends, height, ALARM, "dash", mode="lines"))
+        traces.append(charts.line(name, ends, height, INK, "dash", mode="lines"))
         drawn = np.log10(np.concatenate([[1.0], *(trace["y"] for trace in traces)]).clip(1e-300))
-        low, high = max(drawn.min(), -_DECADES), min(drawn.max(), math.log10(threshold) + _DECADES)
+        reach = max(_DECADES // len(paths), 5)
+        low, high = max(drawn.min(), -reach), min(drawn.max(), math.log10(threshold) + reach)
         if low > drawn.min() or high < drawn.max():
             note += " The chart is cut off to keep the threshold in view; Autoscale shows it all."
         limits = [float(low - 0.2), float(high + 0.2)]
@@ -94,7 +96,7 @@ class _Story:
         note = f"The first {len(paths)} of {len(rivals):,} rivals." * (len(paths) < len(rivals))
         if self.record.before.models.rows.any():
             note += " Only the rows of this run are counted."
-        traces, across, note = self._paths(times, paths, note)
+        traces, across, note = self._paths(times, paths, self.colours, note)
         name = short(reference)
         text = (
             f"How much more each rival has lost than {name!r}, on the rows that both forecast."

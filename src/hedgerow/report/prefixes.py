@@ -1,0 +1,82 @@
+"""Certify the first rows of a run of `learn`, against the coefficients that it ended with.
+
+A bound depends on the state at its end, so each checkpoint takes a run of its own.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.models.certificate import Certificate, certify
+from hedgerow.models.intake import Batch
+from hedgerow.models.result import LearnResult
+from hedgerow.numerics.arrays import Floats
+from hedgerow.report.charts import evenly
+from hedgerow.tables.libsvm import SparseBlock
+from hedgerow.tables.source import Source
+
+_MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 24, 4
+_BUDGET = 10_000_000  # Rows times coefficients, over all checkpoints.
+_TYPICAL_NONZEROS = 200
+
+
+class Checkpoint(NamedTuple):
+    rows: int
+    certificate: Certificate
+    coefficients: Floats  # Of the first model, in the final order; 0 for features not met yet.
+
+
+def _head(data: Any, n: int) -> Any:
+    if isinstance(data, Source):
+        return replace(data, frame=data.frame[:n])
+    if isinstance(data, SparseBlock):
+        starts = data.starts[: n + 1]
+        indices, values = data.indices[: starts[-1]], data.values[: starts[-1]]
+        return SparseBlock(_head(data.labels, n), starts, indices, values)
+    return data[:n] if isinstance(data, np.ndarray) else data.tocsr()[:n]
+
+
+def _first_rows(feed: Iterable[Batch], n: int) -> Iterator[Batch]:
+    for batch in feed:
+        assert batch.target is not None
+        if (size := batch.target.frame.height) >= n:
+            yield batch._replace(data=_head(batch.data, n), target=_head(batch.target, n))
+            return
+        yield batch
+        n -= size
+
+
+def _checkpoint(
+    result: LearnResult, n: int, final: Floats, seats: dict[str, int]
+) -> Checkpoint | None:
+    """Return None where the first rows alone are read differently: with fewer classes, say."""
+    memory, feed = result._before.copy(), result._feed
+    try:
+        parts = (memory.advance(batch, result.delay)[0] for batch in _first_rows(feed, n))
+        loss = sum(float(np.nansum(part.losses())) for part in parts)
+    except InputError:
+        return None
+    known = [0, *(seats.get(name, -1) for name in memory.features.names())]
+    same = math.isclose(loss, float(np.nansum(result.losses[:n])), rel_tol=1e-9)
+    if not same or min(known) < 0 or sorted(memory.targets.classes) != result.classes:
+        return None
+    first = _first_rows(feed, n)
+    certificate = certify(result._before, memory, first, result.delay, final[:, known], loss)
+    coefficients = np.zeros(final.shape[1])
+    coefficients[known] = memory.linear_form()[0]
+    return Checkpoint(n, certificate, coefficients)
+
+
+def checkpoints(result: LearnResult) -> list[Checkpoint]:
+    final, names = result._after.linear_form(), result._after.features.names()
+    seats = {name: seat for seat, name in enumerate(names, 1)}
+    work = len(final) * (result.n_rows * min(len(seats) + 1, _TYPICAL_NONZEROS) + len(seats))
+    most = min(max(_BUDGET // work, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+    scored = np.flatnonzero(~np.isnan(result.losses))
+    ends = scored[evenly(len(scored), most)[:-1]] + 1
+    found = (_checkpoint(result, int(n), final, seats) for n in ends)
+    return [*filter(None, found), Checkpoint(result.n_rows, result.certificate, final[0])]
