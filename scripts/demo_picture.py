@@ -14,7 +14,7 @@ sys.path.append(str(ROOT / "tests" / "report"))
 
 from browser import open_page  # noqa: E402
 
-WIDTH, HEIGHT, SCALE = 1080, 1226, 1.5
+WIDTH, HEIGHT, SCALE = 1080, 1208, 1.5
 
 with TemporaryDirectory() as folder:
     page, picture = Path(folder, "demo.html"), Path(folder, "demo.png")
