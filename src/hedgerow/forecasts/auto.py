@@ -59,11 +59,10 @@ class AutoGame(Game):
         return notes
 
     def play(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> Played:
-        notes, sheet = self._prepare(notes, hand, kept)
-        common = self.recipe, self.loss, self.masses, notes, sheet, hand.schedule
-        play_local(Local(*(parts[name] for name in Local._fields)), *common)
+        notes, sheet = self._play_alone(parts, notes, hand, kept)
         if self.shares:
             self._share(parts, notes, sheet, hand)
+        common = self.recipe, self.loss, self.masses, notes, sheet, hand.schedule
         columns = blend(parts["members"], *common)
         outcome = sheet.figures[:, figures.OUTCOME].copy()
         top = self._drive(parts, column_masses(self.masses), columns, outcome, hand, kept)
@@ -78,6 +77,13 @@ class AutoGame(Game):
         mean = awake / np.maximum(awake.sum(axis=1, keepdims=True), 1)
         weights = top[:, :MEAN] + top[:, [MEAN]] * mean + top[:, [BLEND]] * sheet.weights[:, BASE]
         return Played(weights, notes, flags)
+
+    def _play_alone(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> tuple[Notes, Sheet]:
+        """The first pass, which needs nothing from other series."""
+        notes, sheet = self._prepare(notes, hand, kept)
+        local = Local(*(parts[name] for name in Local._fields))
+        play_local(local, self.recipe, self.loss, self.masses, notes, sheet, hand.schedule)
+        return notes, sheet
 
     def _share(self, parts: Parts, notes: Notes, sheet: Sheet, hand: Hand) -> None:
         panel = parts["panel"]

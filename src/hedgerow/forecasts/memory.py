@@ -1,13 +1,13 @@
 """All that a Combiner carries from one run to the next. A run builds a new one beside the old."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.forecasts.games import Game, Parts, Start
-from hedgerow.forecasts.ledger import Ledger, Rows, Shape, seats_among
+from hedgerow.forecasts.ledger import Ledger, Rows, Shape, reseated, seats_among
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.horizons import horizons
 
@@ -40,6 +40,11 @@ class Memory:
 def track_groups(tracks: Tracks) -> Ints:
     """Number the horizons by first appearance, so that new tracks change no number."""
     return _number_by_first(*tracks.horizon.T)[0]
+
+
+def group_horizons(tracks: Tracks) -> Floats:
+    """Return the horizon of each of `track_groups`."""
+    return tracks.horizon[_number_by_first(*tracks.horizon.T)[1]]
 
 
 def part_sizes(game: Game, tracks: Tracks) -> list[tuple[dict[str, Start], int]]:
@@ -90,7 +95,7 @@ def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tu
     return Tracks(series, horizon, learned_until), track
 
 
-def _enlarge(old: Any, start: Start, length: int, seats: Ints, k: int) -> Any:
+def enlarge(old: Any, start: Start, length: int, seats: Ints, k: int) -> Any:
     """Copy `old` into a larger start. Columns after the experts' stay at the end."""
     new = start(length, k)
     for before, after, few, more in zip(old, new, start(0, 100), start(0, 101), strict=True):
@@ -109,10 +114,20 @@ def enlarged(memory: Memory, tracks: Tracks, experts: list[str], game: Game) -> 
         len(memory.ledger.advice),
     )
     parts = {
-        name: _enlarge(memory.parts[name], start, length, seats, k)
+        name: enlarge(memory.parts[name], start, length, seats, k)
         for starts, length in part_sizes(game, tracks)
         for name, start in starts.items()
     }
-    issued = _enlarge(memory.issued, _blank_issued, n_open, seats, k)
-    notes = _enlarge(memory.notes, game.blank_notes, n_open, seats, k)
+    issued = enlarge(memory.issued, _blank_issued, n_open, seats, k)
+    notes = enlarge(memory.notes, game.blank_notes, n_open, seats, k)
     return Memory(memory.ledger, issued, notes, tracks, parts, memory.covered)
+
+
+def widened(memory: Memory, experts: list[str], game: Game) -> Memory:
+    """Return a memory that also knows experts of whom it has seen no forecast."""
+    ledger = memory.ledger
+    if ledger.experts == experts:
+        return memory
+    advice = reseated(ledger.advice, seats_among(ledger.experts, experts), len(experts), np.nan)
+    wider = enlarged(memory, memory.tracks, experts, game)
+    return replace(wider, ledger=ledger._replace(experts=experts, advice=advice))

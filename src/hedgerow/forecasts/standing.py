@@ -19,7 +19,7 @@ from hedgerow.pool.lessons import Moments
 from hedgerow.tables.times import INSTANT
 from hedgerow.tables.timing import Timing
 
-_NEXT, _LAST = 1e300, 2e300  # The times of the made-up rows.
+NEXT, _LAST = 1e300, 2e300  # The times of the made-up rows.
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def standing(memory: Memory, game: Game, timing: Timing) -> Standing:
     next_cutoff = timing.next_cutoffs(ledger.rows.series, ledger.rows.time, n_series, shape.issued)
     outcome, time = (
         extended(rows.outcome, np.nan, np.nan),
-        extended(rows.time[:, INSTANT], _NEXT, _LAST),
+        extended(rows.time[:, INSTANT], NEXT, _LAST),
     )
-    cutoff = extended(np.zeros(n_open), np.minimum(next_cutoff[memory.tracks.series], _NEXT), _NEXT)
+    cutoff = extended(np.zeros(n_open), np.minimum(next_cutoff[memory.tracks.series], NEXT), NEXT)
     cells = np.arange(len(outcome))
     tracks = np.concatenate([track, np.tile(np.arange(n_tracks), 2)])
     agenda = Agenda(

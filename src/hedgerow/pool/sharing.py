@@ -7,6 +7,7 @@ forecast by the fit of its moment (`apply_fits`). No sum depends on a shared for
 three steps are a map, a prefix sum and a map.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -118,8 +119,25 @@ def share(
     note_first_lessons(lessons, notes.guarded, prior, panel.first_lesson[0])
     setup = Setup(recipe, loss, prior, panel.seat[0], seat_newcomers(panel))
 
-    # A bucket is one moment of one group.
-    n_groups, k = len(totals.latest), len(prior)
+    k, d = len(prior), n_inputs(len(prior))
+    for chunk in in_buckets(lessons, forecasts, len(totals.latest), k):
+        sums = add_up(setup, notes, sheet, moments.time, *chunk.lessons, chunk.moment)
+        fits = blank_fits(len(chunk.moment), k)
+        fit_moments(setup, totals, sums, chunk.moment, chunk.group, fits, aligned_zeros((d, d)))
+        apply_fits(setup, notes, sheet, moments.limit, *chunk.forecasts, fits)
+
+
+class Chunk(NamedTuple):
+    """Consecutive buckets and their events. A bucket is one moment of one group."""
+
+    moment: Floats
+    group: Ints
+    lessons: tuple[Ints, Ints]  # Cells, and their buckets within the chunk.
+    forecasts: tuple[Ints, Ints]
+
+
+def in_buckets(lessons: Events, forecasts: Events, n_groups: int, k: int) -> Iterator[Chunk]:
+    """Sort events into buckets, in order of moment, and in chunks whose sums take little memory."""
     moment, buckets = _ranks(lessons.moment, forecasts.moment)
     group = np.zeros(len(moment), np.int64)
     if n_groups > 1:
@@ -129,19 +147,19 @@ def share(
         )
         place, group = np.divmod(pairs.astype(np.int64), n_groups)
         moment = moment[place]
-    d = n_inputs(k)
-    size = max(_FLOATS_AT_ONCE // (d * d + 3 * k), 1)
+    size = max(_FLOATS_AT_ONCE // bucket_floats(k), 1)
     chunks = zip(*(_split(bucket, size, len(moment)) for bucket in buckets), strict=True)
     for first, (taught, asked) in zip(range(0, len(moment), size), chunks, strict=True):
-        span = slice(first, first + size)
-        n, bucket = len(group[span]), buckets[0][taught] - first
-        sums, fits = (
-            add_up(setup, notes, sheet, moments.time, lessons.cell[taught], bucket, moment[span]),
-            blank_fits(n, k),
+        yield Chunk(
+            moment[first : first + size],
+            group[first : first + size],
+            (lessons.cell[taught], buckets[0][taught] - first),
+            (forecasts.cell[asked], buckets[1][asked] - first),
         )
-        fit_moments(setup, totals, sums, moment[span], group[span], fits, aligned_zeros((d, d)))
-        cells, bucket = forecasts.cell[asked], buckets[1][asked] - first
-        apply_fits(setup, notes, sheet, moments.limit, cells, bucket, fits)
+
+
+def bucket_floats(n_experts: int) -> int:
+    return n_inputs(n_experts) ** 2 + 3 * n_experts
 
 
 def _split(bucket: Ints, size: int, n_buckets: int) -> list[Ints | slice]:

@@ -1,0 +1,137 @@
+"""From Parquet to Parquet. The workers read and write; this process sees only totals."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from hedgerow.errors import HedgerowError, InputError
+from hedgerow.integrations.cluster import folders
+from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
+from hedgerow.integrations.cluster.partitions import from_parquet
+from hedgerow.integrations.cluster.result import ClusterSummary
+from hedgerow.integrations.cluster.shard import Outcome
+from hedgerow.integrations.cluster.tasks import gathered
+from hedgerow.integrations.cluster.totals import merge
+from hedgerow.tables.columns import ColumnOptions
+
+_CONNECT_SECONDS = 10
+_LOCAL = {
+    "host": "127.0.0.1",
+    "threads_per_worker": 1,
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # Its status pages, on a free port.
+    "silence_logs": logging.CRITICAL,
+}
+
+
+@contextmanager
+def _connected(scheduler: str) -> Iterator[None]:
+    from distributed import Client, KilledWorker, LocalCluster
+
+    with ExitStack() as stack:
+        try:
+            place = scheduler
+            if scheduler == "local":
+                place = stack.enter_context(LocalCluster(**_LOCAL))
+            stack.enter_context(Client(place, timeout=_CONNECT_SECONDS))
+        except (OSError, ValueError) as error:
+            raise InputError(f"--scheduler {scheduler}: cannot connect: {error}") from None
+        try:
+            yield
+        except KilledWorker:
+            raise HedgerowError(
+                "one task killed several workers in turn, probably for lack of memory. Nothing was"
+                " saved; give each worker thread more memory"
+            ) from None
+
+
+def _check_apart(inputs: list[Path], output: Path | None, state: Path | None) -> None:
+    places = [(path, "the input") for path in inputs] + [(state, "--state"), (output, "--output")]
+    for (first, role), (second, name) in combinations(places, 2):
+        if first and second and name != "the input":
+            a, b = first.resolve(), second.resolve()
+            if a.is_relative_to(b) or b.is_relative_to(a):
+                raise InputError(f"{second}: {name} must lie apart from {role}, {first}")
+
+
+def _job(state: Path | None, settings: dict[str, Any]) -> ClusterCombiner:
+    fresh = ClusterCombiner(**settings)
+    if state is None or not (state / folders.MANIFEST).exists():
+        return fresh
+    job = ClusterCombiner.load(state)
+    saved, asked = (vars(each.settings) | {"shards": each.shards} for each in (job, fresh))
+    for name in settings:
+        if saved[name] != asked[name]:
+            raise InputError(
+                f"{state}: was made with --{name} {saved[name]}, not {asked[name]}; leave the"
+                " option out, or start a new state"
+            )
+    return job
+
+
+def _write_part(folder: Path | None, number: int, outcome: Outcome | None) -> str | None:
+    if folder is None or outcome is None or not len(outcome.rows):
+        return None
+    name = f"part-{number:05}.parquet"
+    attempt = folder / f".{uuid.uuid4().hex}.parquet"  # Workers on two hosts may have one pid.
+    outcome.result.write(attempt)
+    attempt.replace(folder / name)
+    return name
+
+
+def _write_state(generation: Path | None, number: int, outcome: Outcome | None) -> str | None:
+    return folders.write_shard(generation, number, take_state(outcome)) if generation else None
+
+
+def combine_files(
+    inputs: list[Path],
+    *,
+    scheduler: str,
+    output: Path | None,
+    state: Path | None,
+    options: dict[str, Any],
+) -> ClusterSummary:
+    """Combine Parquet files or folders on the cluster at `scheduler`; "local" starts one here.
+
+    `options` are those of ClusterCombiner that the user gave; a saved state supplies the rest.
+    """
+    _check_apart(inputs, output, state)
+    if output:
+        folders.check_output_folder(output)
+    if state:
+        folders.check_state_folder(state)
+    names = {field.name for field in fields(ColumnOptions)}
+    columns = {name: value for name, value in options.items() if name in names}
+    job = _job(state, {name: value for name, value in options.items() if name not in names})
+    partitions = from_parquet(inputs)
+
+    with ExitStack() as stack:
+        stack.enter_context(_connected(scheduler))
+        stack.enter_context(folders.noticing_conflict(state))
+        run = job.prepare(partitions, columns, backtest=state is None)
+        draft = stack.enter_context(folders.draft_folder(output)) if output else None
+        generation = None
+        if state:
+            number = job.next_generation(state)
+            generation = stack.enter_context(folders.new_generation(state, number))
+
+        def takers(i: int) -> list[Taker]:
+            return [
+                take_totals,
+                partial(_write_part, draft, i),
+                partial(_write_state, generation, i),
+            ]
+
+        totals, parts, shards = map(list, zip(*gathered(run.play(takers)), strict=True))
+        if output and draft:
+            folders.publish(draft, [name for name in parts if name], output)
+        if generation:  # Last, so that a run that fails before here can simply be repeated.
+            job.adopt(run, [None] * len(shards))
+            job.commit(generation, shards)
+    return ClusterSummary(run.survey, merge([found for found in totals if found]))

@@ -1,0 +1,207 @@
+"""`combine` and the daily job, on Dask."""
+
+import copy
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import StateConflictError, StateError
+from hedgerow.experts.checks import checked_count
+from hedgerow.forecasts.combiner import Combiner
+from hedgerow.forecasts.settings import Settings
+from hedgerow.integrations.cluster import folders
+from hedgerow.integrations.cluster.frames import Frames
+from hedgerow.integrations.cluster.partitions import Origins, Partitions, from_dask
+from hedgerow.integrations.cluster.pooling import Commons, learn_together
+from hedgerow.integrations.cluster.result import ClusterResult
+from hedgerow.integrations.cluster.routing import route, shard_of
+from hedgerow.integrations.cluster.shard import Outcome, ShardState, follow
+from hedgerow.integrations.cluster.survey import Survey, survey
+from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
+from hedgerow.integrations.cluster.totals import Totals, merge, total_up
+from hedgerow.numerics.arrays import Ints
+from hedgerow.pool.lessons import start_sums
+from hedgerow.pool.sharing import start_panel
+from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, named_arrays, restored
+from hedgerow.tables.grids import Level
+
+MOST_SHARDS = 100_000
+_KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
+Taker = Callable[[Outcome | None], Any]
+
+
+class Run(NamedTuple):
+    """A run whose shards are ready to be played. The job is not changed until it adopts it."""
+
+    survey: Survey
+    commons: dict[Level, Commons]
+    arguments: list[tuple[Task, ...]]  # Of `follow`, per shard.
+
+    def play(self, takers: Callable[[int], list[Taker]]) -> list[Task]:
+        """Return for each shard what its takers make of its outcome, which is too big to keep."""
+        return [task(partial(_play, takers(i)), *own) for i, own in enumerate(self.arguments)]
+
+
+def _play(takers: list[Taker], *arguments: Any) -> tuple[Any, ...]:
+    outcome = follow(*arguments)
+    return tuple(take(outcome) for take in takers)
+
+
+def take_totals(outcome: Outcome | None) -> Totals | None:
+    return total_up(outcome) if outcome else None
+
+
+def take_state(outcome: Outcome | None) -> ShardState | None:
+    return ShardState.of(outcome.memories) if outcome else None
+
+
+def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.DataFrame) -> Ints:
+    absent = [pl.lit(None).alias(name) for name in series if name not in rows.columns]
+    find = partial(shard_of, series=series, n_shards=n_shards)
+    return origins.read(rows.with_columns(absent), find)
+
+
+class ClusterCombiner:
+    """A `Combiner` for Dask frames, whose state is spread over the workers and saved in shards.
+
+    It takes Combiner's options. `shards` is fixed by the first run; by default it is enough for
+    that run's table, so give more if the job will grow manyfold.
+    """
+
+    def __init__(self, *, shards: int | None = None, **options: Any) -> None:
+        self.shards = None if shards is None else checked_count(shards, "shards", MOST_SHARDS)
+        self._template = Combiner(**options)
+        self._commons: dict[Level, Commons] = {}
+        self._states: list[Task] = []
+        self._files, self._saves = StateFiles(), 0
+
+    @property
+    def settings(self) -> Settings:
+        return self._template.settings
+
+    def run(self, table: Any, **columns: Any) -> ClusterResult:
+        """Learn the outcomes in a Dask frame, and forecast its rows. An error changes nothing."""
+        return self._run(table, columns, backtest=False)
+
+    def _run(self, table: Any, columns: dict[str, Any], backtest: bool) -> ClusterResult:
+        partitions = from_dask(table)
+        self._states = persisted(self._states)  # `weights` may need them after the next save.
+        run = self.prepare(partitions, columns, backtest)
+        frames = Frames(run.survey, partitions)
+        takers = [
+            take_totals,
+            *map(frames.taker, _KEPT_FRAMES),
+            *([] if backtest else [take_state]),
+        ]
+        played, n = run.play(lambda _: takers), len(takers)
+        kept = persisted(shard[i] for shard in played for i in range(n))
+        totals = merge([found for found in gathered(kept[::n]) if found])
+        parcels = {name: kept[i::n] for i, name in enumerate(_KEPT_FRAMES, 1)}
+        parcels["weights"] = [shard[0] for shard in run.play(lambda _: [frames.taker("weights")])]
+        if not backtest:
+            self.adopt(run, kept[n - 1 :: n])
+        return ClusterResult(run.survey, totals, lambda name: frames.assemble(name, parcels[name]))
+
+    def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Run:
+        found = survey(self._template, partitions, columns, backtest)
+        plan, n = found.plan, self.shards or found.n_shards
+        address = partial(_address, plan.origins, plan.layout.series, n)
+        routed = route(partitions.tasks, address, range(n), plan.blank)
+        shards, told = persisted(task(pack, rows) for rows in routed), constant(plan)
+        states = self._states or [None] * n
+        guidance, commons = learn_together(plan.template, self._commons, told, shards, states)
+        return Run(
+            found, commons, [(told, *own) for own in zip(shards, states, guidance, strict=True)]
+        )
+
+    def adopt(self, run: Run, states: list[Task]) -> None:
+        self._template, self._commons = run.survey.plan.template, run.commons
+        self._states, self.shards = states, len(states)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Save in one atomic step, to a folder that this process and every worker can reach.
+
+        If another job has changed the folder meanwhile, raise `StateConflictError`.
+        """
+        folder = Path(folder)
+        number = self.next_generation(folder)
+        with folders.noticing_conflict(folder), folders.new_generation(folder, number) as place:
+            writes = (task(folders.write_shard, place, *each) for each in enumerate(self._states))
+            self.commit(place, gathered(writes))
+
+    def next_generation(self, folder: Path) -> int:
+        """Check that this job may save in `folder`, and number its next save."""
+        folders.check_state_folder(folder)
+        manifest = folder / folders.MANIFEST
+        if manifest.exists() and manifest.resolve() not in self._files.seen:
+            raise StateConflictError(
+                f"{folder}: conflict: it holds a state that this job did not load. Nothing was"
+                " saved; load it and repeat the run, or save in a new folder"
+            )
+        return self._saves + 1
+
+    def commit(self, generation: Path, names: list[str | None]) -> None:
+        """Make the shards that the workers wrote the state."""
+        written = [name for name in names if name]
+        if not all((generation / name).exists() for name in written):
+            raise StateError(
+                f"{generation.parent}: a shard is missing; do the workers share a disk?"
+            )
+        template = copy.copy(self._template)
+        template._files = StateFiles()
+        template.save(generation / folders.TEMPLATE)
+        levels = []
+        arrays: Arrays = {}
+        for i, (level, (_, panel, horizons, totals)) in enumerate(self._commons.items()):
+            levels.append({"level": level, "horizons": horizons.tolist()})
+            arrays |= named_arrays(f"{i}/panel", panel) | named_arrays(f"{i}/totals", totals)
+        header = {"generation": generation.name, "shards": self.shards, "files": names}
+        contents = Contents("ClusterCombiner", header | {"commons": levels}, arrays)
+        self._files.save(generation.parent / folders.MANIFEST, contents)
+        self._point_at(generation, names)
+        folders.sweep(generation, written)
+
+    def _point_at(self, generation: Path, names: list[str | None]) -> None:
+        self._states = [task(folders.read_shard, generation, name) for name in names]
+        self._saves = folders.generation_number(generation.name)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Read the manifest. The workers read the shards when a run needs them."""
+        folder, job = Path(folder), cls()
+        manifest = folder / folders.MANIFEST
+        if folder.is_file():
+            raise StateError(f"{folder}: is a file, but a cluster's state is a folder")
+        with folders.noticing_conflict(folder), blaming(manifest):
+            _, header, arrays = job._files.load(manifest, "ClusterCombiner")
+            if folders.generation_number(header["generation"]) < 0:
+                raise ValueError("it names no generation")
+            generation = folder.resolve() / header["generation"]
+            job._template, job.shards = (
+                Combiner.load(generation / folders.TEMPLATE),
+                header["shards"],
+            )
+            for i, entry in enumerate(header["commons"]):
+                experts = job._template._memories[entry["level"]].ledger.experts
+                k, horizons = len(experts), np.array(entry["horizons"], float).reshape(-1, 2)
+                job._commons[entry["level"]] = Commons(
+                    experts,
+                    restored(f"{i}/panel", start_panel(1, k), arrays, 1),
+                    horizons,
+                    restored(f"{i}/totals", start_sums(0, k), arrays, len(horizons)),
+                )
+            job._point_at(generation, header["files"])
+        return job
+
+    def __repr__(self) -> str:
+        return f"ClusterCombiner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+
+
+def combine(table: Any, **options: Any) -> ClusterResult:
+    """`hedgerow.combine` for a Dask frame. It also takes `shards`."""
+    return ClusterCombiner(**options)._run(table, {}, backtest=True)

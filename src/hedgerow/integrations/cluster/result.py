@@ -1,0 +1,152 @@
+"""What a run on a cluster gives back."""
+
+import json
+import math
+import textwrap
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.forecasts.summary import WIDTH, Digest, plural, write_summary
+from hedgerow.integrations.cluster.survey import Survey
+from hedgerow.integrations.cluster.totals import LEVEL_MEANS, LOSSES, Totals
+
+
+def _mean(total: float, rows: float) -> float | None:
+    return total / rows if rows and not math.isnan(total) else None
+
+
+class ClusterSummary:
+    """The figures of a run that take little room, added up over the shards."""
+
+    def __init__(self, survey: Survey, totals: Totals) -> None:
+        self._survey, self._totals, trial = survey, totals, survey.trial
+        self.method, self.loss, self.timing = trial.method, trial.loss, trial.timing
+        self.experts = trial.experts
+        self.counts: dict[str, int] = dict(totals.counts)
+
+    @cached_property
+    def losses(self) -> dict[str, Any]:
+        """Mean losses: `combined`, `mean`, `best_mix` and `experts`; None where there is none."""
+        totals, rows = self._totals, int(self._totals.losses["rows"])
+        awake = dict(totals.comparisons.select("comparator", "rows").iter_rows())
+        means = {name: _mean(totals.losses[name], rows) for name in LOSSES}
+        experts = {
+            name: _mean(totals.expert_losses[name], awake.get(name, 0)) for name in self._headline
+        }
+        earlier_rows_gone = {"best_mix": None} if totals.resumed else {}
+        return {"rows": rows, **means, **earlier_rows_gone, "experts": experts}
+
+    @property
+    def levels(self) -> Any:
+        """Per quantile level, as a pandas frame: mean `pinball` loss, the mean's, `coverage`."""
+        return self._levels.to_pandas()
+
+    def summary(self) -> str:
+        """Describe the run in one screen of text."""
+        totals, plan, trial = self._totals, self._survey.plan, self._survey.trial
+        no_guarantee = getattr(trial._first.advance.game.learner, "no_guarantee", None)
+        digest = Digest(
+            plan.template.settings,
+            self.loss,
+            self.timing,
+            self.counts,
+            self.losses,
+            totals.comparisons,
+            totals.worst,
+            self._mean_weights,
+            self._levels,
+            totals.first_flagged,
+            n_series=totals.n_series,
+            n_tracks=totals.n_tracks,
+            resumed=totals.resumed,
+            target=plan.layout.target,
+            ignored=plan.ignored,
+            no_guarantee=no_guarantee,
+        )
+        text = write_summary(digest)
+        return text if no_guarantee or not totals.checked else _recounted(text, totals)
+
+    def to_json(self, rows: bool = False) -> str:
+        """Return the totals as JSON. Tables that grow with the rows or series are left out."""
+        if rows:
+            raise InputError("no process holds all the rows; write `forecasts` with to_parquet")
+        plain = ("method", "loss", "timing", "experts", "counts", "losses")
+        totals = self._totals
+        verdict = {
+            "comparisons": totals.checked,
+            "broken": totals.broken,
+            "by_comparator": json.loads(totals.comparisons.write_json()),
+            "largest_regret": next(iter(json.loads(totals.worst.write_json())), None),
+        }
+        return json.dumps(
+            {name: getattr(self, name) for name in plain}
+            | {"series": totals.n_series, "mean_next_weights": self._mean_weights}
+            | {"certificate_totals": verdict, "levels": self._levels.to_dicts()}
+        )
+
+    def __repr__(self) -> str:
+        size = f"{self.counts['rows']:,} rows, {len(self.experts):,} experts"
+        return f"<{type(self).__name__}: {size}>"
+
+    @property
+    def _headline(self) -> list[str]:
+        return [name for name in self.experts if name in self._totals.weights]
+
+    @property
+    def _mean_weights(self) -> dict[str, float | None]:
+        return {k: _mean(self._totals.weights[k], self._totals.n_tracks) for k in self._headline}
+
+    @property
+    def _levels(self) -> pl.DataFrame:
+        return self._totals.levels.with_columns(pl.col(LEVEL_MEANS) / pl.col("rows"))
+
+
+def _recounted(text: str, totals: Totals) -> str:
+    """The summary saw only the certificate's worst row, so put in the verdict on all rows."""
+    head, _, rest = text.rpartition("\n\nCertificate: ")
+    verdict, _, notes = rest.partition("\nRows: ")
+    checked = plural(totals.checked, "comparison")
+    state = f"FAILS in {totals.broken:,} of {checked}" if totals.broken else f"holds in {checked}"
+    verdict = f"Certificate: {state}. " + verdict.replace("\n", " ").partition(". ")[2]
+    return f"{head}\n\n{textwrap.fill(verdict, WIDTH, break_on_hyphens=False)}\nRows: {notes}"
+
+
+class ClusterResult(ClusterSummary):
+    """Like `CombineResult`, with Dask frames for the tables that grow with the input.
+
+    `forecasts` and `weights` have the input's partitions, index and order. For a table with a row
+    per model they have a partition per shard, as the other frames do.
+    """
+
+    def __init__(self, survey: Survey, totals: Totals, frame: Callable[[str], Any]) -> None:
+        super().__init__(survey, totals)
+        self._frame = frame
+
+    @cached_property
+    def forecasts(self) -> Any:
+        """The keys, the target, and `forecast`, `forecast:class` or, say, `forecast-lo-80`."""
+        return self._frame("forecasts")
+
+    @cached_property
+    def weights(self) -> Any:
+        """The weights behind each row's forecast. Computing them plays the shards again."""
+        return self._frame("weights")
+
+    @cached_property
+    def next_weights(self) -> Any:
+        """The weights for each series' (and horizon's) next row, if all its experts are awake."""
+        return self._frame("next_weights")
+
+    @cached_property
+    def certificate(self) -> Any:
+        """Regret and its bound, per series (and horizon) and comparator."""
+        return self._frame("certificate")
+
+    @cached_property
+    def flagged(self) -> Any:
+        """The values that the guard set aside."""
+        return self._frame("flagged")

@@ -1,0 +1,82 @@
+"""Send rows to numbered destinations, and say which shard a series belongs to."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hedgerow.integrations.cluster.partitions import stack
+from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, task, unpack
+from hedgerow.numerics.arrays import Ints
+from hedgerow.numerics.jit import kernel
+from hedgerow.tables.cells import encode_labels
+from hedgerow.tables.ordering import group_order, group_starts
+from hedgerow.tables.source import Source
+
+Address = Callable[[pl.DataFrame], Ints]
+_PRIME = 2**31 - 1
+_MOST_PARCELS = 20_000  # Each costs the scheduler a task, so more go by way of depots.
+
+
+@kernel
+def _hash(text: NDArray[np.uint8], ends: Ints, out: Ints) -> None:
+    start = 0
+    for i in range(len(ends)):
+        value = np.int64(1)
+        for j in range(start, ends[i]):
+            value = (value + np.int64(text[j])) * 950_706_376 % _PRIME
+        out[i], start = value, ends[i]
+
+
+def label_hashes(labels: pl.Series) -> Ints:
+    """Hash text. Saved states rely on these numbers, which a library's hash is free to change.
+
+    >>> label_hashes(pl.Series(["a", "store 7|é", "7", "7.0"])).tolist()
+    [827428027, 1303280451, 1699949528, 1699949528]
+    """
+    labels = labels.str.replace_all(r"\.0(\||$)", "$1")  # Its neighbours decide how 7.0 is spelt.
+    text = np.frombuffer(bytearray(labels.str.join("").item().encode()), np.uint8)
+    hashes = np.empty(len(labels), np.int64)
+    _hash(text, labels.str.len_bytes().to_numpy().cumsum(dtype=np.int64), hashes)
+    return hashes
+
+
+def shard_of(source: Source, series: Sequence[str], n_shards: int) -> Ints:
+    if not series or not len(source.frame):
+        return np.zeros(len(source.frame), np.int64)
+    codes, labels = encode_labels(source, series)
+    return (label_hashes(labels) % n_shards)[codes]
+
+
+def _cut(address: Address, edges: list[int], frame: pl.DataFrame) -> list[Parcel | None]:
+    which = np.searchsorted(edges, address(frame), side="right") - 1
+    ordered = frame[group_order(which, len(edges) - 1)]
+    spans = pairwise(group_starts(which, len(edges) - 1).tolist())
+    return [pack(ordered[first:last]) if last > first else None for first, last in spans]
+
+
+def _join(blank: pl.DataFrame, *parcels: Parcel | None) -> pl.DataFrame:
+    return stack([blank, *map(unpack, filter(None, parcels))]).rechunk()
+
+
+def route(frames: list[Task], address: Address, targets: range, blank: pl.DataFrame) -> list[Task]:
+    """Return a frame for each target, with the rows addressed to it, in their order so far."""
+    direct = len(frames) * len(targets) <= _MOST_PARCELS or len(targets) < 4
+    step = 1 if direct else math.isqrt(len(targets))
+    edges = [*targets[::step], targets.stop]
+    cuts = [task(partial(_cut, address, edges), frame) for frame in frames]
+    join = partial(_join, blank)
+    routed = []
+    for i, (first, last) in enumerate(pairwise(edges)):
+        parcels = [cut[i] for cut in cuts]
+        if direct:
+            routed.append(task(join, *parcels))
+            continue
+        batches = range(0, len(parcels), len(edges))
+        depots = [task(join, *parcels[j : j + len(edges)]) for j in batches]
+        routed += route(depots, address, range(first, last), blank)
+    return routed

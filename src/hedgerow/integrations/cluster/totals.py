@@ -1,0 +1,92 @@
+"""A shard's result boiled down to a few sums, which add up over shards."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hedgerow.integrations.cluster.partitions import stack
+from hedgerow.integrations.cluster.shard import Outcome
+
+LOSSES = ("combined", "mean", "best_mix")
+LEVEL_MEANS = ("pinball", "mean", "coverage")
+
+
+class Totals(NamedTuple):
+    counts: Counter[str]
+    losses: dict[str, float]  # `rows`, and summed LOSSES; NaN if one is unknown.
+    expert_losses: Counter[Any]
+    comparisons: pl.DataFrame  # The headline certificate, summed by comparator.
+    worst: pl.DataFrame  # The whole certificate's row of largest regret.
+    checked: int
+    broken: int
+    weights: Counter[Any]  # Next weights, summed over tracks.
+    levels: pl.DataFrame  # With LEVEL_MEANS summed.
+    first_flagged: pl.DataFrame
+    n_series: int
+    n_tracks: int
+    resumed: bool
+
+
+def _headline(frame: pl.DataFrame, outcome: Outcome) -> pl.DataFrame:
+    """Keep the point forecast's rows if there are any, as `losses` does."""
+    mixed = None in outcome.memories and len(outcome.memories) > 1
+    return frame.filter(pl.col("level").is_null()) if mixed else frame
+
+
+def _by_comparator(certificate: pl.DataFrame) -> pl.DataFrame:
+    sums = pl.col("rows", "regret", "bound").sum()
+    return certificate.group_by("comparator", maintain_order=True).agg(sums)
+
+
+def _worst(certificate: pl.DataFrame) -> pl.DataFrame:
+    return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
+
+
+def total_up(outcome: Outcome) -> Totals:
+    result = outcome.result
+    losses, certificate = result.losses, result.certificate
+    comparisons = _by_comparator(_headline(certificate, outcome))
+    weights, n = _headline(result.next_weights, outcome), losses["rows"]
+    sums = {name: float("nan") if losses[name] is None else losses[name] * n for name in LOSSES}
+    awake = dict(comparisons.select("comparator", "rows").iter_rows())
+    rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
+    return Totals(
+        Counter(result.counts),
+        {"rows": n} | (sums if n else dict.fromkeys(LOSSES, 0.0)),
+        Counter({k: (mean or 0) * awake.get(k, 0) for k, mean in losses["experts"].items()}),
+        comparisons,
+        _worst(certificate),
+        len(certificate),
+        len(certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding))),
+        Counter({name: weights[name].sum() for name in losses["experts"]}),
+        result.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
+        result.flagged[list(range(min(len(result.flagged), 1)))],
+        len(result._first.advance.after.ledger.series_labels),
+        len(weights),
+        result._first.resumed,
+    )
+
+
+def _added(counters: Sequence[Any]) -> Counter[Any]:
+    total: Counter[Any] = Counter()
+    for counter in counters:
+        total.update(counter)  # Unlike +, this keeps what is not positive.
+    return total
+
+
+def merge(shards: Sequence[Totals]) -> Totals:
+    each = dict(zip(Totals._fields, zip(*shards, strict=True), strict=True))
+    sums: dict[str, Any] = {
+        **{name: _added(each[name]) for name in ("counts", "losses", "expert_losses", "weights")},
+        **{name: sum(each[name]) for name in ("checked", "broken", "n_series", "n_tracks")},
+    }
+    return Totals(
+        **sums,
+        comparisons=_by_comparator(stack(each["comparisons"])),
+        worst=_worst(stack(each["worst"])),
+        levels=stack(each["levels"]).group_by("level", maintain_order=True).sum(),
+        first_flagged=stack(each["first_flagged"])[:1],
+        resumed=any(each["resumed"]),
+    )
