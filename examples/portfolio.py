@@ -26,7 +26,7 @@ def invest(learner, relatives):
 def best_rebalanced(relatives):
     """Find the best constant portfolio in hindsight, by Cover's multiplicative iteration."""
     shares = np.full(relatives.shape[1], 1 / relatives.shape[1])
-    for _ in range(1000):
+    for _ in range(5000):
         pull = (relatives.T @ (1 / (relatives @ shares))) / len(relatives)
         shares *= pull**50  # Daily returns are so close to 1 that plain steps would crawl.
         shares /= shares.sum()

@@ -242,6 +242,15 @@ def test_data_that_changed_are_not_certified():
         result.certificate_against(np.zeros(4))
 
 
+def test_pandas_categories_and_missing_values():
+    frame = pd.DataFrame({"store": pd.Categorical([7, 9, 7]), "n": pd.array([1, None, 3], "Int64")})
+    result, learner = hr.learn(frame, [1, 2, 3]), hr.Learner(categories="store")
+    assert list(result.coefficients) == ["n", "store=7", "store=9"]
+    for row, y in zip(frame.astype(object).iterrows(), [1, 2, 3], strict=True):
+        learner.learn_one(row[1], y)
+    assert learner.coefficients == pytest.approx(result.coefficients)
+
+
 def test_summary_and_json():
     table = shop().with_columns(day=pl.lit("2024-01-31"))
     result = hr.learn(table)

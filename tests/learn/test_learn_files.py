@@ -99,6 +99,14 @@ def test_a_bad_libsvm_line_is_named(line, message, tmp_path):
         hr.learn(path)
 
 
+def test_a_doubtful_decimal_mark_must_be_named(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("x;y\n1,250;2,500\n2,500;5,000\n")
+    with pytest.raises(hr.InputError, match="--decimal"):
+        hr.learn(path)
+    assert hr.learn(path, decimal=",").targets.tolist() == [2.5, 5.0]
+
+
 def hedgerow(*arguments, status=0):
     call = [sys.executable, "-m", "hedgerow", "learn", *map(str, arguments)]
     done = subprocess.run(call, capture_output=True, text=True, check=False)

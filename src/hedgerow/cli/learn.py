@@ -73,6 +73,7 @@ def learn(
     features: Features = None,
     exclude: Exclude = None,
     categories: Categories = None,
+    decimal: o.Decimal = None,
     loss: Loss = None,
     method: Method = None,
     options: Options = None,
@@ -95,7 +96,7 @@ def learn(
     lists = {"features": features, "exclude": exclude, "categories": categories}
     given: dict[str, Any] = {name: o.split_names(text) for name, text in lists.items()}
     given |= {"loss": loss, "method": method, "options": _options(options)}
-    given |= {"delay": delay, "target": target}
+    given |= {"delay": delay, "target": target, "decimal": decimal}
     settings = {name: value for name, value in given.items() if value is not None}
 
     with progress():

@@ -29,7 +29,11 @@ class Decreasing(Rate):
 
 
 class Adaptive(Rate):
-    """scale / sqrt(sum of the gradients' squared lengths). A lazy learner sums the past only."""
+    """scale / sqrt(sum of the gradients' squared lengths). A lazy learner sums the past only.
+
+    On the simplex a gradient's length is half its range, and on an L1 ball its largest entry, if
+    the prior is on their corners.
+    """
 
     kind = ADAPTIVE
 

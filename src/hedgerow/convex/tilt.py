@@ -49,6 +49,23 @@ def constrain(family: Any, region: Region, b: Floats) -> None:
         b[:] = family.project(b.copy())
 
 
+@generic
+def squared_size(family: Any, gradient: Floats) -> float:
+    """Return what an adaptive rate sums."""
+    return float(gradient @ gradient)
+
+
+@squared_size.register(p.Family)
+def _squared_size(family: p.Family, gradient: Floats) -> float:
+    """On corners, what counts is half the range of the corners' losses."""
+    if family.kind < p.CATEGORICAL:
+        return dot(gradient, gradient)
+    low, high = math.inf, -math.inf
+    for entry in gradient:
+        low, high = min(low, entry), max(high, entry)
+    return (max(high, -low) if family.kind == p.SIGNED else (high - low) / 2) ** 2
+
+
 @inline
 def _normaliser(family: p.Family, b: Floats, mean: Floats) -> float:
     """For a prior on corners, return F and write the mean, without overflow."""
@@ -119,7 +136,7 @@ def _propose(state: TiltState, region: Region, point: Floats, projected: bool) -
 
 @absorb.register(TiltState)
 def _absorb(state: TiltState, region: Region, point: Floats, gradient: Floats) -> bool:
-    vectors, numbers, square = state.vectors, state.numbers, dot(gradient, gradient)
+    vectors, numbers, square = state.vectors, state.numbers, squared_size(state.family, gradient)
     inverse, before = r.round_inverse(numbers, square), numbers[PLAYED_CUMULANT]
     set_multiple(vectors[MOVED], 1.0, vectors[PLAYED])
     add_multiple(vectors[MOVED], -1.0 / inverse if inverse else 0.0, gradient)
@@ -127,7 +144,9 @@ def _absorb(state: TiltState, region: Region, point: Floats, gradient: Floats) -
     if not math.isfinite(after):
         return False
     gap = (after - before) * inverse + dot(gradient, point)
-    if gap < 1e-12 * (1.0 + abs(before)) * inverse:  # It has cancelled; convexity bounds it.
+    if (
+        not inverse or gap < 1e-12 * (1.0 + abs(before)) * inverse
+    ):  # It has cancelled; convexity bounds it.
         gap = max(dot(gradient, point) - dot(gradient, vectors[MOVED_MEAN]), 0.0)
     if numbers[r.LAZY]:
         add_multiple(vectors[MEMORY], -1.0, gradient)

@@ -131,10 +131,15 @@ class Features:
         return rows
 
     def from_table(
-        self, source: Source, names: Sequence[str], categories: Sequence[str], learning: bool
+        self,
+        source: Source,
+        names: Sequence[str],
+        categories: Sequence[str],
+        decimal: str | None,
+        learning: bool,
     ) -> Rows:
         self.check_named()
-        numbers, kinds = self._read_numbers(source, names, categories)
+        numbers, kinds = self._read_numbers(source, names, categories, decimal)
         if learning:
             self.kinds |= kinds
             first_new = self.width
@@ -162,7 +167,7 @@ class Features:
         return rows
 
     def _read_numbers(
-        self, source: Source, names: Sequence[str], categories: Sequence[str]
+        self, source: Source, names: Sequence[str], categories: Sequence[str], decimal: str | None
     ) -> tuple[pl.DataFrame, dict[str, str]]:
         """Return the numeric columns, and the kinds of those met for the first time."""
         kinds = {}
@@ -179,7 +184,7 @@ class Features:
         doubtful = [name for name in names if (self.kinds | kinds).get(name, NUMBER) == NUMBER]
         if not doubtful:
             return pl.DataFrame(), kinds
-        numbers, faults = parse_numbers(source, doubtful, None)
+        numbers, faults = parse_numbers(source, doubtful, decimal)
         for name in doubtful:
             column = source.frame[name]
             if name in faults:

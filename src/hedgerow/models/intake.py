@@ -27,11 +27,14 @@ class Batch(NamedTuple):
     data: Any  # A Source, a SparseBlock, a sparse matrix or a matrix of floats.
     columns: list[str]  # Of a Source, those that are features.
     categories: list[str]
+    decimal: str | None
     target: Source | None  # One column.
 
     def rows(self, features: Features, learning: bool) -> Rows:
         if isinstance(self.data, Source):
-            return features.from_table(self.data, self.columns, self.categories, learning)
+            return features.from_table(
+                self.data, self.columns, self.categories, self.decimal, learning
+            )
         if isinstance(self.data, SparseBlock):
             return features.from_libsvm(self.data, learning)
         if isinstance(self.data, np.ndarray):
@@ -128,7 +131,7 @@ class Feed:
         for option in ("features", "exclude", "categories"):
             if getattr(self.settings, option):
                 raise InputError(f"{option} names columns, but these features have no names")
-        return Batch(data, [], [], target)
+        return Batch(data, [], [], self.settings.decimal, target)
 
     def _find(self, source: Source, name: str, option: str, required: bool) -> list[str]:
         columns = source.frame.columns
@@ -170,4 +173,6 @@ class Feed:
         if wanted is None:
             wanted = [name for name in frame.columns if name not in source.index_columns]
         columns = [name for name in dict.fromkeys(wanted) if name not in aside]
-        return Batch(source, columns, self._chosen(source, "categories"), target)
+        return Batch(
+            source, columns, self._chosen(source, "categories"), self.settings.decimal, target
+        )

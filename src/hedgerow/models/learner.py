@@ -46,9 +46,10 @@ class Learner:
         exclude: Names = None,
         categories: Names = None,
         classes: Iterable[Label] | None = None,
+        decimal: str | None = None,
     ) -> None:
         settings = Settings.checked(
-            loss, method, options, delay, target, features, exclude, categories
+            loss, method, options, delay, target, features, exclude, categories, decimal
         )
         targets = Targets(named_loss(settings.loss))
         if classes is not None:
@@ -164,6 +165,7 @@ def learn(
     exclude: Names = None,
     categories: Names = None,
     classes: Iterable[Label] | None = None,
+    decimal: str | None = None,
 ) -> LearnResult:
     """Go through the rows in order: predict each one's target, then learn it.
 
@@ -180,6 +182,7 @@ def learn(
         exclude: Columns that are not features.
         categories: Columns that hold categories though they look like numbers.
         classes: Labels to expect, beside those in the data.
+        decimal: The decimal mark of numbers given as text.
 
     >>> learn([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18]).predictions.round()
     array([ 0., 12., 17., 14., 18.])

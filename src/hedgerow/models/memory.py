@@ -93,7 +93,7 @@ class Memory:
         new = batch.rows(self.features, learning=True)
         codes = np.full(new.size, np.nan)
         if batch.target is not None:
-            codes = self.targets.read(batch.target, batch.target.frame.columns[0])
+            codes = self.targets.read(batch.target, batch.target.frame.columns[0], batch.decimal)
         self.features.begun |= new.size > 0
         self.make_room()
         first, player = self.pending.size, player or self.play

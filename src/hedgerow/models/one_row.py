@@ -61,7 +61,11 @@ class OneRow:
             if name == settings.target:
                 continue
             kind = CATEGORY if name in (settings.categories or ()) else kinds.get(name)
-            if cell is None or (isinstance(cell, Real) and cell != cell):
+            if (
+                cell is None
+                or type(cell).__name__ == "NAType"
+                or (isinstance(cell, Real) and cell != cell)
+            ):
                 if kind != CATEGORY:
                     cells[name] = math.nan
             elif kind == CATEGORY or (kind is None and isinstance(cell, str)):

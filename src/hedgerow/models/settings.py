@@ -49,6 +49,7 @@ class Settings:
     features: list[str] | None
     exclude: list[str] | None
     categories: list[str] | None
+    decimal: str | None
 
     @classmethod
     def checked(
@@ -61,13 +62,19 @@ class Settings:
         features: Names,
         exclude: Names,
         categories: Names,
+        decimal: str | None,
     ) -> Self:
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
         return cls(
             canonical_name(loss),
             *_checked_method(method, options or {}),
             checked_count(delay, "delay", MOST_DELAY, least=0),
             target,
-            *map(_names, (features, exclude, categories)),
+            _names(features),
+            _names(exclude),
+            _names(categories),
+            decimal,
         )
 
     def new_model(self) -> Model:

@@ -58,4 +58,6 @@ def describe(result: "LearnResult", memory: Memory) -> str:
             else f"Bound: {certificate.bound:.6g} = theorem {certificate.theorem:.6g}"
             f" + delay {certificate.delay_term:.6g} + guard {certificate.guard_term:.6g}",
         ]
+        if not certificate.no_guarantee and certificate.bound > result.mean_loss * result.n_targets:
+            lines.append("That bound is above the trivial one, the run's whole loss.")
     return "\n".join(lines + _coefficients(result, memory))

@@ -32,11 +32,11 @@ def as_label(given: Any) -> Label | None:
     raise InputError(f"a class label must be a number or text, not {given!r}")
 
 
-def read_numbers(source: Source, name: str) -> Floats:
+def read_numbers(source: Source, name: str, decimal: str | None) -> Floats:
     column = source.frame[name]
     if column.dtype.is_temporal() or column.dtype.is_nested() or column.dtype == pl.Object:
         raise source.error(f"the target must hold numbers, not {column.dtype}", name)
-    numbers, faults = parse_numbers(source, [name], None)
+    numbers, faults = parse_numbers(source, [name], decimal)
     if faults:
         source.refuse(faults[name], name, "is not a number; for classes, use the logistic loss")
     values = owned(numbers[name].to_numpy())
@@ -80,13 +80,13 @@ class Targets:
         self.classes += sorted(new)
         self.totals += [0.0] * (len(self.classes) - len(self.totals))
 
-    def read(self, source: Source, name: str) -> Floats:
+    def read(self, source: Source, name: str, decimal: str | None) -> Floats:
         if not classifies(self.loss):
-            return read_numbers(source, name)
+            return read_numbers(source, name, decimal)
         column = source.frame[name]
         if is_text(column):
             known_text = bool(self.classes) and isinstance(self.classes[0], str)
-            numbers, faults = parse_numbers(source, [name], None)
+            numbers, faults = parse_numbers(source, [name], decimal)
             # In a file everything is text. In a frame, text was meant.
             as_text = known_text or faults or (source.file is None and not self.classes)
             column = level_text(column) if as_text else numbers[name]
