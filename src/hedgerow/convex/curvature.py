@@ -84,10 +84,15 @@ def _enter(curvature: Curvature, slot: int, dim: int) -> None:
 
 
 @inline
-def _rotate(first: Floats, second: Floats, cosine: float, sine: float) -> None:
+def _rotate(first: Floats, second: Floats, difference: float, product: float) -> None:
+    """Make two rows orthogonal, the longer first, given how their squared lengths differ."""
+    spread = math.hypot(difference, 2 * product)
+    large = math.sqrt(0.5 + 0.5 * abs(difference) / spread)
+    small = product / (spread * large)
+    cosine, sine = (large, small) if difference >= 0 else (small, large)
     for k in blocks(len(first)):
-        turned = cosine * first[k] - sine * second[k]
-        second[k] = sine * first[k] + cosine * second[k]
+        turned = cosine * first[k] + sine * second[k]
+        second[k] = cosine * second[k] - sine * first[k]
         first[k] = turned
 
 
@@ -96,18 +101,17 @@ def _orthogonalise(rows: Floats) -> None:
     """Rotate the rows until they are orthogonal, longest first: a one-sided Jacobi SVD."""
     floor = 0.0
     for i in range(len(rows)):
-        floor += 1e-30 * dot(rows[i], rows[i])
+        floor += 1e-24 * dot(rows[i], rows[i])
     for _ in range(60):
         settled = True
-        for i in range(len(rows)):
-            for j in range(i + 1, len(rows)):
-                a, b, c = dot(rows[i], rows[i]), dot(rows[j], rows[j]), dot(rows[i], rows[j])
-                if (
-                    abs(c) > 1e-14 * math.sqrt(a) * math.sqrt(b) + floor
-                    or b > a * (1 + 1e-12) + floor
-                ):
-                    angle = -0.5 * math.atan2(2 * c, a - b)
-                    _rotate(rows[i], rows[j], math.cos(angle), math.sin(angle))
+        for j in range(1, len(rows)):
+            for i in range(j):
+                b = dot(rows[j], rows[j])
+                if b <= floor:
+                    break
+                a, c = dot(rows[i], rows[i]), dot(rows[i], rows[j])
+                if abs(c) > 1e-13 * math.sqrt(a) * math.sqrt(b) or b > a * (1 + 1e-12):
+                    _rotate(rows[i], rows[j], a - b, c)
                     settled = False
         if settled:
             break

@@ -173,6 +173,8 @@ class Feed:
         if wanted is None:
             wanted = [name for name in frame.columns if name not in source.index_columns]
         columns = [name for name in dict.fromkeys(wanted) if name not in aside]
-        return Batch(
-            source, columns, self._chosen(source, "categories"), self.settings.decimal, target
-        )
+        categories = self._chosen(source, "categories")
+        if source.native is not None:  # Polars turns categories of numbers into plain numbers.
+            types = source.native.schema
+            categories += [name for name in types if types[name] in (nw.Categorical, nw.Enum)]
+        return Batch(source, columns, categories, self.settings.decimal, target)
