@@ -118,7 +118,8 @@ def test_a_long_table_is_the_wide_one(tmp_path):
     same(TABLE.unpivot(index=KEYS, variable_name="model"))
     same(LONG.rename({"model": "team", "value": "guess"}), model="team", value="guess")
     same(LONG, TABLE.drop("b"), exclude="b")
-    assert len(hr.combine(LONG.to_pandas()).forecasts) == len(TABLE)
+    zoned = LONG.cast({"time": pl.Datetime("us", "Asia/Tokyo")}).to_pandas()
+    assert list(hr.combine(zoned).forecasts["time"]) == list(zoned["time"][: len(TABLE)])
     assert hr.compare(LONG, "a", "b").e_value == hr.compare(TABLE, "a", "b").e_value
     assert hr.shortlist(LONG).summary() == hr.shortlist(TABLE).summary()
 

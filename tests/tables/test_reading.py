@@ -109,6 +109,9 @@ BAD_FILES = [
     (spelt(gap='"12,5"'), {}, r"row 12, column 'b'"),
     (spelt(gap="inf"), {}, r"row 12, column 'b'.*too large"),
     ("Title\n\n" + spelt(gap="1,2"), {}, r"row 14: 5 fields, but the header has 4"),
+    ("time,y,a\n1,2,3\n2,3", {}, "row 3: 2 fields.*cut short"),
+    ("time\ty\ta\n1\t1.234\t987\n2\t1.534\t1.100\n", {}, "row 3, column 'a'.*--decimal"),
+    ("time,y,a\nJan-30,1,2\nJan-31,1,2\nFeb-01,1,2\n", {}, "year or a day"),
     (spelt(gap="1e400"), {}, r"row 12, column 'b'.*too large"),
     (spelt(gap="1")[:-12], {}, r"row 13: 3 fields.*cut short"),
     (spelt(gap='"1'), {}, r"row 12: a quote is left open"),
@@ -165,6 +168,12 @@ def test_a_series_called_total_is_kept_and_a_total_row_is_reported(tmp_path, cap
     text = "series,time,y,a\np,1,1,1.5\nq,1,2,2.5\nTotal,1,3,4\n"
     assert len(run(tmp_path, text + "Total,,6,8\n").forecasts) == 3
     assert "row 5: left out as a total" in caplog.text
+
+
+def test_signs_and_months_as_spreadsheets_show_them(tmp_path):
+    text = "time;y;a\nDec-23;(12,5);1 234,5\nJan-24;12,5-;€ 3\n"
+    expected = [(date(2023, 12, 1), -12.5, 1234.5), (date(2024, 1, 1), -12.5, 3.0)]
+    assert run(tmp_path, text, method="squint").forecasts.rows() == expected
 
 
 def test_options_settle_ambiguous_dates_and_numbers(tmp_path):

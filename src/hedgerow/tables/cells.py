@@ -46,7 +46,9 @@ def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
         dot, comma = (text.str.contains(_SPELLINGS[mark]) for mark in ".,")
         votes["."] += int((dot & ~comma).sum())
         votes[","] += int((comma & ~dot).sum())
-        either = dot & comma & text.str.contains(marks)
+        # Between tabs it is suspect if 987 has no decimals, but 1.234 has three.
+        uneven = source.separator == "\t" and text.str.contains(r"^-?\d{1,3}$").any()
+        either = dot & comma & text.str.contains("[.,]" if uneven else marks)
         if doubtful is None and either.any():
             doubtful = either, text.name
     if any(votes.values()):
@@ -57,33 +59,53 @@ def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
     return source.habits.get("decimal", ".")
 
 
+def _evident_mark(texts: pl.DataFrame) -> str | None:
+    """Return the decimal mark if the first rows leave no doubt."""
+    cells = pl.concat([column.head(100) for column in texts]) if texts.width else pl.Series([""])
+    cells = cells.filter(cells.str.contains(r"^[\d.,+-]+$"))
+    for mark, other in (".,", ",."):
+        sure = cells.str.contains(rf"^-?\d+[{mark}](\d\d?|\d{{4,}})$").any()
+        if sure and not cells.str.contains(other, literal=True).any():
+            return mark
+    return None
+
+
 def parse_numbers(
     source: Source, names: Sequence[str], decimal: str | None
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """Return columns as floats, and for each that holds other text, where it does."""
-    decimal = decimal or source.decimal
     given = source.frame.select(pl.nth([source.frame.get_column_index(name) for name in names]))
     given = given.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    numbers = given.cast(pl.Float64, strict=False)
-    unread = {
-        column.name: _plain(column)
-        for column in given
+    text_cells = pl.col(pl.String)
+    texts, mark = given.select(text_cells), decimal or source.decimal
+    if not mark and (mark := _evident_mark(texts)):
+        source.habits["decimal"] = mark
+    if mark == ",":
+        dotted = text_cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        numbers = given.with_columns(dotted.cast(pl.Float64, strict=False))
+    else:
+        numbers = given
+    numbers = numbers.cast(pl.Float64, strict=False)
+    # Only the cells that a plain cast cannot read take the slow way.
+    rows = {
+        column.name: (column.is_not_null() & numbers[column.name].is_null()).arg_true()
+        for column in texts
         if column.null_count() < numbers[column.name].null_count()
     }
+    unread = {name: _plain(texts[name].gather(where)) for name, where in rows.items()}
     commas = any(text.str.contains(r"^[\d.+-]*,\d").any() for text in unread.values())
-    wary = not decimal and (source.separator == ";" or source.habits.get("decimal") == ",")
-    if decimal == "," or commas or wary:
-        unread = {column.name: _plain(column) for column in given if is_text(column)}
-        decimal = decimal or _decimal_mark(source, list(unread.values()))
-    faults = {}
+    wary = source.separator in (";", "\t") or source.habits.get("decimal") == ","
+    if not mark and (commas or wary):
+        return parse_numbers(source, names, _decimal_mark(source, list(map(_plain, texts))))
+    faults, mark = {}, mark or "."
     for name, text in unread.items():
-        mark = decimal or "."
         plain = text.str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(",", ".")
         other = text if mark == "." else text.clear(len(text))  # Lets "inf" through, to be named.
         number = plain.zip_with(text.str.contains(_SPELLINGS[mark]), other)
-        numbers = numbers.with_columns(number.cast(pl.Float64, strict=False).alias(name))
-        if (fault := numbers[name].is_null() & text.is_not_null()).any():
-            faults[name] = fault
+        number = number.cast(pl.Float64, strict=False)
+        numbers = numbers.with_columns(numbers[name].scatter(rows[name], number))
+        if len(wrong := rows[name].filter(number.is_null() & text.is_not_null())):
+            faults[name] = pl.repeat(False, len(numbers), eager=True).scatter(wrong, True)
     return numbers, faults
 
 

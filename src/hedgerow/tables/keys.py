@@ -22,7 +22,7 @@ def comparable_keys(
 
 def first_rows(keys: pl.DataFrame) -> pl.Series:
     """Return, for each row, the position of the first row with the same keys."""
-    return keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series()
+    return keys.with_row_index("row").select(pl.col("row").min().over(keys.columns)).to_series()
 
 
 def same_cells(one: pl.Series, other: pl.Series) -> pl.Series:

@@ -60,7 +60,7 @@ def _keys(
 ) -> tuple[pl.DataFrame, Kind]:
     times = read_times(source, time, options.date_format)
     keys = pl.DataFrame({str(i): label_text(source.frame[name]) for i, name in enumerate(labels)})
-    if not shared and not options.id:
+    if not shared and not options.id and times.typed.dtype == pl.Datetime:
         series = first_rows(keys).to_numpy() if labels else np.zeros(source.frame.height)
         times = unfolded(source, time, times, series.astype(np.int64))
     instants = pl.Series("time", times.values[:, INSTANT])
@@ -122,6 +122,8 @@ def _earlier_rows(
 def _look_up(wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bool) -> pl.Series:
     """Return each wanted key's row of `told`. Several events of one key go by position."""
     on = wanted.columns
+    if given.n_unique(on) == len(given) and (shared or wanted.n_unique() == len(wanted)):
+        return wanted.join(given, on, "left", maintain_order="left")["row"]
     place, count = pl.int_range(pl.len()).over(on), pl.len().over(on)
     wanted = wanted.with_columns(place=0 if shared else place, n=1 if shared else count)
     given = given.join(wanted.unique(on).drop("place"), on, maintain_order="left")

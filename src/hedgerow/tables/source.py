@@ -114,6 +114,8 @@ class Source:
         columns = {
             column.name: original[column.name].array
             if column.name in (keep or ())
+            else column.to_pandas().array  # NumPy has no time zones.
+            if getattr(column.dtype, "time_zone", None)
             else column.to_numpy(writable=True)
             for column in frame
         }

@@ -90,7 +90,9 @@ def _fractional(names: list[str], sample: list[list[str]], reading: Reading) -> 
 def _refuse_cut_row(source: Source, body: bytes, separator: str, first: int) -> None:
     """Some programs leave out empty cells at a row's end. One short row alone is damage."""
     frame, numbers = source.frame, source.row_numbers
-    if numbers is None or not frame[:, -1].has_nulls() or frame.height < _FEWEST_ROWS:
+    if numbers is None or frame.height < 2 or not frame[:, -1].has_nulls():
+        return
+    if frame.height < _FEWEST_ROWS and (body.endswith(b"\n") or frame[-1, -1] is not None):
         return
     if b'"' not in body and body.count(separator.encode()) == (frame.width - 1) * (
         frame.height + 1

@@ -20,6 +20,7 @@ DAY = 86_400e6
 Kind = Literal["numbers", "dates", "dates with a time zone"]
 
 _MONTH = "[A-Za-z]{3,9}"
+_MONTH_AND_YEAR = rf"{_MONTH}-\d\d"
 # The shape of a date, once its separators are dashes, and what it may mean.
 _DATE_FORMATS = {
     r"\d{4}-\d\d?-\d\d?": ["%Y-%m-%d"],
@@ -29,6 +30,7 @@ _DATE_FORMATS = {
     rf"\d\d?-{_MONTH}-\d\d": ["%d-%B-%y"],
     rf"{_MONTH}-\d\d?-\d{{4}}": ["%B-%d-%Y"],
     rf"{_MONTH}-\d{{4}}": ["%B-%Y"],
+    _MONTH_AND_YEAR: ["%B-%y"],
     r"\d{4}-\d\d?": ["%Y-%m"],
     r"\d\d?-\d{4}": ["%m-%Y"],
     r"\d{4}-W\d\d": ["%G-W%V"],
@@ -87,6 +89,8 @@ def _dates(source: Source, name: str, text: pl.Series) -> pl.Series:
         cause = f"is not a number or a known spelling of a date; {_ADVICE}"
         source.refuse(text.is_not_null(), name, cause)
     dates = _read_dates(dashed, shapes, month_first=False)
+    if shapes == [_MONTH_AND_YEAR] and not (dates.is_sorted() or dates.is_sorted(descending=True)):
+        source.refuse(text.is_not_null(), name, f"may end in a year or a day; {_ADVICE}")
     if dates.has_nulls() and shapes[0] in _FULL_DATES:  # Several files may spell them apart.
         shapes = [shape for shape in _FULL_DATES if dashed.str.contains(f"^{shape}$").any()]
         dates = _read_dates(dashed, shapes, month_first=False)
