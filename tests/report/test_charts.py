@@ -87,6 +87,14 @@ def test_forecasts_and_weights_are_the_results_own_in_any_row_order():
         assert_allclose(weights[name].customdata, own[name], atol=1e-12)
 
 
+def test_a_wild_value_is_drawn_but_does_not_set_the_scale():
+    figure = hr.combine(spiked()).plot(view="s1")
+    assert max(traces(figure)["outcome"].y) == 1e5
+    assert figure.layout.yaxis.range[1] < 200
+    assert "off the chart" in figure.layout.xaxis.title.text
+    assert hr.combine(panel()).plot().layout.yaxis.range is None
+
+
 def test_a_daily_job_draws_the_rows_and_intervals_that_it_remembers():
     table, job = with_intervals(panel(n=12, n_series=1)), hr.Combiner()
     job.run(table[:11])

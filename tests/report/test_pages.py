@@ -36,6 +36,10 @@ KINDS = {
     ),
     "first day": (lambda: hr.Combiner().run(panel(n=1).drop("y")), "pending scores"),
     "next day": (lambda: next_day(panel()), "forecasts scores pending series regret"),
+    "one issue": (
+        lambda: hr.combine(horizons().filter(pl.col("issued").dt.ordinal_day() == 9)),
+        "series scores regret",
+    ),
     "one row": (lambda: hr.combine(panel()[:1]), "regret scores"),
     "compare": (lambda: hr.compare(panel(), "a", "c"), "evidence scores losses forecasts"),
     "audit": (lambda: hr.audit(matches(), "blunt"), "evidence scores losses forecasts"),
@@ -105,6 +109,14 @@ def test_a_crowded_summary_still_fits_a_screen():
     lines = hr.combine(table, delay=1).summary().splitlines()
     assert len(lines) <= 32
     assert max(map(len, lines)) <= 80
+
+
+def test_long_names_are_cut_no_more_than_the_screen_demands():
+    names = ["LUcompUncertLab-VAR2_plusCOVID", "LUcompUncertLab-VAR2K_plusCOVID", "x" * 200]
+    table = panel(experts=names)
+    lines = hr.combine(table).summary().splitlines()
+    assert all(any(line.startswith(f"{name} ") for line in lines) for name in names[:2])
+    assert max(map(len, lines + hr.shortlist(table).summary().splitlines())) <= 80
 
 
 def test_names_stay_text(tmp_path):

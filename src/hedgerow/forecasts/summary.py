@@ -12,7 +12,7 @@ from hedgerow.forecasts.settings import Settings
 WIDTH = 80
 HEIGHT = 32
 _MOST_EXPERTS = 10
-_NAME_WIDTH = 24
+_NAME_WIDTH, _LEAST_NAME_WIDTH = 24, 12
 
 COUNTS = {
     "settled": "settled an earlier forecast",
@@ -97,7 +97,9 @@ def heading(column: str) -> str:
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
-    """Lay out a table, with names on the left and figures on the right."""
+    """Lay out a table, with figures on the right and names on the left, in the room that leaves."""
+    figures = sum(max(map(len, column)) + 2 for column in list(zip(*rows, strict=True))[1:])
+    rows = [[short(name, max(WIDTH - figures, _LEAST_NAME_WIDTH)), *rest] for name, *rest in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -187,7 +189,7 @@ def _scores(digest: Digest, room: int) -> list[str]:
     rows = [["", "mean loss", "rows", "weight", "regret", "bound"]]
     for name, loss, count, _, weight, regret, bound in scores + experts[:most]:
         share = "" if weight is None else f"{weight:.3f}"
-        rows.append([*map(cell, (name, loss, count)), share, number(regret), number(bound)])
+        rows.append([name, number(loss), f"{count:,}", share, number(regret), number(bound)])
     if not scores:  # Nothing but the weights is known yet.
         rows = [[row[0], row[3]] for row in rows]
     lines = aligned(rows)

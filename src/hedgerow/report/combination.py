@@ -20,7 +20,7 @@ from hedgerow.report.tracks import Tracks, track_names
 
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 120, 12
 # A checkpoint costs a bound for each track and expert, and as much as this many more per level.
-_OVERHEAD, _BUDGET = 4_000, 3_000_000
+_OVERHEAD, _BUDGET = 2_000, 1_500_000
 _MOST_LINES = 6
 _MOST_BARS = 24
 
@@ -89,7 +89,9 @@ class _Story:
             extra = np.where(progress.rows[:, k] > 0, -progress.regret[:, k], np.nan)
             traces.append(charts.line(name, x, extra, self.colours[name]))
         reach = [np.nanmax(np.abs(trace["y"])) for trace in traces]
-        far = [t for t, size in zip(traces, reach, strict=True) if size > 3 * max(reach[:3]) > 0]
+        close = max(reach[1:3])  # The two hardest experts.
+        limit = 3 * (max(close, reach[0]) if reach[0] < 30 * close else close)
+        far = [trace for trace, size in zip(traces, reach, strict=True) if size > limit > 0]
         for trace in far:  # These would flatten the close contests.
             trace["visible"] = "legendonly"
         note = self._thinned() + " Click a grey name to add a line that is far off." * bool(far)
@@ -211,9 +213,4 @@ def page(result: CombineResult) -> Page:
         "regret": story.regret,
         "flagged": totals.sections["flagged"],
     }
-    n_drawn = len(story.tracks.lead.table.outcome)
-    in_pieces = not result._grid.hub and n_drawn < story.digest.counts["rows"]
-    piece = (
-        f"The file was read in pieces; charts over time cover its last {plural(n_drawn, 'row')}."
-    )
-    return totals._replace(sections=sections, setting=totals.setting + f" {piece}" * in_pieces)
+    return totals._replace(sections=sections)

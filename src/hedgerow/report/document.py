@@ -37,7 +37,8 @@ def _table(table: Table) -> str:
 
     body = "\n".join(row("td", cells, i < table.strong) for i, cells in enumerate(table.rows))
     return (
-        f'<div class="table"><table><thead>{row("th", table.header)}</thead>'
+        f'<div class="table" style="max-width:{15 * len(sides)}em">'
+        f"<table><thead>{row('th', table.header)}</thead>"
         f"<tbody>{body}</tbody></table></div>{_tag('p', table.note, 'class=note')}"
     )
 

@@ -11,7 +11,7 @@ from hedgerow.models.summary import _setting
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes
 from hedgerow.report.charts import GREY, INK, OURS
-from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, applying, signed, tabulated
+from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, signed, tabulated
 from hedgerow.report.prefixes import Checkpoint, checkpoints
 
 _MOST_DOTS = 3000
@@ -80,7 +80,7 @@ class _Story:
             "class": [str(label) for label in result.classes],
             "rows": np.bincount(came, minlength=n),
             "predicted": np.bincount(chosen, minlength=n),
-            "both": np.bincount(came[chosen == came], minlength=n),
+            "predicted rightly": np.bincount(came[chosen == came], minlength=n),
         }
         text = f"The predicted class was right in {np.mean(chosen == came):.1%} of the rows."
         return Section("Classes", text, table=tabulated(pl.DataFrame(columns)))
@@ -100,7 +100,8 @@ class _Story:
         traces.append(charts.line("running mean", x, theirs, INK, "dash"))
         both = np.append(ours, theirs)
         wide = both.max() > 30 * both.min() > 0
-        up = charts.axis("mean loss", type="log" if wide else "linear", rangemode="tozero")
+        up = charts.axis("mean loss", rangemode="tozero")
+        up |= {"type": "log", "dtick": 1, "minexponent": 3} if wide else {}
         text = (
             f"Each point is the mean of about {plural(round(len(rows) / most), 'row')}. The running"
             " mean uses the earlier targets and no features."
@@ -149,7 +150,7 @@ class _Story:
             if reason
             else " Each dot is the bound that theory gives for the rows so far."
         )
-        note = applying({f"Exact at {plural(len(points), 'row')}.": len(points) > 1})
+        note = f"Exact at {len(points)} checkpoints." * (len(points) > 1)
         return Section(
             "Regret" if reason else "Regret under its bound", text, {"": chart}, note=note
         )

@@ -12,30 +12,40 @@ from hedgerow.report.page import Section
 MOST_ROWS = 10_000  # In all the views of one chart together.
 _FIRST_SHOWN = 150
 _MOST_CLASSES = 10
+_FAR = 10  # Times the spread of all but the outermost values.
 
 
-def timeline(
-    x: Values, traces: list[Trace], outcome: Floats, target: str, x_title: str = ""
-) -> Chart:
+def _in_line(values: Floats) -> Floats:
+    """Drop the few values, such as typing errors, that would flatten all the others."""
+    low, high = np.quantile(values, [0.03, 0.97], method="nearest")
+    reach = _FAR * (high - low) or np.inf
+    return np.compress((values >= low - reach) & (values <= high + reach), values)
+
+
+def timeline(x: Values, traces: list[Trace], outcome: Floats, target: str) -> Chart:
     """Put the outcomes on top of `traces`. A long chart opens on its end, above a slider."""
     traces = [*traces, charts.dots("outcome", x, outcome, INK, 4.5)]
-    across, up = charts.time_axis(x, x_title), charts.axis(target, zeroline=False)
-    if len(x) <= 2 * _FIRST_SHOWN or x[-_FIRST_SHOWN] == x[-1]:
-        return charts.figure(traces, across, up)
-    start = x[-_FIRST_SHOWN].item()
-    across["range"] = [start, x[-1].item()]
-    across["rangeslider"] = {
-        "range": [x[0].item(), x[-1].item()],
-        "autorange": False,
-        "thickness": 0.1,
-        "bordercolor": charts.GREY,
-        "borderwidth": 1,
-        "yaxis": {"rangemode": "auto"},
-    }
-    recent = np.concatenate([trace["y"][trace["x"] >= start] for trace in traces])
-    if len(recent := recent[np.isfinite(recent)]) and (spread := np.ptp(recent)):
-        up["range"] = [float(recent.min() - spread / 20), float(recent.max() + spread / 20)]
-    return charts.figure(traces, across, up | {"fixedrange": False}, height=420)
+    across, up = charts.time_axis(x), charts.axis(target, zeroline=False, fixedrange=False)
+    sliding = len(x) > 2 * _FIRST_SHOWN and x[-_FIRST_SHOWN] != x[-1]
+    start = x[-_FIRST_SHOWN].item() if sliding else min(x.tolist())
+    if sliding:
+        across["range"] = [start, x[-1].item()]
+        across["rangeslider"] = {
+            "range": [x[0].item(), x[-1].item()],
+            "autorange": False,
+            "thickness": 0.1,
+            "bordercolor": charts.GREY,
+            "borderwidth": 1,
+            "yaxis": {"rangemode": "auto"},
+        }
+    shown = np.concatenate([trace["y"][trace["x"] >= start] for trace in traces])
+    shown = shown[np.isfinite(shown)]
+    kept = _in_line(shown) if len(shown) else shown
+    if len(kept) < len(shown):
+        across["title"]["text"] = "Values far out of line are off the chart; Autoscale shows them."
+    if len(kept) and (sliding or len(kept) < len(shown)) and (margin := float(np.ptp(kept)) / 20):
+        up["range"] = [float(kept.min()) - margin, float(kept.max()) + margin]
+    return charts.figure(traces, across, up, height=420 if sliding else 360)
 
 
 def over_time(views: Mapping[str, Chart], text: str, notes: Sequence[str]) -> Section:

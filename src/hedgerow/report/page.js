@@ -11,6 +11,12 @@ for (const chart of document.querySelectorAll(".chart")) {
     chart.style.height = `${layout.height}px`;
     delete layout.height; // With a fixed height, Plotly would not follow the window's width.
     Plotly.newPlot(chart, data, layout, config);
+    if (layout.xaxis.rangeslider) {
+      // The scale suits the latest rows only, so it must widen once the slider moves.
+      chart.on("plotly_relayout", (change) => {
+        if ("xaxis.range" in change) Plotly.relayout(chart, { "yaxis.autorange": true });
+      });
+    }
   };
   menu?.addEventListener("change", draw);
   draw();

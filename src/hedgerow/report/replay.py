@@ -49,12 +49,14 @@ def scored_rows(advance: Advance) -> Ints:
 
 
 def spans_time(advance: Advance, cells: Ints) -> bool:
-    """Whether some series has rows of different times among these cells."""
+    """Whether some track has rows of different times among these cells."""
     agenda, chosen = advance.agenda, np.zeros(len(advance.hand.outcome) + 1, bool)
     chosen[cells] = True
-    places = np.flatnonzero(chosen[agenda.cell])  # In order of series, then time.
-    series, time = advance.after.tracks.series[agenda.track[places]], agenda.time[places]
-    return bool(((series[1:] == series[:-1]) & (time[1:] != time[:-1])).any())
+    places = np.flatnonzero(chosen[agenda.cell])
+    track, time = agenda.track[places], agenda.time[places]
+    one_time = np.zeros(len(advance.after.tracks.series))
+    one_time[track] = time
+    return bool((time != one_time[track]).any())
 
 
 class Replay:

@@ -268,10 +268,10 @@ def _grid(times: Floats, weights: Floats, experts: list[str], dated: bool) -> Ch
         "zmax": top,
         "ygap": 2,
         "colorscale": [[i / (len(shades) - 1), shade] for i, shade in enumerate(shades)],
-        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".0%"},
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".1~%"},
         "hoverongaps": False,
         "hovertemplate": "%{y}<br>%{x}: %{z:.1%}<extra></extra>",
     }
     names = charts.named_axis([experts[k] for k in heaviest])
     shape = {"height": 90 + 17 * len(heaviest), "showlegend": False, "hovermode": "closest"}
-    return charts.figure([trace], charts.time_axis(x), names, **shape)
+    return charts.figure([trace], charts.time_axis(x), names, modebar={}, **shape)

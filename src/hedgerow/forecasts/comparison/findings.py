@@ -25,7 +25,7 @@ _DISAGREE = "but the plain mean loss does not agree"
 
 
 def _top(frame: pl.DataFrame) -> list[str]:
-    rows = [list(map(cell, row)) for row in frame.head(_MOST_LINES).iter_rows()]
+    rows = [[name, *map(cell, rest)] for name, *rest in frame.head(_MOST_LINES).iter_rows()]
     rest = [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
     return aligned([list(map(heading, frame.columns)), *rows]) + rest
 
