@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,16 @@ def test_prediction_does_not_learn_and_ignores_unknown_features():
     assert learner.predict_one(rest.row(5, named=True)) == pytest.approx(predictions[5])
     assert pickle.dumps(learner) == before
     assert learner.run(rest).predictions[0] == predictions[0]
+
+
+def test_threads_may_share_a_learner():
+    X, y = arrays(n=2000, d=30)
+    learner = hr.Learner("logistic")
+    learner.run(X, y > 0)
+    expected = learner.predict(X)
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_allclose(list(pool.map(learner.predict_one, X)), expected)
+        np.testing.assert_array_equal(list(pool.map(learner.predict, [X] * 8)), [expected] * 8)
 
 
 def test_rows_without_a_target_are_only_predicted():

@@ -92,7 +92,7 @@ class Features:
         width = matrix.shape[1]
         self.widen_history(width)
         history = self.history[:, :width]
-        if not history[[gaps.OFFSET, gaps.WAITING]].any():
+        if width and not history[[gaps.OFFSET, gaps.WAITING]].any():
             totals = history[gaps.TOTAL].copy()
             if gaps.add_columns(matrix, totals) <= gaps.LARGEST and np.isfinite(totals).all():
                 if learning:

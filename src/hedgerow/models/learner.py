@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class Learner:
             if not classifies(targets.loss):
                 raise InputError("classes need the logistic or the hinge loss")
             targets.add_classes([label for label in map(as_label, classes) if label is not None])
-        self._files = StateFiles()
+        self._files, self._lock = StateFiles(), Lock()
         self._adopt(Memory(settings, targets, [settings.new_model()]))
         self._memory.make_room()
 
@@ -91,6 +92,10 @@ class Learner:
         Rows that `delay` still hides at the end are kept, and learned as later rows arrive.
         Without `learning`, targets are ignored and nothing changes.
         """
+        with self._lock:
+            return self._run(X, y, delay, learning)
+
+    def _run(self, X: Any, y: Any, delay: int | None, learning: bool) -> LearnResult:
         before, settings = self._memory, self.settings
         delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
         feed = Feed(X, y, settings, before.features.kinds, needs_target=learning)
@@ -106,7 +111,8 @@ class Learner:
     def predict(self, X: Any) -> Floats:
         """Predict rows without learning anything. See `LearnResult.predictions` for the form."""
         feed = Feed(X, None, self.settings, self._memory.features.kinds, needs_target=False)
-        parts = map(self._memory.predict, feed)
+        with self._lock:  # Even predictions write to the models' scratch space.
+            parts = [self._memory.predict(batch) for batch in feed]
         return np.concatenate([part.before.predictions(part.scores) for part in parts])
 
     def _start_rows(self) -> OneRow:
@@ -120,18 +126,21 @@ class Learner:
 
         In a dict, text is a category, None is a missing value, and an absent key counts as 0.
         """
-        return (self._one_row or self._start_rows()).predict(x)
+        with self._lock:
+            return (self._one_row or self._start_rows()).predict(x)
 
     def learn_one(self, x: Any, y: Any) -> None:
         """Learn one row at once, whatever `delay` is: call this when its target arrives."""
-        (self._one_row or self._start_rows()).learn(x, y)
+        with self._lock:
+            (self._one_row or self._start_rows()).learn(x, y)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
 
         If another job has changed the file meanwhile, raise `StateConflictError`.
         """
-        self._files.save(Path(path), flatten(self._memory))
+        with self._lock:
+            self._files.save(Path(path), flatten(self._memory))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -145,7 +154,7 @@ class Learner:
         return flatten(self._memory), self._files
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        contents, self._files = state
+        (contents, self._files), self._lock = state, Lock()
         self._adopt(rebuild(contents))
 
     def __repr__(self) -> str:
