@@ -19,6 +19,7 @@ FINE, DIVERGED, REFUSED = range(3)
 POINT, GRADIENT = range(2)
 PLAYED, GROWTH = range(2)
 TOTAL = WIDTH - 1
+_AHEAD = 512  # How many numbers ahead the rows are fetched from memory.
 _UNITS = np.eye(WIDTH)
 
 
@@ -149,6 +150,9 @@ def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Les
             at = due if visit else row
             start, stop = span(rows, at)
             size = _pack(region.context, rows.values[start:stop])
+            coming = rows.values[stop + _AHEAD : 2 * stop - start + _AHEAD]
+            for k in blocks(len(coming)):
+                prefetch(coming, k)
             if sparse:
                 _fetch(desk, rows, at)
                 for column in rows.columns[stop : 2 * stop - start]:

@@ -9,7 +9,7 @@ import math
 from hedgerow.models.rows import Rows, coefficient_at, span
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import kernel
-from hedgerow.numerics.lanes import blocks, lane_max, maximum, spread
+from hedgerow.numerics.lanes import blocks, lane_max, maximum, prefetch, spread
 
 LARGEST = 1e100  # Sums of squares stay finite below this.
 _TILE = 8  # Rows that are summed in registers.
@@ -22,9 +22,11 @@ def add_columns(matrix: Floats, totals: Floats) -> float:
     """Add each row to `totals`, and return the largest magnitude among the numbers."""
     largest = spread(0.0)
     for first in range(0, len(matrix), _TILE):
-        tile = matrix[first : first + _TILE]
+        tile, coming = matrix[first : first + _TILE], matrix[first + _TILE : first + 2 * _TILE]
         for k in blocks(len(totals)):
             total, top = totals[k], spread(0.0)
+            for row in range(len(coming)):
+                prefetch(coming[row], k)
             for row in range(len(tile)):
                 total, top = total + tile[row][k], maximum(abs(tile[row][k]), top)
             totals[k], largest = total, maximum(top, largest)

@@ -36,10 +36,12 @@ def read_numbers(source: Source, name: str, decimal: str | None) -> Floats:
     column = source.frame[name]
     if column.dtype.is_temporal() or column.dtype.is_nested() or column.dtype == pl.Object:
         raise source.error(f"the target must hold numbers, not {column.dtype}", name)
-    numbers, faults = parse_numbers(source, [name], decimal)
-    if faults:
-        source.refuse(faults[name], name, "is not a number; for classes, use the logistic loss")
-    values = owned(numbers[name].to_numpy())
+    if column.dtype != pl.Float64:
+        numbers, faults = parse_numbers(source, [name], decimal)
+        if faults:
+            source.refuse(faults[name], name, "is not a number; for classes, use the logistic loss")
+        column = numbers[name]
+    values = owned(column.to_numpy())
     if len(values) and not -LARGEST <= values.min() <= values.max() <= LARGEST:
         source.refuse(pl.Series(np.abs(values) > LARGEST), name, TOO_LARGE)
     return values
