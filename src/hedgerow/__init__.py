@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         shortlist,
     )
     from hedgerow.forecasts.result import CombineResult
+    from hedgerow.models.learner import Learner, LearnResult, learn
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,8 @@ __all__ = [
     "Comparison",
     "HedgerowError",
     "InputError",
+    "LearnResult",
+    "Learner",
     "Monitor",
     "Shortlist",
     "StateConflictError",
@@ -34,10 +37,12 @@ __all__ = [
     "audit",
     "combine",
     "compare",
+    "learn",
     "shortlist",
 ]
 
 # Imported on first use, so that `hedgerow --help` loads neither Numba nor Polars.
+_SUBPACKAGES = ("convex", "domains", "evidence", "experts")
 _HOMES = {
     "combine": "forecasts.combiner",
     "Combiner": "forecasts.combiner",
@@ -50,12 +55,13 @@ _HOMES = {
     "Shortlist": "forecasts.comparison",
     "Monitor": "forecasts.comparison",
     "learn": "models.learner",
+    "LearnResult": "models.learner",
     "Learner": "models.learner",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("convex", "domains", "evidence", "experts"):
+    if name in _SUBPACKAGES:
         return import_module(f"hedgerow.{name}")
     if name in _HOMES:
         return getattr(import_module(f"hedgerow.{_HOMES[name]}"), name)
@@ -63,4 +69,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "experts"]
+    return [*__all__, *_SUBPACKAGES]
