@@ -94,6 +94,15 @@ def test_a_hubs_table_with_a_rare_model_and_level():
     check(pd.concat(levels, ignore_index=True).assign(output_type="quantile"), ordered=False)
 
 
+@pytest.mark.parametrize("names", [{}, {"model": "who", "value": "what"}], ids=["usual", "given"])
+def test_a_long_table_day_by_day(names):
+    columns = {"var_name": names.get("model", "model"), "value_name": names.get("value", "yhat")}
+    table = panel(12).melt(["series", "time", "y"], **columns).dropna()
+    single, job = hr.Combiner(**names), ClusterCombiner(**names)
+    for day in (table.query("time < 25"), table.query("time >= 25 and series == 's2'")):
+        assert_same(job.run(spread(day)), single.run(day), ordered=False)
+
+
 def test_classes():
     rng, table = np.random.default_rng(0), panel(10)[["series", "time"]]
     table["y"] = rng.choice(["win", "draw", "lose"], len(table))

@@ -53,6 +53,15 @@ def test_folders_named_by_key_and_files_with_different_columns(run, tmp_path, mo
     assert_same_table(got, hr.combine(table).forecasts, ordered=False)
 
 
+def test_a_file_per_model(run, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    for name in ("y", "m01", "m02", "m03"):
+        TABLE[["series", "time", name]].to_parquet(folder / f"{name}.parquet", index=False)
+    run("set")
+    expected = hr.combine(TABLE.drop(columns="m00")).forecasts
+    assert_same_table(pd.read_parquet("out"), expected, ordered=False)
+
+
 @pytest.mark.parametrize(
     ("paths", "message"),
     [

@@ -10,6 +10,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
@@ -19,6 +21,7 @@ from hedgerow.integrations.cluster.shard import Outcome
 from hedgerow.integrations.cluster.tasks import gathered
 from hedgerow.integrations.cluster.totals import merge
 from hedgerow.tables.columns import ColumnOptions
+from hedgerow.tables.files import write_file
 
 _CONNECT_SECONDS = 10
 _LOCAL = {
@@ -75,12 +78,14 @@ def _job(state: Path | None, settings: dict[str, Any]) -> ClusterCombiner:
     return job
 
 
-def _write_part(folder: Path | None, number: int, outcome: Outcome | None) -> str | None:
+def _write_part(
+    folder: Path | None, schema: pl.Schema, number: int, outcome: Outcome | None
+) -> str | None:
     if folder is None or outcome is None or not len(outcome.rows):
         return None
     name = f"part-{number:05}.parquet"
     attempt = folder / f".{uuid.uuid4().hex}.parquet"  # Workers on two hosts may have one pid.
-    outcome.result.write(attempt)
+    write_file(outcome.result._forecasts(typed=True).cast(schema), attempt)
     attempt.replace(folder / name)
     return name
 
@@ -116,7 +121,7 @@ def combine_files(
         stack.enter_context(folders.noticing_conflict(state))
         run = job.prepare(partitions, columns, backtest=state is None)
         draft = stack.enter_context(folders.draft_folder(output)) if output else None
-        generation = None
+        generation, schema = None, run.survey.trial._forecasts(typed=True).schema
         if state:
             number = job.next_generation(state)
             generation = stack.enter_context(folders.new_generation(state, number))
@@ -124,7 +129,7 @@ def combine_files(
         def takers(i: int) -> list[Taker]:
             return [
                 take_totals,
-                partial(_write_part, draft, i),
+                partial(_write_part, draft, schema, i),
                 partial(_write_state, generation, i),
             ]
 

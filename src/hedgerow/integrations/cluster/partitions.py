@@ -1,7 +1,8 @@
 """The input as partitions: tasks that each give some of its rows, marked with their origin."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -23,22 +24,38 @@ _ROW_COUNTERS = ("__null_dask_index__", "__index_level_0__")  # Saved by Dask an
 Found = TypeVar("Found")
 
 
+class _Quiet(Source):
+    def note(self, text: str, row: int | None = None) -> None:
+        """The user has heard this from the survey."""
+
+
 @dataclass(frozen=True)
 class Origins:
     """Turns marked rows into a source whose errors say where in the input their cause is."""
 
     names: list[str]
     index_columns: tuple[str, ...] = ()
+    are_files: bool = False
 
-    def read(self, rows: pl.DataFrame, reader: Callable[[Source], Found]) -> Found:
+    def read(
+        self,
+        rows: pl.DataFrame,
+        reader: Callable[[Source], Found],
+        merge: bool = False,
+        quiet: bool = True,
+    ) -> Found:
+        """With `merge`, the rows that several files hold for one event become one."""
         frame = rows.drop(ORIGIN, INDEX, strict=False)
-        try:
-            return reader(Source(frame, index_columns=self.index_columns))
-        except InputError:  # Naming every row is slow, so it waits until a name is needed.
-            pass
-        place = (rows[ORIGIN] % STRIDE).cast(pl.String) + " (counting from 0) of "
-        place += pl.Series(self.names).gather(rows[ORIGIN] // STRIDE)
-        return reader(Source(frame, row_numbers=place, index_columns=self.index_columns))
+        source = (_Quiet if quiet else Source)(frame, index_columns=self.index_columns)
+        if not (merge and self.are_files):
+            with suppress(InputError):  # Naming every row is slow, so it waits for an error.
+                return reader(source)
+        names, place = pl.Series(self.names).gather(rows[ORIGIN] // STRIDE), rows[ORIGIN] % STRIDE
+        if merge and self.are_files:
+            return reader(replace(source, files=names, row_numbers=place, counted=True))
+        return reader(
+            replace(source, row_numbers=place.cast(str) + " (counting from 0) of " + names)
+        )
 
 
 @dataclass(frozen=True)
@@ -137,5 +154,5 @@ def from_parquet(inputs: Sequence[Path]) -> Partitions:
                 room = _CELLS_AT_ONCE
             batches[-1].append(_Stretch(real, number, first, rows, labels))
             room -= rows * footer.num_columns
-    origins = Origins([str(path) for path, _ in files.values()])
+    origins = Origins([str(path) for path, _ in files.values()], are_files=True)
     return Partitions([task(partial(_read, batch)) for batch in batches if batch], origins)

@@ -80,10 +80,9 @@ def _run(
         game = settings.game(ledger.shape, ledger.experts, level, combiner._recipe)
         memory = saved.get(level) or blank_memory(ledger, game)
         combiner._memories[level] = widened(memory, ledger.experts, game)
-    result = plan.origins.read(
-        plan.readable(rows), lambda source: combiner.run(source, decimal=plan.decimal)
-    )
-    return combiner, result
+    # A column of words may look empty, or like numbers, to one shard.
+    rows = rows.drop(plan.ignored, strict=False)
+    return combiner, plan.origins.read(rows, combiner.run, merge=plan.may_repeat(rows))
 
 
 class Sighting(NamedTuple):

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import InputError
 from hedgerow.forecasts.combiner import Combiner
 from hedgerow.forecasts.intake import optional_names
 from hedgerow.forecasts.ledger import blank_ledger
@@ -21,15 +20,15 @@ from hedgerow.forecasts.memory import blank_memory
 from hedgerow.forecasts.result import CombineResult
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
 from hedgerow.integrations.cluster.tasks import gathered, task
-from hedgerow.tables.cells import parse_numbers, tidy
+from hedgerow.tables.cells import tidy
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
-from hedgerow.tables.grids import split_levels
+from hedgerow.tables.grids import hub_layout, is_hub
+from hedgerow.tables.keys import filled
+from hedgerow.tables.reshaping import _LONG_NAMES
 from hedgerow.tables.source import Source
-from hedgerow.tables.times import read_times
 
 _FIRST_ROWS = 5_000
 _MOST_SHAPES = 500
-_LABEL_COLUMNS = ("model_id", "model", "output_type", "output_type_id")
 _SKETCH = 256
 _FLOATS_PER_SHARD = 5_000_000
 _FEWEST_SHARDS = 8
@@ -44,20 +43,11 @@ class Plan:
     layout: Layout
     ignored: list[str]
     blank: pl.DataFrame  # The table's columns and their types.
-    clues: pl.DataFrame  # Rows that show how times are spelt.
-    decimal: str | None
 
-    def readable(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Spare a shard the decisions that its own rows might make differently."""
-        rows, options = rows.drop(self.ignored, strict=False), self.template._columns
-        for name in self.clues.drop(ORIGIN).columns:
-            both = pl.concat([self.clues.select(name, ORIGIN), rows.select(name, ORIGIN)])
-            times = self.origins.read(
-                both, partial(read_times, name=name, layout=options.date_format)
-            )
-            if times.kind != "dates with a time zone":  # Only the text has each row's offset.
-                rows = rows.with_columns(times.typed[len(self.clues) :].alias(name))
-        return rows
+    def may_repeat(self, rows: pl.DataFrame) -> bool:
+        """Rule out, quickly, that two files hold one event."""
+        keys = rows.select(name for name in self.layout.keys if name in rows.columns)
+        return rows.schema[self.layout.time] == pl.String or keys.hash_rows().n_unique() < len(rows)
 
 
 class Survey(NamedTuple):
@@ -73,7 +63,12 @@ def _shapes(text: pl.Series) -> pl.Series:
     return shape.str.replace_all(r"\b(1[3-9]|[2-9]\d)\b", "D").str.replace_all(r"\d", "9")
 
 
-def _witnesses(rows: pl.DataFrame, series: tuple[str, ...]) -> set[int]:
+def _named(rows: pl.DataFrame, given: str | None, usual: tuple[str, ...]) -> list[str]:
+    names = (column for name in (given, *usual) if name for column in matching(name, rows.columns))
+    return list(dict.fromkeys(names))
+
+
+def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: tuple[str, ...]) -> set[int]:
     """Find the first row with each kind of cell in each column, and with each model and level."""
     found: set[int] = set()
     for column in rows.drop(ORIGIN, INDEX, *series, strict=False):
@@ -85,23 +80,26 @@ def _witnesses(rows: pl.DataFrame, series: tuple[str, ...]) -> set[int]:
             found.update((column.fill_nan(None) != column.round()).arg_true()[:1])
         else:
             found.update(column.is_not_null().arg_true()[:1])
-    labels = [c for name in _LABEL_COLUMNS for c in matching(name, rows.columns) if c not in series]
-    if labels and (values := matching("value", rows.columns)):
-        given = rows[values[0]]
-        given = tidy(given) if given.dtype == pl.String else given.cast(pl.Float64).fill_nan(None)
-        found.update(rows.select(*labels, given.is_null()).to_struct().arg_unique())
+    models = _named(rows, options.model, (*_LONG_NAMES["model"], "output_type", "output_type_id"))
+    if models and (values := _named(rows, options.value, _LONG_NAMES["value"])):
+        empty = (filled(rows[name]).is_null() for name in values)
+        found.update(
+            rows.select(*(m for m in models if m not in series), *empty).to_struct().arg_unique()
+        )
     return found
 
 
-def _sample(rows: pl.DataFrame, series: tuple[str, ...], first_rows: int) -> pl.DataFrame:
-    return rows[sorted(_witnesses(rows, series).union(range(min(first_rows, len(rows)))))]
-
-
-def _look(series: tuple[str, ...], rows: pl.DataFrame) -> tuple[pl.DataFrame, int, pl.Series]:
+def _look(
+    options: ColumnOptions, series: tuple[str, ...], rows: pl.DataFrame
+) -> tuple[pl.DataFrame, int, pl.Series]:
     """Return a partition's witnesses, its size, and the smallest hashes of its series."""
     labels = rows.select(name for name in series if name in rows.columns)
     hashes = labels.hash_rows() if labels.width else pl.Series([0], dtype=pl.UInt64)
-    return _sample(rows, series, 0), len(rows), hashes.unique().bottom_k(_SKETCH)
+    return (
+        rows[sorted(_witnesses(rows, options, series))],
+        len(rows),
+        hashes.unique().bottom_k(_SKETCH),
+    )
 
 
 def _count_series(sketches: list[pl.Series]) -> float:
@@ -123,20 +121,11 @@ def _first_rows(partitions: Partitions) -> pl.DataFrame:
 
 
 def _series_columns(job: Combiner, options: ColumnOptions, source: Source) -> tuple[str, ...]:
-    known = job._memories
-    may_lack = optional_names(job._columns) if known else []
-    grid = split_levels(source, options, may_lack, known, job._hub is not None)
-    part, own = next(iter(grid.tables.values()), (source, options))
-    return find_layout(part, own, may_lack).series
-
-
-def _decimal_mark(source: Source, names: list[str]) -> str | None:
-    """Return the mark by which the sample's text was read as numbers, if that matters."""
-    try:
-        found, dot, comma = (parse_numbers(source, names, mark)[0] for mark in (None, ".", ","))
-    except InputError:  # The doubtful column is not in use, or the trial would have failed.
-        return None
-    return None if dot.equals(comma) else "," if found.equals(comma) else "."
+    if job._hub is not None or (not job._memories and is_hub(source)):
+        return tuple(hub_layout(source, options)[2])
+    # The trial checks these names, which in a long table may be those of models.
+    may_lack = optional_names(options) + optional_names(job._columns)
+    return find_layout(source, options, may_lack).series
 
 
 def _emptied(combiner: Combiner) -> Combiner:
@@ -156,21 +145,17 @@ def survey(
     origins, options = partitions.origins, replace(job._columns, **columns)
     head = _first_rows(partitions)
     series = origins.read(head, partial(_series_columns, job, options))
-    looks = gathered(task(partial(_look, series), part) for part in partitions.tasks)
+    looks = gathered(task(partial(_look, options, series), part) for part in partitions.tasks)
     witnesses, sizes, sketches = map(list, zip(*looks, strict=True))
     rows = stack([head, *witnesses]).unique(ORIGIN, keep="first", maintain_order=True)
-    sample = _sample(rows, series, _FIRST_ROWS)
+    sample = rows[sorted(_witnesses(rows, options, series).union(range(len(head))))]
 
     combiner = copy.copy(job)
-    trial = origins.read(sample, lambda source: combiner._run(source, columns, backtest))
+    trial = origins.read(
+        sample, lambda source: combiner._run(source, columns, backtest), merge=True, quiet=False
+    )
     table = trial._first.table
-    layout, texts = table.layout, sample.select(pl.col(pl.String)).columns
-    times = sample.select(*(name for name in (layout.time, layout.issued) if name in texts), ORIGIN)
-    unused = {INDEX, *layout.keys, *table.ignored, *(options.exclude or ())}
-    numbers = [name for name in texts if name not in unused]
-    decimal = options.decimal or (_decimal_mark(Source(sample), numbers) if numbers else None)
-    clues = _sample(times, (), 0)
-    plan = Plan(_emptied(combiner), origins, layout, table.ignored, sample.clear(), clues, decimal)
+    plan = Plan(_emptied(combiner), origins, table.layout, table.ignored, sample.clear())
 
     # A row needs room for each forecast, and a track for its state.
     per_series = len(trial._first.advance.after.tracks.series) / max(
@@ -180,5 +165,5 @@ def survey(
     n_series = _count_series(sketches)
     floats = max(sum(sizes) * sample.width, n_series * per_series * state)
     n_shards = max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(n_series)), _FEWEST_SHARDS)
-    aligned = trial._grid.hub is None and len(table.outcome) == len(sample)
+    aligned = trial._grid.hub is None and trial._grid.source.aligned
     return Survey(plan, trial, aligned, n_shards)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from hedgerow.forecasts.summary import broken
 from hedgerow.integrations.cluster.partitions import stack
 from hedgerow.integrations.cluster.shard import Outcome
 
@@ -51,7 +52,6 @@ def total_up(outcome: Outcome) -> Totals:
     weights, n = _headline(result.next_weights, outcome), losses["rows"]
     sums = {name: float("nan") if losses[name] is None else losses[name] * n for name in LOSSES}
     awake = dict(comparisons.select("comparator", "rows").iter_rows())
-    rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
     return Totals(
         Counter(result.counts),
         {"rows": n} | (sums if n else dict.fromkeys(LOSSES, 0.0)),
@@ -59,7 +59,7 @@ def total_up(outcome: Outcome) -> Totals:
         comparisons,
         _worst(certificate),
         len(certificate),
-        len(certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding))),
+        broken(certificate),
         Counter({name: weights[name].sum() for name in losses["experts"]}),
         result.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
         result.flagged[list(range(min(len(result.flagged), 1)))],
