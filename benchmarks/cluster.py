@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -49,21 +50,28 @@ def make_days(folder, n_series):
             known.filter(wanted).write_parquet(folder / name / f"{first:09}.parquet")
 
 
+def usage():
+    """Return the resident bytes and the processor seconds of each of our processes."""
+    found = {}
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            found[process.pid] = process.memory_info().rss, sum(process.cpu_times()[:2])
+    return found
+
+
 def measured(command, folder):
-    """Return the seconds, the peak bytes of all our processes together, and of the command."""
-    start, total, own = time.perf_counter(), 0, 0
+    """Return seconds (clock, processor) and peak bytes (all processes, the command alone)."""
+    start, before, latest, total, own = time.perf_counter(), usage(), {}, 0, 0
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as job:
         while job.poll() is None:
-            try:
-                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                sizes = {process.pid: process.memory_info().rss for process in family}
-            except psutil.Error:
-                continue
-            total, own = max(total, sum(sizes.values())), max(own, sizes.get(job.pid, 0))
-            time.sleep(0.2)
+            latest |= (now := usage())
+            total = max(total, sum(size for size, _ in now.values()))
+            own = max(own, now.get(job.pid, (0, 0))[0])
+            time.sleep(0.25)
     if job.returncode:
         sys.exit("the command failed")
-    return time.perf_counter() - start, total, own
+    busy = sum(used - before.get(pid, (0, 0))[1] for pid, (_, used) in latest.items())
+    return (time.perf_counter() - start, busy), (total, own)
 
 
 def gigabytes(folder):
@@ -73,7 +81,7 @@ def gigabytes(folder):
 def compare(folder):
     import hedgerow as hr
 
-    heading("In one process", "Time", "Largest difference")
+    heading("In one process", "Time", "Largest difference", "Relative")
     combiner = hr.Combiner()
     for day in ("history", "today"):
         start = time.perf_counter()
@@ -82,8 +90,9 @@ def compare(folder):
         seconds = time.perf_counter() - start
         ours = pl.read_parquet(folder / f"{day}-out" / "*.parquet")
         both = result.forecasts.join(ours, on=["series", "time"], how="left")
-        gap = np.abs(both["forecast"].to_numpy() - both["forecast_right"].to_numpy()).max()
-        line(day, f"{seconds:.0f} s", f"{gap:.1e}")
+        theirs = both["forecast"].to_numpy()
+        gap = np.abs(theirs - both["forecast_right"].to_numpy())
+        line(day, f"{seconds:.0f} s", f"{gap.max():.1e}", f"{(gap / np.abs(theirs)).max():.1e}")
 
 
 def main():
@@ -108,14 +117,14 @@ def main():
             silence_logs=logging.ERROR,
         ) as cluster:
             title = f"{given.series:,} series"
-            heading(title, "Time", "Peak memory", "Of it, the command", "Input", "State")
+            heading(title, "Time", "Processor", "Peak memory", "The command's", "Input", "State")
             for day in ("history", "today"):
                 words = f"combine {day} --output {day}-out --state state --scheduler".split()
                 command = [sys.executable, "-m", "hedgerow", *words, cluster.scheduler_address]
-                seconds, *peaks = measured(command, folder)
+                times, peaks = measured(command, folder)
                 memory = (f"{peak / 2**30:.1f} GiB" for peak in peaks)
                 sizes = gigabytes(folder / day), gigabytes(folder / "state")
-                line(day, f"{seconds:.0f} s", *memory, *sizes)
+                line(day, *(f"{seconds:.0f} s" for seconds in times), *memory, *sizes)
         if given.check:
             compare(folder)
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import textwrap
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.forecasts.summary import WIDTH, Digest, plural, write_summary
+from hedgerow.forecasts.summary import write_summary
 from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.integrations.cluster.totals import LEVEL_MEANS, LOSSES, Totals
 
@@ -47,28 +46,21 @@ class ClusterSummary:
 
     def summary(self) -> str:
         """Describe the run in one screen of text."""
-        totals, plan, trial = self._totals, self._survey.plan, self._survey.trial
-        no_guarantee = getattr(trial._first.advance.game.learner, "no_guarantee", None)
-        digest = Digest(
-            plan.template.settings,
-            self.loss,
-            self.timing,
-            self.counts,
-            self.losses,
-            totals.comparisons,
-            totals.worst,
-            self._mean_weights,
-            self._levels,
-            totals.first_flagged,
+        totals = self._totals
+        digest = self._survey.trial._digest._replace(
+            counts=self.counts,
+            losses=self.losses,
+            certificate=totals.comparisons,
+            whole_certificate=totals.worst,
+            checks=(totals.checked, totals.broken),
+            next_weights=self._mean_weights,
+            levels=self._levels,
+            flagged=totals.first_flagged,
             n_series=totals.n_series,
             n_tracks=totals.n_tracks,
             resumed=totals.resumed,
-            target=plan.layout.target,
-            ignored=plan.ignored,
-            no_guarantee=no_guarantee,
         )
-        text = write_summary(digest)
-        return text if no_guarantee or not totals.checked else _recounted(text, totals)
+        return write_summary(digest)
 
     def to_json(self, rows: bool = False) -> str:
         """Return the totals as JSON. Tables that grow with the rows or series are left out."""
@@ -103,16 +95,6 @@ class ClusterSummary:
     @property
     def _levels(self) -> pl.DataFrame:
         return self._totals.levels.with_columns(pl.col(LEVEL_MEANS) / pl.col("rows"))
-
-
-def _recounted(text: str, totals: Totals) -> str:
-    """The summary saw only the certificate's worst row, so put in the verdict on all rows."""
-    head, _, rest = text.rpartition("\n\nCertificate: ")
-    verdict, _, notes = rest.partition("\nRows: ")
-    checked = plural(totals.checked, "comparison")
-    state = f"FAILS in {totals.broken:,} of {checked}" if totals.broken else f"holds in {checked}"
-    verdict = f"Certificate: {state}. " + verdict.replace("\n", " ").partition(". ")[2]
-    return f"{head}\n\n{textwrap.fill(verdict, WIDTH, break_on_hyphens=False)}\nRows: {notes}"
 
 
 class ClusterResult(ClusterSummary):

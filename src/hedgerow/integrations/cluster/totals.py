@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hedgerow.forecasts.summary import broken
+from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.summary import checks
 from hedgerow.integrations.cluster.partitions import stack
-from hedgerow.integrations.cluster.shard import Outcome
 
 LOSSES = ("combined", "mean", "best_mix")
 LEVEL_MEANS = ("pinball", "mean", "coverage")
@@ -30,12 +30,6 @@ class Totals(NamedTuple):
     resumed: bool
 
 
-def _headline(frame: pl.DataFrame, outcome: Outcome) -> pl.DataFrame:
-    """Keep the point forecast's rows if there are any, as `losses` does."""
-    mixed = None in outcome.memories and len(outcome.memories) > 1
-    return frame.filter(pl.col("level").is_null()) if mixed else frame
-
-
 def _by_comparator(certificate: pl.DataFrame) -> pl.DataFrame:
     sums = pl.col("rows", "regret", "bound").sum()
     return certificate.group_by("comparator", maintain_order=True).agg(sums)
@@ -45,27 +39,25 @@ def _worst(certificate: pl.DataFrame) -> pl.DataFrame:
     return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
 
 
-def total_up(outcome: Outcome) -> Totals:
-    result = outcome.result
-    losses, certificate = result.losses, result.certificate
-    comparisons = _by_comparator(_headline(certificate, outcome))
-    weights, n = _headline(result.next_weights, outcome), losses["rows"]
+def total_up(result: CombineResult) -> Totals:
+    digest = result._digest
+    losses, n = digest.losses, digest.losses["rows"]
+    comparisons = _by_comparator(digest.certificate)
     sums = {name: float("nan") if losses[name] is None else losses[name] * n for name in LOSSES}
     awake = dict(comparisons.select("comparator", "rows").iter_rows())
     return Totals(
-        Counter(result.counts),
+        Counter(digest.counts),
         {"rows": n} | (sums if n else dict.fromkeys(LOSSES, 0.0)),
         Counter({k: (mean or 0) * awake.get(k, 0) for k, mean in losses["experts"].items()}),
         comparisons,
-        _worst(certificate),
-        len(certificate),
-        broken(certificate),
-        Counter({name: weights[name].sum() for name in losses["experts"]}),
-        result.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
-        result.flagged[list(range(min(len(result.flagged), 1)))],
-        len(result._first.advance.after.ledger.series_labels),
-        len(weights),
-        result._first.resumed,
+        _worst(digest.whole_certificate),
+        *checks(digest),
+        Counter({k: (mean or 0) * digest.n_tracks for k, mean in digest.next_weights.items()}),
+        digest.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
+        digest.flagged[list(range(min(len(digest.flagged), 1)))],
+        digest.n_series,
+        digest.n_tracks,
+        digest.resumed,
     )
 
 
