@@ -13,7 +13,7 @@ from panels import assert_same, assert_same_table, panel, spread  # noqa: E402
 import hedgerow as hr  # noqa: E402
 from hedgerow.errors import InputError  # noqa: E402
 from hedgerow.integrations.cluster import ClusterCombiner, pooling, routing, survey  # noqa: E402
-from hedgerow.pool import sharing  # noqa: E402
+from hedgerow.pool import lessons, sharing  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +49,13 @@ def test_a_backtest(options):
 def test_sharing_matters_in_these_panels():
     alone, together = (hr.combine(panel(), pool=pool).forecasts["forecast"] for pool in (0, 1))
     assert (alone - together).abs().mean() > 0.01
+
+
+def test_adding_lessons_pairwise_changes_only_the_rounding(monkeypatch):
+    expected = hr.combine(panel()).forecasts
+    monkeypatch.setattr(lessons, "_RUN_PER_BUCKET", 0)
+    monkeypatch.setattr(lessons, "_SHORTEST_RUN", 7)
+    assert_same_table(hr.combine(panel()).forecasts, expected)
 
 
 def test_horizons_that_only_some_shards_have():

@@ -23,6 +23,8 @@ from hedgerow.pool.notes import ERROR_SCALE, LOSS_SCALE, N_FEATURES, Notes, Shee
 from hedgerow.pool.recipe import BASE, Recipe
 from hedgerow.pool.regression import gather, n_inputs, quadratic
 
+_RUN_PER_BUCKET, _SHORTEST_RUN = 500, 30_000  # Lessons that are added one after another.
+
 
 class Moments(NamedTuple):
     """When things happen. Arrays are per cell, except `group`."""
@@ -153,16 +155,24 @@ def add_up(
 ) -> Sums:
     """Sum the lessons into buckets, of which `moment` lists the moments."""
     _, width, k = sheet.advice.shape
-    halves = start_sums(len(moment), k), start_sums(len(moment), k)
-    for sums in halves:
+    halves: dict[int, Sums] = {}
+
+    # Pairwise: the fit magnifies the rounding of long sums, which depends on the order of series.
+    def total(first: int, last: int) -> Sums:
+        if last - first > max(_RUN_PER_BUCKET * len(moment), _SHORTEST_RUN):
+            middle = (first + last) // 2
+            return merge_sums(total(first, middle), total(middle, last))
+        sums, span = start_sums(len(moment), k), slice(first, last)
         sums.released[:, 0] = moment
+        space = new_scratch(width, k), aligned_zeros((n_inputs(k),))
+        sum_lessons(setup, notes, sheet, time, cells[span], bucket[span], sums, *space)
+        return sums
 
     def work(half: int, span: slice) -> None:
-        space = new_scratch(width, k), aligned_zeros((n_inputs(k),))
-        sum_lessons(setup, notes, sheet, time, cells[span], bucket[span], halves[half], *space)
+        halves[half] = total(*span.indices(len(bucket))[:2])
 
     in_halves(work, len(bucket), 4 * k)
-    return merge_sums(*halves)
+    return merge_sums(halves[0], halves[1])
 
 
 def merge_sums(first: Sums, second: Sums) -> Sums:
