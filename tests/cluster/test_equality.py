@@ -12,7 +12,7 @@ from panels import assert_same, assert_same_table, panel, spread  # noqa: E402
 
 import hedgerow as hr  # noqa: E402
 from hedgerow.errors import InputError  # noqa: E402
-from hedgerow.integrations.cluster import ClusterCombiner, pooling, routing, survey  # noqa: E402
+from hedgerow.integrations.cluster import ClusterCombiner, partitions, pooling, routing, survey  # noqa: E402
 from hedgerow.pool import lessons, sharing  # noqa: E402
 
 
@@ -205,6 +205,16 @@ def test_an_error_names_its_row_and_nothing_is_learned(column, value, message):
     with pytest.raises(InputError, match=message):
         job.run(spread(bad))
     assert_same(job.run(spread(table)), hr.Combiner().run(table))
+
+
+def test_larger_tables_and_scattered_times_get_more_shards(monkeypatch):
+    monkeypatch.setattr(survey, "_FLOATS_PER_SHARD", 10_000)
+    table, shards = panel(300, 40, 4), []
+    for times in (table["time"], table["time"] + np.arange(len(table)) / 1e4):
+        frame = partitions.from_dask(spread(table.assign(time=times)))
+        shards.append(survey.survey(hr.Combiner(), frame, {}, backtest=True).n_shards)
+    assert 12 <= shards[0] <= 17  # Each series has a state of some 450 numbers.
+    assert shards[1] > 1.5 * shards[0]
 
 
 def test_a_row_number_is_no_expert():

@@ -11,6 +11,7 @@ import pytest
 
 distributed = pytest.importorskip("distributed")
 
+import psutil  # noqa: E402
 from panels import assert_same, assert_same_table, assert_same_totals, panel, spread  # noqa: E402
 
 import hedgerow as hr  # noqa: E402
@@ -64,6 +65,12 @@ def kill_at(client, tmp_path):
     for word, marker in markers.items():
         client.unregister_worker_plugin(word)
         assert marker.exists(), f"no worker was killed at {word}"
+
+
+def test_the_cluster_listens_on_loopback_only(client):
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [c for process in family for c in process.net_connections() if c.status == "LISTEN"]
+    assert {c.laddr.ip for c in sockets} == {"127.0.0.1"}
 
 
 def test_a_backtest_survives_the_death_of_workers(client, kill_at):
@@ -123,10 +130,12 @@ def test_a_workers_error_comes_back_whole_and_leaves_nothing(client, tmp_path):
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["in.parquet"]
 
 
-def test_the_command(client, tmp_path):
+@pytest.mark.parametrize("own_cluster", [False, True])
+def test_the_command(client, tmp_path, own_cluster):
     table = panel()
     table.to_parquet(tmp_path / "in.parquet")
-    words = f"combine in.parquet --scheduler {client.scheduler.address} --output out --json"
+    address = "local" if own_cluster else client.scheduler.address
+    words = f"combine in.parquet --scheduler {address} --output out --json"
     done = subprocess.run(
         [sys.executable, "-m", "hedgerow", *words.split()], cwd=tmp_path, capture_output=True
     )

@@ -42,9 +42,11 @@ def _connected(scheduler: str) -> Iterator[None]:
             place = scheduler
             if scheduler == "local":
                 place = stack.enter_context(LocalCluster(**_LOCAL))
-            stack.enter_context(Client(place, timeout=_CONNECT_SECONDS))
+            client = stack.enter_context(Client(place, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {scheduler}: cannot connect: {error}") from None
+        if not client.nthreads():
+            logging.getLogger("hedgerow").warning("%s has no workers yet; waiting", scheduler)
         try:
             yield
         except KilledWorker:

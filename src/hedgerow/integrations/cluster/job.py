@@ -126,7 +126,8 @@ class ClusterCombiner:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Save in one atomic step, to a folder that this process and every worker can reach.
 
-        If another job has changed the folder meanwhile, raise `StateConflictError`.
+        If another job has changed the folder meanwhile, raise `StateConflictError`. The next run
+        reads the shards from there, so the workers need not hold them.
         """
         folder = Path(folder)
         number = self.next_generation(folder)

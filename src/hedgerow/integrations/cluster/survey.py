@@ -6,6 +6,7 @@ that could change a decision. Emptied of what it learned, it is the template for
 
 import copy
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from hedgerow.forecasts.memory import blank_memory
 from hedgerow.forecasts.result import CombineResult
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
 from hedgerow.integrations.cluster.tasks import gathered, task
+from hedgerow.pool.sharing import bucket_floats
 from hedgerow.tables.cells import tidy
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
 from hedgerow.tables.grids import hub_layout, is_hub
@@ -27,6 +29,7 @@ from hedgerow.tables.keys import filled
 from hedgerow.tables.reshaping import _LONG_NAMES
 from hedgerow.tables.source import Source
 
+Names = tuple[str, ...]
 _FIRST_ROWS = 5_000
 _MOST_SHAPES = 500
 _SKETCH = 256
@@ -63,12 +66,12 @@ def _shapes(text: pl.Series) -> pl.Series:
     return shape.str.replace_all(r"\b(1[3-9]|[2-9]\d)\b", "D").str.replace_all(r"\d", "9")
 
 
-def _named(rows: pl.DataFrame, given: str | None, usual: tuple[str, ...]) -> list[str]:
+def _named(rows: pl.DataFrame, given: str | None, usual: Names) -> list[str]:
     names = (column for name in (given, *usual) if name for column in matching(name, rows.columns))
     return list(dict.fromkeys(names))
 
 
-def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: tuple[str, ...]) -> set[int]:
+def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: Names) -> set[int]:
     """Find the first row with each kind of cell in each column, and with each model and level."""
     found: set[int] = set()
     for column in rows.drop(ORIGIN, INDEX, *series, strict=False):
@@ -89,23 +92,43 @@ def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: tuple[str, ..
     return found
 
 
-def _look(
-    options: ColumnOptions, series: tuple[str, ...], rows: pl.DataFrame
-) -> tuple[pl.DataFrame, int, pl.Series]:
-    """Return a partition's witnesses, its size, and the smallest hashes of its series."""
-    labels = rows.select(name for name in series if name in rows.columns)
-    hashes = labels.hash_rows() if labels.width else pl.Series([0], dtype=pl.UInt64)
-    return (
-        rows[sorted(_witnesses(rows, options, series))],
-        len(rows),
-        hashes.unique().bottom_k(_SKETCH),
-    )
+class _Look(NamedTuple):
+    """At one partition."""
+
+    witnesses: pl.DataFrame
+    rows: int
+    series: pl.Series  # Sketches; see `_count`.
+    times: pl.Series
 
 
-def _count_series(sketches: list[pl.Series]) -> float:
-    """Estimate how many hashes there are from how small the smallest are."""
-    smallest = pl.concat(s.alias("") for s in sketches).unique().sort()[:_SKETCH]
+def _sketch(rows: pl.DataFrame, names: Names) -> pl.Series:
+    keys = rows.select(name for name in names if name in rows.columns)
+    hashes = keys.hash_rows() if keys.width else pl.Series([0], dtype=pl.UInt64)
+    return hashes.unique().bottom_k(_SKETCH).alias("")
+
+
+def _count(sketches: Iterable[pl.Series]) -> float:
+    """Estimate how many distinct hashes there are from how small the smallest are."""
+    smallest = pl.concat(sketches).unique().sort()[:_SKETCH]
     return len(smallest) if len(smallest) < _SKETCH else _SKETCH * 2.0**64 / int(smallest[-1])
+
+
+def _look(options: ColumnOptions, series: Names, times: Names, rows: pl.DataFrame) -> _Look:
+    witnesses = rows[sorted(_witnesses(rows, options, series))]
+    return _Look(witnesses, len(rows), _sketch(rows, series), _sketch(rows, times))
+
+
+def _enough_shards(looks: list[_Look], width: int, sampled: Combiner) -> int:
+    """Leave each shard room for its rows, for its state, and for its sums by moment."""
+    rows, series = sum(look.rows for look in looks), _count(look.series for look in looks)
+    state = per_bucket = 0.0
+    for memory in sampled._memories.values():
+        k, known = len(memory.ledger.experts), max(len(memory.ledger.series_labels), 1)
+        state += series * len(memory.tracks.series) / known * (400 + 20 * k)
+        per_bucket += bucket_floats(k) / 4  # Few copies are made of these.
+    crowded = _count(look.times for look in looks) * per_bucket > _FLOATS_PER_SHARD
+    floats = max(rows * width, state, rows * per_bucket if crowded else 0)
+    return max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(series)), _FEWEST_SHARDS)
 
 
 def _head(rows: pl.DataFrame, n: int) -> pl.DataFrame:
@@ -120,12 +143,14 @@ def _first_rows(partitions: Partitions) -> pl.DataFrame:
     return stack(heads)[:_FIRST_ROWS]
 
 
-def _series_columns(job: Combiner, options: ColumnOptions, source: Source) -> tuple[str, ...]:
+def _key_columns(job: Combiner, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
+    """Return the columns that name the series, and those that hold times."""
     if job._hub is not None or (not job._memories and is_hub(source)):
-        return tuple(hub_layout(source, options)[2])
+        found, _, series = hub_layout(source, options)
+        return tuple(series), tuple(filter(None, (found["time"], found["issued"])))
     # The trial checks these names, which in a long table may be those of models.
-    may_lack = optional_names(options) + optional_names(job._columns)
-    return find_layout(source, options, may_lack).series
+    layout = find_layout(source, options, optional_names(options) + optional_names(job._columns))
+    return layout.series, tuple(filter(None, (layout.time, layout.issued)))
 
 
 def _emptied(combiner: Combiner) -> Combiner:
@@ -144,10 +169,10 @@ def survey(
     """`job` is the template so far; it is not changed."""
     origins, options = partitions.origins, replace(job._columns, **columns)
     head = _first_rows(partitions)
-    series = origins.read(head, partial(_series_columns, job, options))
-    looks = gathered(task(partial(_look, options, series), part) for part in partitions.tasks)
-    witnesses, sizes, sketches = map(list, zip(*looks, strict=True))
-    rows = stack([head, *witnesses]).unique(ORIGIN, keep="first", maintain_order=True)
+    series, times = origins.read(head, partial(_key_columns, job, options))
+    looks = gathered(task(partial(_look, options, series, times), p) for p in partitions.tasks)
+    rows = stack([head, *(look.witnesses for look in looks)])
+    rows = rows.unique(ORIGIN, keep="first", maintain_order=True)
     sample = rows[sorted(_witnesses(rows, options, series).union(range(len(head))))]
 
     combiner = copy.copy(job)
@@ -156,14 +181,5 @@ def survey(
     )
     table = trial._first.table
     plan = Plan(_emptied(combiner), origins, table.layout, table.ignored, sample.clear())
-
-    # A row needs room for each forecast, and a track for its state.
-    per_series = len(trial._first.advance.after.tracks.series) / max(
-        len(table.keys.series_labels), 1
-    )
-    state = sum(400 + 20 * len(memory.ledger.experts) for memory in combiner._memories.values())
-    n_series = _count_series(sketches)
-    floats = max(sum(sizes) * sample.width, n_series * per_series * state)
-    n_shards = max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(n_series)), _FEWEST_SHARDS)
     aligned = trial._grid.hub is None and trial._grid.source.aligned
-    return Survey(plan, trial, aligned, n_shards)
+    return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, combiner))

@@ -11,12 +11,12 @@ Parcel: TypeAlias = bytes  # A frame in Arrow's format, which Dask can weigh, se
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
-    return dask.delayed(function)(*arguments)
+    return dask.delayed(function, pure=False)(*arguments)
 
 
 def constant(value: object) -> Task:
     """Wrap a value that many tasks need, so that it is sent once and Dask does not look inside."""
-    return dask.delayed(value, traverse=False)
+    return dask.delayed(value, pure=False, traverse=False)
 
 
 def persisted(tasks: Iterable[Task]) -> list[Task]:
