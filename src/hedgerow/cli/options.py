@@ -26,7 +26,6 @@ def _column(text: str, metavar: str = "COLUMN") -> Any:
 Text = str | None
 _FILES = "CSV, Excel or Parquet files, a folder of them, or - for standard input."
 Files = Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE", show_default=False)]
-File = Annotated[Path, typer.Argument(help="CSV, gzipped CSV or Parquet.", metavar="FILE")]
 Target = Annotated[Text, _column("The outcome. Default: y.")]
 Time = Annotated[Text, _column("The time being forecast. Default: time, ds or date.")]
 Series = Annotated[Text, _column("What names a series. Default: series or unique_id.", "A,B")]
