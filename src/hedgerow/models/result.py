@@ -21,6 +21,7 @@ from hedgerow.models.memory import Memory, Part
 from hedgerow.models.summary import describe
 from hedgerow.models.targets import Label
 from hedgerow.numerics.arrays import Floats
+from hedgerow.presentable import Presentable
 from hedgerow.tables.streaming import write_blocks
 
 
@@ -59,8 +60,10 @@ def _plain(entry: Any) -> Any:
     return None if isinstance(entry, float) and not math.isfinite(entry) else entry
 
 
-class LearnResult:
+class LearnResult(Presentable):
     """The predictions of one run, each made before its row's target was seen."""
+
+    _page_module = "learning"
 
     def __init__(self, feed: Feed, delay: int, before: Memory, after: Memory, parts: Parts) -> None:
         self.loss, self.method, self.delay = after.settings.loss, after.settings.method, delay
