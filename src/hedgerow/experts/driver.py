@@ -20,6 +20,7 @@ import numpy as np
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import Tally, record
 from hedgerow.losses import LINEAR, Loss, slope, target_of
+from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import generic, inline, kernel_for, select
 from hedgerow.numerics.lanes import (
@@ -251,3 +252,4 @@ def play(
             new_scratch(*rounds.advice.shape[1:]),
         ),
     )
+    raise_faults(loss)

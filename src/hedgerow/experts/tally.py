@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.losses import Loss, target_of, value, values
+from hedgerow.losses import Loss, check_convex, target_of, value, values
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum, spread, where
@@ -56,6 +56,7 @@ def record(
         ours += paid
         if issued[c] != up_to_date[c]:
             delay += paid - value(loss, up_to_date[c], target)
+    check_convex(loss, up_to_date[0], outcome, advice[0], losses)
     tally.totals[ROWS] += 1.0
     tally.totals[OURS] += ours
     tally.totals[MEAN] += mean

@@ -12,6 +12,7 @@ import numpy as np
 
 from hedgerow.experts.driver import Scratch, mix, new_scratch
 from hedgerow.losses import Loss, slope, target_of, value
+from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, routine
 from hedgerow.numerics.lanes import blocks, where
@@ -152,4 +153,5 @@ def best_fixed_mix(
         return problem, cells, starts, tolerance, _Work(*map(aligned_zeros, shapes)), best
 
     over_tracks("Finding the best fixed mix", _minimise, starts, 50 * k, arguments)
+    raise_faults(loss)
     return best

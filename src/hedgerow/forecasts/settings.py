@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from hedgerow.experts import SquintC
 from hedgerow.experts.checks import checked_count
 from hedgerow.experts.registry import learner_for
 from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.games import Game
+from hedgerow.forecasts.games import Game, Played
 from hedgerow.forecasts.ledger import Shape
 from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
+from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
 from hedgerow.numerics.arrays import Floats
 from hedgerow.pool.recipe import Recipe
 from hedgerow.tables.timing import Span, Timing, canonical_span
@@ -31,9 +32,22 @@ def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
     return {str(name): float(mass) for name, mass in prior.items()}
 
 
+class _CustomGame(Game):
+    """The driver raises what a user's loss did wrong, but a play may go on to score raw data."""
+
+    def play(self, *arguments: Any, **named: Any) -> Played:
+        played = super().play(*arguments, **named)
+        raise_faults(self.loss)
+        return played
+
+
+class _CustomAutoGame(_CustomGame, AutoGame):
+    pass
+
+
 @dataclass(frozen=True)
 class Settings:
-    loss: str
+    loss: str  # A `JobLoss` if it is the user's own.
     method: str
     prior: dict[str, float]
     delay: int | str
@@ -45,7 +59,7 @@ class Settings:
     @classmethod
     def checked(
         cls,
-        loss: str,
+        loss: str | CustomLoss,
         method: str,
         prior: Mapping[str, float] | None,
         delay: Span | None,
@@ -55,10 +69,11 @@ class Settings:
         pool: bool,
     ) -> Self:
         name = str(method).strip().lower().replace("-", "")
+        loss = job_loss(loss) or canonical_name(str(loss))
         if name != "auto":
-            learner_for(name, canonical_name(loss))
+            learner_for(name, loss)
         return cls(
-            canonical_name(loss),
+            loss,
             name,
             _checked_prior(prior),
             canonical_span(delay or 0, "delay"),
@@ -80,17 +95,21 @@ class Settings:
     ) -> Game:
         n_classes = len(shape.classes)
         name = self.loss_at(level)
-        loss = named_loss(name, n_classes)
+        plain, auto = Game, AutoGame
+        if isinstance(name, JobLoss) and not n_classes:
+            loss, plain, auto = name.compiled, _CustomGame, _CustomAutoGame
+        else:
+            loss = named_loss(name, n_classes)
         common = loss, self.masses(experts), shape.width
         if self.method != "auto":
-            return Game(learner_for(self.method, name, n_classes), *common)
+            return plain(learner_for(self.method, name, n_classes), *common)
         corrects = not (self.convex or n_classes)
         allowed = (True, corrects, corrects and self.pool, self.pool, True)
         recipe = recipe._replace(
             members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
             probabilities=bool(n_classes) or name in PROBABILITY_LOSSES,
         )
-        return AutoGame(SquintC(1), *common, recipe)
+        return auto(SquintC(1), *common, recipe)
 
     def masses(self, experts: Sequence[str]) -> Floats:
         """Return the prior, not normalised, so that a newcomer changes nobody else's mass."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
+from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults, resumed_loss
 from hedgerow.models.intake import Feed
 from hedgerow.models.margin_losses import classifies, named_loss
 from hedgerow.models.memory import Memory
@@ -37,7 +38,7 @@ class Learner:
 
     def __init__(
         self,
-        loss: str = "square",
+        loss: str | CustomLoss = "square",
         method: str = "auto",
         *,
         options: Mapping[str, Any] | None = None,
@@ -64,6 +65,7 @@ class Learner:
     def _adopt(self, memory: Memory) -> None:
         self._memory = memory
         self._one_row: OneRow | None = None
+        self._custom = is_custom(memory.targets.loss)
         self._shared = False  # With a result, which needs it to stay as it is.
 
     @property
@@ -132,7 +134,22 @@ class Learner:
     def learn_one(self, x: Any, y: Any) -> None:
         """Learn one row at once, whatever `delay` is: call this when its target arrives."""
         with self._lock:
-            (self._one_row or self._start_rows()).learn(x, y)
+            if self._custom:
+                self._learn_or_undo(x, y)
+            else:
+                (self._one_row or self._start_rows()).learn(x, y)
+
+    def _learn_or_undo(self, x: Any, y: Any) -> None:
+        """A user's loss can fail halfway through the row."""
+        before = self._memory.copy()
+        try:
+            try:
+                (self._one_row or self._start_rows()).learn(x, y)
+            finally:
+                raise_faults(before.targets.loss)
+        except BaseException:
+            self._adopt(before)
+            raise
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
@@ -143,10 +160,13 @@ class Learner:
             self._files.save(Path(path), flatten(self._memory))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
+        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
         learner = cls()
         contents = learner._files.load(Path(path), KIND)
         with blaming(Path(path)):
+            settings = contents.header["settings"]
+            settings["loss"] = resumed_loss(path, settings["loss"], loss)
             learner._adopt(rebuild(contents))
         return learner
 
@@ -164,7 +184,7 @@ class Learner:
 def learn(
     X: Any,
     y: Any = None,
-    loss: str = "square",
+    loss: str | CustomLoss = "square",
     method: str = "auto",
     *,
     options: Mapping[str, Any] | None = None,
@@ -182,7 +202,7 @@ def learn(
         X: A matrix, a SciPy sparse matrix, a pandas, Polars or PyArrow table, or the path of a
             CSV, Parquet or LIBSVM file. NaN is a missing value, and text is a category.
         y: The targets, or the name of their column. A row without one is only predicted.
-        loss: square, absolute, pinball:LEVEL, or for classes logistic or hinge.
+        loss: square, absolute, pinball:LEVEL, a `CustomLoss`, or for classes logistic or hinge.
         method: auto, or a learner's name in lower case, such as ridge, metagrad or freegrad.
         options: Settings of a named method, such as {"penalty": 10}.
         delay: How many of the latest rows' targets are still unknown at each prediction.

@@ -6,7 +6,9 @@ import numpy as np
 
 from hedgerow import losses
 from hedgerow.errors import InputError, suggestion
-from hedgerow.losses import Loss
+from hedgerow.losses import Loss, replaceable
+from hedgerow.losses.callbacks import replaces
+from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import Lanes, blocks, lane_max, maximum, spread, where
@@ -17,7 +19,9 @@ CLASS_LOSSES = {"logistic": LOGISTIC, "hinge": HINGE}
 _NAMES = ("square", "absolute", "pinball", *CLASS_LOSSES)
 
 
-def canonical_name(name: str) -> str:
+def canonical_name(name: str | CustomLoss) -> str:
+    if custom := job_loss(name):
+        return custom
     spelt = str(name).strip().lower()
     spelt = "logistic" if spelt == "log" else spelt
     if spelt in CLASS_LOSSES:
@@ -28,6 +32,8 @@ def canonical_name(name: str) -> str:
 
 
 def named_loss(name: str) -> Loss:
+    if isinstance(name, JobLoss):
+        return name.compiled
     return Loss(CLASS_LOSSES[name]) if name in CLASS_LOSSES else losses.named_loss(name)
 
 
@@ -41,7 +47,7 @@ def sigmoid(x: Lanes) -> Lanes:
     return 1.0 / (1.0 + exp(-x))
 
 
-@inline
+@replaceable
 def values(loss: Loss, scores: Lanes, target: Lanes) -> Lanes:
     if loss.kind == LOGISTIC:
         return maximum(-target * scores, 0.0) + log(1.0 + exp(-abs(scores)))
@@ -50,17 +56,32 @@ def values(loss: Loss, scores: Lanes, target: Lanes) -> Lanes:
     return losses.values(loss, scores - target, 0.0)
 
 
-@inline
+@replaceable
 def value(loss: Loss, score: float, target: float) -> float:
     return lane_max(values(loss, spread(score), target))
 
 
-@inline
+@replaceable
 def slope(loss: Loss, score: float, target: float) -> float:
     if loss.kind == LOGISTIC:
         return -target / (1.0 + math.exp(min(target * score, 700.0)))
     if loss.kind == HINGE:
         return -target if target * score < 1.0 else 0.0
+    return losses.slope(loss, score, target, 0.0)
+
+
+@replaces(values)
+def _custom_values(loss: Loss, scores: Lanes, target: Lanes) -> Lanes:
+    return losses.values(loss, scores, target)
+
+
+@replaces(value)
+def _custom_value(loss: Loss, score: float, target: float) -> float:
+    return losses.value(loss, score, target)
+
+
+@replaces(slope)
+def _custom_slope(loss: Loss, score: float, target: float) -> float:
     return losses.slope(loss, score, target, 0.0)
 
 
@@ -79,6 +100,7 @@ def _each_slope(loss: Loss, scores: Floats, targets: Floats, out: Floats) -> Non
 def row_slopes(loss: Loss, scores: Floats, targets: Floats) -> Floats:
     out = np.empty(len(scores))
     _each_slope(loss, scores, targets, out)
+    raise_faults(loss)
     return out
 
 
@@ -86,4 +108,5 @@ def row_losses(loss: Loss, scores: Floats, targets: Floats) -> Floats:
     """Return each row's loss, NaN where its target is."""
     out = np.empty(len(scores))
     _each_loss(loss, np.ascontiguousarray(scores), np.ascontiguousarray(targets), out)
+    raise_faults(loss)
     return out

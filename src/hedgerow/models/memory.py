@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.losses.custom import raise_faults
 from hedgerow.models.features import Features
 from hedgerow.models.intake import Batch
 from hedgerow.models.model import Model
@@ -69,7 +70,9 @@ class Memory:
 
     def play(self, number: int, lesson: Lesson) -> None:
         kernel, arguments = self.models[number].call(lesson)
-        if status := kernel(*arguments):
+        status = kernel(*arguments)
+        raise_faults(self.targets.loss)
+        if status:
             raise InputError(self.models[number].fault(status))
 
     def _teach(self, rows: Rows, codes: Floats, first: int, delay: int, player: Player) -> Any:

@@ -11,10 +11,11 @@ curvature. An audit sums that; what does not telescope is the cost of the prior 
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.losses import PINBALL, SQUARE, Loss
+from hedgerow.losses import PINBALL, SQUARE, Loss, replaceable
+from hedgerow.losses.callbacks import GRADIENT, in_lanes, replaces
 from hedgerow.models import bank as b
 from hedgerow.models.bank import Bank
-from hedgerow.models.margin_losses import HINGE, LOGISTIC, classifies, sigmoid, value, values
+from hedgerow.models.margin_losses import HINGE, LOGISTIC, classifies, sigmoid, slope, value, values
 from hedgerow.models.rows import Lesson
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel, routine
@@ -32,8 +33,8 @@ from hedgerow.numerics.lanes import (
 )
 from hedgerow.numerics.special import exp
 
-# Entries of `Bank.numbers`.
-LOWEST, HIGHEST, NOISE, PEAK, N_NUMBERS = range(5)
+# Entries of `Bank.numbers`. Only a custom loss uses ERROR and SQUARED_SLOPE.
+LOWEST, HIGHEST, NOISE, PEAK, ERROR, SQUARED_SLOPE, N_NUMBERS = range(7)
 # Entries of `Audit.terms`.
 THEOREM, POTENTIAL, TAIL_DISTANCE, N_TERMS = range(4)
 
@@ -64,6 +65,11 @@ def _variance(bank: Bank, k: Any) -> Lanes:
     return bank.members[b.HEAD_VARIANCE][k] + bank.members[b.TAIL_VARIANCE][k]
 
 
+@replaceable
+def _typical_error(loss: Loss, bank: Bank) -> Any:
+    return math.sqrt(bank.numbers[NOISE]) if loss.kind == SQUARE else bank.numbers[NOISE]
+
+
 @inline
 def _advice(bank: Bank, k: Any, loss: Loss) -> Lanes:
     """Return the members' scores for the measured row, made safe."""
@@ -72,8 +78,7 @@ def _advice(bank: Bank, k: Any, loss: Loss) -> Lanes:
         return scores
     if classifies(loss):
         return scores * _moderation(_variance(bank, k))
-    low, high, noise = bank.numbers[LOWEST], bank.numbers[HIGHEST], bank.numbers[NOISE]
-    error = math.sqrt(noise) if loss.kind == SQUARE else noise
+    low, high, error = bank.numbers[LOWEST], bank.numbers[HIGHEST], _typical_error(loss, bank)
     # The better the fit so far, the further it is trusted beyond the targets seen.
     reach = (high - low) * (_REACH + _TRUST * (high - low) / error) if error > 0.0 else 0.0
     return minimum(maximum(scores, low - reach), high + reach)
@@ -128,8 +133,8 @@ def _level(loss: Loss) -> float:
     return loss.parameter if loss.kind == PINBALL else 0.5
 
 
-@inline
-def _stride(bank: Bank, loss: Loss) -> float:
+@replaceable
+def _stride(loss: Loss, bank: Bank) -> float:
     """Return the inverse of the curvature that one unit of precision stands for."""
     if classifies(loss):
         return 1.0
@@ -139,8 +144,8 @@ def _stride(bank: Bank, loss: Loss) -> float:
     return _QUANTILE_STRIDE * bank.numbers[NOISE] / balance  # type: ignore[no-any-return]
 
 
-@inline
-def _evidence(bank: Bank, k: Any, loss: Loss, target: float, limit: float) -> tuple[Any, Any]:
+@replaceable
+def _evidence(loss: Loss, bank: Bank, k: Any, target: float, limit: float) -> tuple[Any, Any]:
     """Return the precision that the row adds, and the step along P x."""
     scores, variance = bank.members[b.SCORE][k], _variance(bank, k)
     if classifies(loss):
@@ -152,10 +157,48 @@ def _evidence(bank: Bank, k: Any, loss: Loss, target: float, limit: float) -> tu
     if loss.kind == SQUARE:
         return belief, belief * error / (1.0 + belief * variance)
     belief = belief * belief
-    stride = _stride(bank, loss) * (1.0 if loss.kind == PINBALL else 2.0)
+    stride = _stride(loss, bank) * (1.0 if loss.kind == PINBALL else 2.0)
     pull = stride * where(error > 0.0, _level(loss), 1.0 - _level(loss))
     size = minimum(sqrt(belief) * pull / (1.0 + belief * variance), abs(error) / variance)
     return belief, where(error > 0.0, size, -size)
+
+
+@replaceable
+def _track_shape(loss: Loss, bank: Bank, score: float, target: float, believed: float) -> None:
+    """A named loss's curvature and typical error follow from its mean alone."""
+
+
+@replaces(_track_shape)
+def _custom_shape(loss: Loss, bank: Bank, score: float, target: float, believed: float) -> None:
+    numbers, window = bank.numbers, min(bank.counts[b.ROUNDS], _NOISE_WINDOW)
+    squared = believed * slope(loss, score, target) ** 2
+    numbers[SQUARED_SLOPE] += (squared - numbers[SQUARED_SLOPE]) / window
+    numbers[ERROR] += (believed * abs(score - target) - numbers[ERROR]) / window
+
+
+@replaces(_typical_error)
+def _custom_error(loss: Loss, bank: Bank) -> Any:
+    return bank.numbers[ERROR]
+
+
+@replaces(_stride)
+def _custom_stride(loss: Loss, bank: Bank) -> Any:
+    """For the square, absolute and pinball losses this comes to the strides above."""
+    squared = bank.numbers[SQUARED_SLOPE]
+    return 2.0 * bank.numbers[NOISE] / squared if squared > 1e-280 else 0.0
+
+
+@replaces(_evidence)
+def _custom_evidence(loss: Any, bank: Bank, k: Any, target: float, limit: float) -> tuple[Any, Any]:
+    scores, variance = bank.members[b.SCORE][k], _variance(bank, k)
+    # The user's functions see only scores that were made safe.
+    safe, error = _advice(bank, k, loss), target - scores
+    suffered, pull = values(loss, safe, target), -in_lanes(loss, GRADIENT, safe, target)
+    belief = where(suffered > limit, limit / suffered, 1.0)
+    belief = belief * belief
+    size = belief * _stride(loss, bank) * abs(pull) / (1.0 + belief * variance)
+    size = where(pull * error > 0.0, minimum(size, abs(error) / variance), size)
+    return belief, where(pull > 0.0, size, -size)
 
 
 @routine
@@ -196,11 +239,12 @@ def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: Audit) -> No
             limit = _track_noise(bank, suffered, target)
             noise = max(bank.numbers[NOISE], _RAREST * bank.numbers[PEAK])
             believed = limit / suffered if suffered > limit else 1.0
+            _track_shape(loss, bank, lesson.fresh[row], target, believed)
             rate = _RATE / noise * believed if noise > 1e-280 else 0.0
         _reweigh(bank, k, losses, rate)
         b.rescale(bank, rows, row)
-        precision, step = _evidence(bank, k, loss, target, limit)
-        stride = _stride(bank, loss)
+        precision, step = _evidence(loss, bank, k, target, limit)
+        stride = _stride(loss, bank)
         curvature = 1.0 / stride if stride > 1e-150 else 0.0
         if auditing:
             variance, gaps = _variance(bank, k), bank.work[1, 0]

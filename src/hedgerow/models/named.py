@@ -13,6 +13,7 @@ from hedgerow.convex.learner import ConvexLearner
 from hedgerow.domains import Box, Slab
 from hedgerow.errors import InputError
 from hedgerow.losses import SQUARE, Loss
+from hedgerow.losses.custom import is_custom
 from hedgerow.models import descents
 from hedgerow.models.margin_losses import classifies, row_slopes
 from hedgerow.models.model import Model, Proof, copy_corner
@@ -86,7 +87,9 @@ class Named(Model):
         self._build(1)
         self.separable = self.learner.state._fields == ("table", "numbers")
         self._build(WIDTH if self.separable else 1)
-        if isinstance(self.surrogate, convex.SquaredLoss) and loss.kind != SQUARE:
+        if isinstance(self.surrogate, convex.SquaredLoss) and (
+            loss.kind != SQUARE or is_custom(loss)
+        ):
             raise InputError(f"the method {method!r} is for the square loss only")
 
     @property

@@ -18,6 +18,12 @@ from hedgerow.models.targets import as_label
 from hedgerow.numerics.binding import bound
 
 
+def sealed(kernel: Any, *arguments: Any) -> Callable[[], Any]:
+    """Bind a call inside a function, or River's memory gauge would wander into Numba and fail."""
+    call = bound(kernel, *arguments)
+    return lambda: call()
+
+
 class OneRow:
     """Changes its memory in place, and only after a row has passed every check."""
 
@@ -33,10 +39,10 @@ class OneRow:
         rows = Rows(self.starts, self.columns, self.values, 1, memory.features.width)
         lesson = Lesson(rows, self.target, 0, 0, self.score, self.score)
         calls = (model.call(lesson) for model in memory.models)
-        self.players = [bound(kernel, *arguments) for kernel, arguments in calls]
+        self.players = [sealed(kernel, *arguments) for kernel, arguments in calls]
         self.history, self.size = memory.features.history, min(m.size for m in memory.models)
         self.fillers = [
-            bound(gaps.fill, rows, self.history, remember) for remember in (False, True)
+            sealed(gaps.fill, rows, self.history, remember) for remember in (False, True)
         ]
         self.sign = float(memory.targets.signs()[0])
         # If the next row has these keys, or this length, only its values need copying.

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.checks import checked_count, checked_positive
+from hedgerow.losses.custom import CustomLoss
 from hedgerow.models.auto import Auto
 from hedgerow.models.margin_losses import canonical_name, named_loss
 from hedgerow.models.model import Model
@@ -54,7 +55,7 @@ class Settings:
     @classmethod
     def checked(
         cls,
-        loss: str,
+        loss: str | CustomLoss,
         method: str,
         options: Mapping[str, Any] | None,
         delay: int,

@@ -4,10 +4,11 @@ A forecast has one number, or one probability per class. Its loss is the sum ove
 `value(loss, number, target)`, where a class's target is 1 if it happened and 0 if not.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hedgerow.errors import InputError, suggestion
-from hedgerow.numerics.jit import inline
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import Function, generic, inline
 from hedgerow.numerics.lanes import Lanes, lane_max, maximum, spread
 from hedgerow.numerics.special import log
 
@@ -33,6 +34,11 @@ class Loss(NamedTuple):
     parameter: float = 1.0  # The pinball level, or a factor on the square loss.
 
 
+def replaceable(function: Function) -> Function:
+    """Let `custom` supply its own version, chosen at compile time: named losses pay nothing."""
+    return cast(Function, generic(function))
+
+
 def canonical_name(name: str) -> str:
     """Check the name of a loss and return its standard spelling."""
     family, colon, level = str(name).strip().lower().partition(":")
@@ -53,7 +59,7 @@ def canonical_name(name: str) -> str:
 def named_loss(name: str, n_classes: int = 0) -> Loss:
     """Return the loss with this canonical name, for forecasts of so many classes (0: a number)."""
     family, _, level = name.partition(":")
-    kind = _KINDS[family]
+    kind = _KINDS.get(family, LINEAR) if n_classes else _KINDS[family]
     if not n_classes:
         return Loss(kind, float(level or 1))
     if kind == LOG:
@@ -74,7 +80,7 @@ def _floored(probability: Lanes) -> Lanes:
     return probability + _LOG_FLOOR * (1.0 - probability)
 
 
-@inline
+@replaceable
 def values(loss: Loss, forecasts: Lanes, target: float) -> Lanes:
     error = forecasts - target
     if loss.kind == SQUARE:
@@ -92,12 +98,17 @@ def values(loss: Loss, forecasts: Lanes, target: float) -> Lanes:
     return -log(_floored(forecasts if target else 1.0 - forecasts))
 
 
-@inline
+@replaceable
 def value(loss: Loss, forecast: float, target: float) -> float:
     return lane_max(values(loss, spread(forecast), target))
 
 
-@inline
+@replaceable
+def check_convex(loss: Loss, forecast: float, target: float, advice: Floats, paid: Floats) -> None:
+    """A certificate needs the tangent at our forecast to lie below what every expert `paid`."""
+
+
+@replaceable
 def slope(loss: Loss, forecast: float, target: float, rounding: float) -> float:
     """Return a subgradient. An error within `rounding` is a tie, whatever the unit of the data."""
     error = forecast - target

@@ -1,0 +1,218 @@
+"""A user's own loss, given as two Python functions."""
+
+import ctypes
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Self, cast
+
+import numba
+import numpy as np
+
+from hedgerow.errors import InputError, StateError
+from hedgerow.losses import ABSOLUTE, PINBALL, SQUARE, Loss
+from hedgerow.losses import callbacks as c
+from hedgerow.numerics.jit import COMPILED
+
+Formula = Callable[[float, float], float]
+_PREFIX = "custom:"
+_CALLS_WORTH_COMPILING = 100_000  # These take about as long as compiling does.
+_ROUNDING = 1e-9  # As a share of the largest loss seen.
+
+
+@dataclass(frozen=True)
+class CustomLoss:
+    """A loss of your own, for `combine` and `learn`.
+
+    `value(forecast, outcome)` must be convex in the forecast, and 0 or more. `gradient` is its
+    derivative in the forecast; at a kink, any slope between the two sides will do. Both take and
+    return plain numbers. `name` is what results and saved state call the loss.
+
+    >>> from hedgerow import combine
+    >>> quartic = CustomLoss(lambda f, y: (f - y) ** 4, lambda f, y: 4 * (f - y) ** 3, "quartic")
+    >>> table = {"time": [1, 2], "y": [1.0, 2.0], "a": [1.5, 2.5], "b": [3.0, 4.0]}
+    >>> combine(table, loss=quartic, method="mlpoly").losses["experts"]
+    {'a': 0.0625, 'b': 16.0}
+    """
+
+    value: Formula
+    gradient: Formula
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not (callable(self.value) and callable(self.gradient)):
+            raise InputError("a CustomLoss takes two functions of (forecast, outcome)")
+        name = self.name or getattr(self.value, "__name__", "loss").strip("<>")
+        object.__setattr__(self, "name", str(name))
+
+
+def _resemblance(loss: CustomLoss) -> Loss:
+    """Find the named loss whose tuning suits this one: kinked or smooth, and how lopsided."""
+    with suppress(Exception), np.errstate(all="ignore"):  # It need not be defined here.
+        left, right = (
+            {float(loss.gradient(0.5 + side * step, 0.5)) for step in (1e-6, 0.4)}
+            for side in (-1, 1)
+        )
+        if len(left) == len(right) == 1 and min(left) < 0 < min(right):
+            level = min(left) / (min(left) - min(right))
+            return Loss(ABSOLUTE) if level == 0.5 else Loss(PINBALL, level)
+    return Loss(SQUARE)
+
+
+class _Callback:
+    """One function behind a C address. It starts as Python, and is compiled once that pays."""
+
+    def __init__(self, formula: Formula, address: Any) -> None:
+        self.formula, self.address = formula, address
+        self.error: BaseException | None = None
+        calls = count()
+
+        def call(forecast: float, outcome: float) -> float:
+            try:
+                if next(calls) == _CALLS_WORTH_COMPILING and COMPILED:
+                    self._compile()
+                if forecast:
+                    return float(formula(forecast, outcome))
+                with np.errstate(all="ignore"):  # Zero may be mere padding.
+                    return float(formula(forecast, outcome))
+            except BaseException as error:  # Even Ctrl-C: nothing may be raised into C.
+                if self.error is None or isinstance(self.error, Exception):
+                    self.error = error
+                return math.nan
+
+        self._python = c.C_FUNCTION(call)
+        address[0] = ctypes.cast(self._python, ctypes.c_void_p).value
+
+    def _compile(self) -> None:
+        with suppress(Exception), warnings.catch_warnings():  # What Numba refuses stays Python.
+            warnings.simplefilter("ignore")
+            plain = getattr(self.formula, "py_func", self.formula)
+            formula = numba.njit("float64(float64, float64)", boundscheck=True)(plain)
+
+            def call(forecast: float, outcome: float) -> Any:
+                try:
+                    return formula(forecast, outcome)
+                except Exception:
+                    return math.nan
+
+            self._compiled = numba.cfunc("float64(float64, float64)")(call)
+            self.address[0] = self._compiled.address
+
+
+class _Handle(c.Callbacks):
+    """What kernels are given. It keeps alive the functions whose addresses it holds."""
+
+    job: "JobLoss"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.job, "compiled")  # An address means nothing to another process.
+
+
+class JobLoss(str):
+    """A custom loss in one job. To settings and saved state it is just a name."""
+
+    given: CustomLoss
+    compiled: Loss
+    _callbacks: list[_Callback]
+
+    def __new__(cls, given: CustomLoss) -> Self:
+        self = super().__new__(cls, _PREFIX + given.name)
+        addresses, log = np.zeros(2, np.int64), np.zeros((c.N_ENTRIES, 4))
+        self.given = given
+        handle = _Handle(*_resemblance(given), addresses, log)
+        handle.job, self.compiled = self, cast(Loss, handle)
+        self._callbacks = [
+            _Callback(given.value, addresses[c.VALUE :]),
+            _Callback(given.gradient, addresses[c.GRADIENT :]),
+        ]
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JobLoss, (self.given,)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def raise_faults(self) -> None:
+        live = cast(c.Callbacks, self.compiled).log
+        log, errors = live.tolist(), [callback.error for callback in self._callbacks]
+        live[: c.LARGEST] = live[c.LARGEST + 1 :] = 0.0
+        for callback in self._callbacks:
+            callback.error = None
+        for error in errors:
+            if error is not None and not isinstance(error, Exception):
+                raise error
+        for which, role in enumerate(("value", "gradient")):
+            failed, forecast, outcome, number = log[c.BAD_VALUE + which]
+            if failed:
+                raise self._failure(role, forecast, outcome, number)
+        rounding = _ROUNDING * log[c.LARGEST][0]
+        size, forecast, outcome, number = log[c.NEGATIVE]
+        if size > rounding:
+            raise InputError(
+                f"the loss {self.given.name!r} is {number:.6g} at forecast {forecast:.6g} and"
+                f" outcome {outcome:.6g}, but must be 0 or more; subtract its value at the best"
+                " forecast, as a deviance does"
+            )
+        size, forecast, outcome, other = log[c.ABOVE_TANGENT]
+        if size > rounding > 0:
+            value = self.given.value
+            chord = (value(other, outcome) - value(forecast, outcome)) / (other - forecast)
+            raise InputError(
+                f"the loss {self.given.name!r} is not convex, or its gradient does not match it: at"
+                f" forecast {forecast:.6g} and outcome {outcome:.6g} the gradient is"
+                f" {self.given.gradient(forecast, outcome):.6g}, but from there to forecast"
+                f" {other:.6g} the loss has slope {chord:.6g}"
+            )
+
+    def _failure(self, role: str, forecast: float, outcome: float, number: float) -> InputError:
+        """Call the function again, since compiled code keeps no exception."""
+        where = f"the {role} of the loss {self.given.name!r}"
+        at = f"at forecast {forecast!r} and outcome {outcome!r}"
+        try:
+            with np.errstate(all="ignore"):
+                float(getattr(self.given, role)(forecast, outcome))
+        except Exception as error:
+            failure = InputError(f"{where} failed {at}: {type(error).__name__}: {error}")
+            failure.__cause__ = error
+            return failure
+        return InputError(f"{where} is {number} {at}, but must be a number within {c.LIMIT:g}")
+
+
+def is_custom(loss: object) -> bool:
+    return isinstance(loss, _Handle)
+
+
+def raise_faults(loss: Loss) -> None:
+    """Raise what a custom loss has done wrong since this was last called."""
+    if is_custom(loss):
+        cast(_Handle, loss).job.raise_faults()
+
+
+def job_loss(loss: object) -> JobLoss | None:
+    """Return what a job keeps of a custom loss, or None for the name of one of ours."""
+    if isinstance(loss, JobLoss):
+        return loss
+    if isinstance(loss, CustomLoss):
+        return JobLoss(loss)
+    if callable(loss) or isinstance(loss, tuple):
+        raise InputError("give a loss of your own as a CustomLoss(value, gradient)")
+    return None
+
+
+def resumed_loss(path: object, saved: str, given: CustomLoss | None) -> str | CustomLoss:
+    """Return the loss with which a saved job goes on. State holds only a custom loss's name."""
+    if given is None:
+        if str(saved).startswith(_PREFIX):
+            raise StateError(
+                f"{path}: was saved with the loss {saved!r} and holds no code; in Python, pass"
+                " that CustomLoss again, as in load(path, loss=...)"
+            )
+        return saved
+    name = job_loss(given) or given
+    if name != saved:
+        raise StateError(f"{path}: was saved with the loss {saved!r}, not {name!r}")
+    return given
