@@ -1,0 +1,245 @@
+"""scikit-learn estimators. `fit` is one pass over the rows in order, and `partial_fit` goes on."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hedgerow.errors import InputError, listed
+from hedgerow.integrations.numbered import NumberedCombiner
+from hedgerow.losses.custom import CustomLoss
+from hedgerow.models.gaps import LARGEST
+from hedgerow.models.learner import Learner
+from hedgerow.models.margin_losses import CLASS_LOSSES
+from hedgerow.numerics.arrays import Floats
+
+__all__ = ["OnlineClassifier", "OnlineCombiner", "OnlineRegressor"]
+
+_FEW_ROWS = 128
+
+
+class _Online(BaseEstimator):  # type: ignore[misc]
+    _sparse: str | bool = "csr"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, bool(self._sparse)
+        return tags
+
+    def _checked(self, *data: Any, reset: bool = False) -> Any:
+        return validate_data(
+            self,
+            *data,
+            reset=reset,
+            dtype=np.float64,
+            accept_sparse=self._sparse,
+            ensure_all_finite="allow-nan",
+        )
+
+    def _forget(self) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        return self
+
+
+class _Linear(_Online):
+    learner_: Learner
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "learner_")
+
+    def _learn(self, learner: Learner, X: Any, y: Any) -> Self:
+        # Row by row is quicker for a few, but only if no row can be refused after others went in.
+        plain = learner.settings.method == "auto" and isinstance(self.loss, str)
+        few = isinstance(X, np.ndarray) and len(X) <= (_FEW_ROWS if plain else 1)
+        if few and not ((np.abs(X) > LARGEST).any() or (np.abs(y) > LARGEST).any()):
+            for row, target in zip(X, y.tolist(), strict=True):
+                learner.learn_one(row, target)
+        else:
+            learner.run(X, y)
+        self.learner_ = learner
+        return self
+
+    def _predictions(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = self._checked(X)
+        if X.shape[0] == 1 and isinstance(X, np.ndarray):
+            return np.array([self.learner_.predict_one(X[0])])
+        return self.learner_.predict(X)
+
+
+class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
+    """Linear regression that needs no scaling and no learning rate. NaN is a missing value.
+
+    The parameters are those of `hedgerow.learn`, and `learner_` is the `Learner` inside.
+
+    >>> model = OnlineRegressor().fit([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18])
+    >>> model.partial_fit([[6]], [22]).predict([[7]]).round()
+    array([24.])
+    """
+
+    def __init__(
+        self,
+        loss: str | CustomLoss = "square",
+        method: str = "auto",
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.loss, self.method, self.options = loss, method, options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._forget().partial_fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        first = not self.__sklearn_is_fitted__()
+        X, y = self._checked(X, y, reset=first)
+        learner = Learner(self.loss, self.method, options=self.options) if first else self.learner_
+        if learner.settings.loss in CLASS_LOSSES:
+            raise InputError(f"the loss {self.loss!r} is for classes: use OnlineClassifier")
+        return self._learn(learner, X, np.asarray(y, np.float64))
+
+    def predict(self, X: Any) -> Floats:
+        return self._predictions(X)
+
+    @property
+    def coef_(self) -> Floats:
+        return np.array(list(self.learner_.coefficients.values()))
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.learner_.intercept)
+
+
+class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
+    """A linear classifier, under the logistic or the hinge loss. See `OnlineRegressor`.
+
+    >>> model = OnlineClassifier().fit([[1], [9], [2], [8]] * 5, ["low", "high"] * 10)
+    >>> model.predict([[0], [10]]).tolist()
+    ['low', 'high']
+    """
+
+    classes_: Any
+
+    def __init__(
+        self, loss: str = "logistic", method: str = "auto", options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.loss, self.method, self.options = loss, method, options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = self._forget()._checked(X, y, reset=True)
+        check_classification_targets(y)
+        return self._start(X, y, np.unique(y))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn more rows. The first call needs `classes`: every label that will ever come."""
+        first = not self.__sklearn_is_fitted__()
+        X, y = self._checked(X, y, reset=first)
+        if first:
+            if classes is None:
+                raise InputError("classes must be passed on the first call to partial_fit")
+            check_classification_targets(classes)
+            return self._start(X, y, np.unique(classes))
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes must stay as they were: {listed(self.classes_.tolist())}")
+        return self._learn(self.learner_, X, _codes(y, self.classes_))
+
+    def _start(self, X: Any, y: Any, classes: Any) -> Self:
+        if len(classes) < 2:
+            raise InputError("there is only one class, and a classifier needs two or more")
+        learner = Learner(self.loss, self.method, options=self.options, classes=range(len(classes)))
+        self._learn(learner, X, _codes(y, classes)).classes_ = classes
+        return self
+
+    def _is_logistic(self) -> bool:
+        return str(self.loss).strip().lower() != "hinge"
+
+    @available_if(_is_logistic)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        shares = self._predictions(X)
+        return np.column_stack([1 - shares, shares]) if shares.ndim == 1 else shares
+
+    @available_if(lambda self: not self._is_logistic())  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        return self._predictions(X)
+
+    def predict(self, X: Any) -> Any:
+        scores = self._predictions(X)
+        even = 0.5 if self._is_logistic() else 0.0
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > even)]
+
+    def _per_class(self, entries: Any) -> list[Any]:
+        return list(entries.values()) if len(self.classes_) > 2 else [entries]
+
+    @property
+    def coef_(self) -> Floats:
+        rows = self._per_class(self.learner_.coefficients)
+        return np.array([list(row.values()) for row in rows])
+
+    @property
+    def intercept_(self) -> Floats:
+        return np.array(self._per_class(self.learner_.intercept))
+
+
+def _codes(labels: Any, classes: Any) -> Any:
+    if not (known := np.isin(labels, classes)).all():
+        unknown = np.unique(labels[~known]).tolist()
+        raise InputError(f"y has {listed(unknown)}, but the classes are {listed(classes.tolist())}")
+    return np.searchsorted(classes, labels)
+
+
+class OnlineCombiner(RegressorMixin, _Online):  # type: ignore[misc]
+    """Combines the forecasts in the columns of X, whose rows are in order of time. NaN is asleep.
+
+    The parameters are those of `hedgerow.combine`. Columns without names are x0, x1 and so on.
+    `predict` forecasts each row as if it were the next one.
+
+    >>> model = OnlineCombiner(method="mlpoly").fit([[1.1, 2], [2.1, 4]], [1, 2])
+    >>> model.predict([[2.9, 6]]), model.weights_
+    (array([2.9]), array([1., 0.]))
+    """
+
+    _sparse = False
+    _combiner: NumberedCombiner
+
+    def __init__(
+        self,
+        loss: str | CustomLoss = "square",
+        method: str = "auto",
+        prior: Mapping[str, float] | None = None,
+        convex: bool = False,
+    ) -> None:
+        self.loss, self.method, self.prior, self.convex = loss, method, prior, convex
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # The checks' columns are no forecasts of y.
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._forget().partial_fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn later rows. `result_` is then their `CombineResult`, with the certificate."""
+        first = not self.__sklearn_is_fitted__()
+        X, y = self._checked(X, y, reset=first)
+        if first:
+            names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(X.shape[1])])
+            self._combiner = NumberedCombiner(list(names), **self.get_params())
+        self.result_ = self._combiner.learn(X, np.asarray(y, np.float64))
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = self._checked(X)
+        return self._combiner.predict(X)
+
+    @property
+    def weights_(self) -> Floats:
+        """The next row's weights, if every expert is awake."""
+        return self._combiner.next_weights(self.result_)
