@@ -149,6 +149,13 @@ def test_several_files_and_standard_input(tmp_path, table):
     assert "input folder" in done.stderr
 
 
+@pytest.mark.parametrize("text", ["x,y\n1,3\n2,5\n3,7\n", "3 1:1\n5 1:2\n7 1:3\n"])
+def test_learn_from_standard_input(tmp_path, text):
+    (tmp_path / "t").write_text(text)
+    printed = json.loads(hedgerow("learn", "-", "--json", input=text).stdout)
+    np.testing.assert_allclose(printed["predictions"], hr.learn(tmp_path / "t").predictions)
+
+
 def test_control_characters_never_reach_the_terminal(tmp_path, table):
     name = "\x1b]0;title\x07\x9b2J"
     table.rename({"m0": name}).write_parquet(path := tmp_path / "t\x1b[2J.parquet")

@@ -263,6 +263,27 @@ def test_a_large_file_keeps_keys_as_text_and_still_finds_a_typo(tmp_path):
         hr.combine(path)
 
 
+def test_learn_reads_the_same_arrangements(tmp_path, monkeypatch):
+    table = TABLE.select("a", "time", "b", "y")
+    expected = hr.learn(table).predictions
+    workbook(book := tmp_path / "t.xlsx", old=table[:3], new=table)
+    assert_allclose(hr.learn(book, sheet="new").predictions, expected)
+    (folder := tmp_path / "parts").mkdir()
+    table[:9].write_csv(folder / "9.csv", date_format="%d %b %Y")
+    table[9:].rename({"a": "A"}).write_parquet(folder / "10.parquet")
+    assert_allclose(hr.learn(folder).predictions, expected)
+
+    text = table.write_csv()
+    monkeypatch.setattr("hedgerow.tables.streaming.SMALL_FILE", 1000)
+    monkeypatch.setattr("hedgerow.tables.streaming.BLOCK", 700)
+    monkeypatch.setattr("hedgerow.tables.streaming._SAMPLE_LINES", 5)
+    (path := tmp_path / "large.csv").write_text(text + "Total,,1,2\n")
+    assert_allclose(hr.learn(path).predictions, expected)
+    path.write_text(text + "51.5,2021-03-01,4")
+    with pytest.raises(hr.InputError, match=r"row 42.*cut short"):
+        hr.learn(path)
+
+
 @pytest.mark.parametrize("season", ["2002-03", "2004-05", "2023-24"])
 def test_published_files_read_whole(shared, season):
     path = shared / "data" / "as_published" / f"epl_{season}.csv"

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _LOSSES = "square (the default), absolute, pinball:0.9, logistic or hinge."
 _METHODS = "auto (the default), ridge, metagrad, freegrad, adagrad, ..."
-_FILES = "CSV, Excel, Parquet or LIBSVM, or - for standard input."
-File = Annotated[Path, typer.Argument(help=_FILES, metavar="FILE")]
+_FILES = "CSV, Excel, Parquet or LIBSVM files, a folder, or - for standard input."
+Files = Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE")]
 Target = Annotated[
     o.Text, o.option("What to predict. Default: y, target or label.", "COLUMN", "Columns")
 ]
@@ -64,6 +64,8 @@ def _resume(state: Path, settings: dict[str, Any]) -> "Learner":
     features=Features,
     exclude=Exclude,
     categories=Categories,
+    sheet=o.Sheet,
+    encoding=o.Encoding,
     decimal=o.Decimal,
     loss=Loss,
     method=Method,
@@ -71,7 +73,7 @@ def _resume(state: Path, settings: dict[str, Any]) -> "Learner":
     delay=Delay,
 )
 def learn(
-    file: File,
+    files: Files,
     predict: Frozen = False,
     state: o.State = None,
     output: Output = None,
@@ -85,9 +87,12 @@ def learn(
     if predict and not (state and (output or json)):
         raise InputError("--predict needs a --state to predict from, and --output or --json")
     settings = o.given(given | {"options": _options(given["options"])})
+    reading = o.split_off(settings, ("sheet", "encoding"))
     out = Outputs(state, output, report, json)
-    with out.working([file]):
+    with out.working(files):
         resuming = state is not None and (predict or state.exists())
         learner = _resume(state, settings) if state and resuming else Learner(**settings)
-        result = learner.run(file, given["target"], delay=given["delay"], learning=not predict)
+        result = learner.run(
+            files, given["target"], delay=given["delay"], learning=not predict, **reading
+        )
         out.deliver(result, learner if state and not predict else None)

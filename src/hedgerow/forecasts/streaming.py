@@ -58,7 +58,7 @@ def _part(block: Source, rows: slice) -> Source:
 def _pieces(path: Path, options: ColumnOptions, combiner: Combiner) -> Iterator[Source]:
     waiting: list[Source] = []
     latest = -np.inf
-    for block in read_blocks(path, options.landmarks):
+    for block in read_blocks(path, options.reading._replace(keys=None)):
         if not isinstance(block, Source) or matching("output_type_id", block.frame.columns):
             raise _NotStreamable
         layout = find_layout(block, options, may_lack=())

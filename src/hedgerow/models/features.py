@@ -19,7 +19,9 @@ from hedgerow.tables.source import Source
 
 NUMBER, CATEGORY, TIME = "number", "category", "time"
 TOO_LARGE = f"is infinite, or beyond the limit of {gaps.LARGEST:g}"
-_DATE_OR_TIME = r"^(\d{1,4}([-/.])\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d)?)$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{2,4}}"
+_DATE_OR_TIME = rf"(?i)^(({_DATE})([ T]\d.*)?|\d{{1,2}}:\d\d(:\d\d)?)$"
 
 Key = str | tuple[str, str]  # A numeric column, or a text column and one of its values.
 

@@ -1,10 +1,8 @@
 """Whatever the user gives, as batches of features with their targets."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -17,7 +15,8 @@ from hedgerow.models.rows import Rows
 from hedgerow.models.settings import Settings
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.libsvm import SparseBlock
-from hedgerow.tables.source import Source, from_frame
+from hedgerow.tables.several import is_paths, list_files
+from hedgerow.tables.source import Reading, Source, folded, from_frame
 from hedgerow.tables.streaming import is_large, read_blocks
 
 _USUAL_TARGETS = ("y", "target", "label")
@@ -87,12 +86,15 @@ class Feed:
     settings: Settings
     known: Iterable[str]  # Columns that the learner has met before.
     needs_target: bool
+    sheet: str | int | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         self.known = set(self.known)
         self.target = self.y if isinstance(self.y, str) else self.settings.target
-        self.is_file = isinstance(self.given, str | os.PathLike)
-        self.streamed = self.is_file and is_large(Path(self.given))
+        self.is_file = is_paths(self.given)
+        paths = list(list_files(self.given)) if self.is_file else []
+        self.streamed = len(paths) == 1 and is_large(paths[0])
         self._held = None if self.streamed else list(self._read())
 
     def __iter__(self) -> Iterator[Batch]:
@@ -105,7 +107,7 @@ class Feed:
             if apart:
                 raise InputError("a file holds its own target: name its column instead of giving y")
             landmarks = [self.target] if self.target else _USUAL_TARGETS
-            for block in read_blocks(Path(given), landmarks):
+            for block in read_blocks(given, Reading(landmarks, self.sheet, self.encoding)):
                 if isinstance(block, SparseBlock):
                     yield self._nameless(block, block.labels)
                 else:
@@ -135,7 +137,7 @@ class Feed:
 
     def _find(self, source: Source, name: str, option: str, required: bool) -> list[str]:
         columns = source.frame.columns
-        alike = [column for column in columns if column.casefold() == name.strip().casefold()]
+        alike = [column for column in columns if folded(column) == folded(name)]
         found = [name] if name in columns else alike[:1] if len(alike) == 1 else []
         if required and not found:
             raise source.error(f"--{option}: no column {name!r}; {suggestion(name, columns)}")

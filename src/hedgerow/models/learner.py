@@ -87,7 +87,14 @@ class Learner:
         return self._memory.intercept()
 
     def run(
-        self, X: Any, y: Any = None, *, delay: int | None = None, learning: bool = True
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        delay: int | None = None,
+        learning: bool = True,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
     ) -> LearnResult:
         """Predict each row, then learn it. On an error nothing is learned.
 
@@ -100,7 +107,7 @@ class Learner:
     def _run(self, X: Any, y: Any, delay: int | None, learning: bool) -> LearnResult:
         before, settings = self._memory, self.settings
         delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
-        feed = Feed(X, y, settings, before.features.kinds, needs_target=learning)
+        feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
         after, parts = before.copy(), Parts(on_disk=feed.streamed)
         for batch in feed:
             parts.append(after.advance(batch, delay)[0] if learning else after.predict(batch))
@@ -195,12 +202,14 @@ def learn(
     categories: Names = None,
     classes: Iterable[Label] | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
 ) -> LearnResult:
     """Go through the rows in order: predict each one's target, then learn it.
 
     Args:
-        X: A matrix, a SciPy sparse matrix, a pandas, Polars or PyArrow table, or the path of a
-            CSV, Parquet or LIBSVM file. NaN is a missing value, and text is a category.
+        X: A matrix, a SciPy sparse matrix, a pandas, Polars or PyArrow table, or one or more paths
+            of CSV, Excel, Parquet or LIBSVM files. NaN is missing, and text is a category.
         y: The targets, or the name of their column. A row without one is only predicted.
         loss: square, absolute, pinball:LEVEL, a `CustomLoss`, or for classes logistic or hinge.
         method: auto, or a learner's name in lower case, such as ridge, metagrad or freegrad.
@@ -212,10 +221,12 @@ def learn(
         categories: Columns that hold categories though they look like numbers.
         classes: Labels to expect, beside those in the data.
         decimal: The decimal mark of numbers given as text.
+        sheet: The name of a workbook's sheet, or its number from 1.
+        encoding: Of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
 
     >>> learn([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18]).predictions.round()
     array([ 0., 12., 17., 14., 18.])
     """
     settings = dict(locals())
-    del settings["X"], settings["y"]
-    return Learner(**settings).run(X, y)
+    del settings["X"], settings["y"], settings["sheet"], settings["encoding"]
+    return Learner(**settings).run(X, y, sheet=sheet, encoding=encoding)

@@ -3,9 +3,10 @@
 import gzip
 import os
 import shutil
+import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +16,12 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.storage import replacing
-from hedgerow.tables.files import check_writable, is_parquet, read_file, write_file
+from hedgerow.tables.files import STANDARD_INPUT, check_writable, is_parquet, read_file, write_file
 from hedgerow.tables.libsvm import SparseBlock, looks_like_libsvm, parse_libsvm
-from hedgerow.tables.source import Source
+from hedgerow.tables.margins import trimmed
+from hedgerow.tables.several import list_files, read_files
+from hedgerow.tables.source import Reading, Source
+from hedgerow.tables.text import refuse_cut_row
 
 SMALL_FILE = 48 << 20  # Bytes, after decompression.
 BLOCK = 8 << 20
@@ -45,7 +49,7 @@ def _pieces(stream: IO[bytes], quoted: bool) -> Iterator[bytes]:
 
 def _libsvm_blocks(path: Path) -> Iterator[SparseBlock]:
     line = 1
-    with _open(path) as stream:
+    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else _open(path) as stream:
         for piece in _pieces(stream, quoted=False):
             yield parse_libsvm(piece, str(path), line)
             line += piece.count(b"\n")
@@ -60,23 +64,23 @@ def _parquet_blocks(path: Path) -> Iterator[Source]:
         yield Source(frame, str(path), pl.int_range(first + 1, first + 1 + step, eager=True))
 
 
-def _read_sample(lines: list[bytes], path: Path, landmarks: Sequence[str]) -> Source:
+def _read_sample(lines: list[bytes], path: Path, reading: Reading) -> Source:
     """Let `read_file` find the header and the separator."""
     with TemporaryDirectory() as folder:
         sample = Path(folder) / "sample.csv"
         sample.write_bytes(b"".join(lines))
         try:
-            return read_file(sample, landmarks)
+            return read_file(sample, reading)
         except InputError as error:
             raise InputError(str(error).replace(str(sample), str(path))) from None
 
 
-def _text_blocks(path: Path, landmarks: Sequence[str]) -> Iterator[Source]:
+def _text_blocks(path: Path, reading: Reading) -> Iterator[Source]:
     with _open(path) as stream:
         lines = list(islice(iter(lambda: stream.readline(BLOCK), b""), _SAMPLE_LINES))
         while lines and b"".join(lines).count(b'"') % 2:
             lines.pop()
-        sample = _read_sample(lines, path, landmarks)
+        sample = _read_sample(lines, path, reading)
         if sample.row_numbers is None or sample.separator is None or not sample.frame.height:
             raise InputError(f"{path}: a file this large must be CSV, Parquet or LIBSVM")
         row = int(sample.row_numbers[0])
@@ -95,8 +99,11 @@ def _text_blocks(path: Path, landmarks: Sequence[str]) -> Iterator[Source]:
             frame.columns = names
             numbers = pl.int_range(row, row + frame.height, eager=True)
             row += frame.height
-            filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-            yield Source(frame.filter(filled), str(path), numbers.filter(filled), separator)
+            block = Source(frame, str(path), numbers, separator, decimal=reading.decimal)
+            block = trimmed(block, reading.times)
+            if not piece.endswith(b"\n"):
+                refuse_cut_row(block, header + piece, separator, numbers[0] - 1)
+            yield block
 
 
 def is_large(path: Path) -> bool:
@@ -116,20 +123,30 @@ def is_large(path: Path) -> bool:
         return False  # Reading it will say what is wrong.
 
 
-def read_blocks(path: Path, landmarks: Sequence[str]) -> Iterator[Source | SparseBlock]:
+def _beginning(path: Path) -> bytes:
+    if path == STANDARD_INPUT:
+        return bytes(sys.stdin.buffer.peek())  # type: ignore[union-attr]
+    if not path.is_file():
+        return b""
+    with _open(path) as stream:
+        return bytes(stream.read(1 << 16))
+
+
+def read_blocks(given: Any, reading: Reading | list[str]) -> Iterator[Source | SparseBlock]:
+    """`given` is a path, a folder or a list. Several tables make one block."""
+    reading = reading if isinstance(reading, Reading) else Reading(reading)
+    paths = list(list_files(given))
+    path = paths[0]
     try:
-        beginning = b""
-        if path.is_file():
-            with _open(path) as stream:
-                beginning = stream.read(1 << 16)
-        if looks_like_libsvm(beginning):
-            yield from _libsvm_blocks(path)
-        elif not is_large(path):
-            yield read_file(path, landmarks)
-        elif beginning.startswith(b"PAR1"):
+        if looks_like_libsvm(_beginning(path)):
+            for path in paths:
+                yield from _libsvm_blocks(path)
+        elif len(paths) > 1 or not is_large(path):
+            yield read_files(given, reading)
+        elif _beginning(path).startswith(b"PAR1"):
             yield from _parquet_blocks(path)
         else:
-            yield from _text_blocks(path, landmarks)
+            yield from _text_blocks(path, reading)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read: {cause}") from None

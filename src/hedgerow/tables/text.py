@@ -87,7 +87,7 @@ def _fractional(names: list[str], sample: list[list[str]], reading: Reading) -> 
     }
 
 
-def _refuse_cut_row(source: Source, body: bytes, separator: str, first: int) -> None:
+def refuse_cut_row(source: Source, body: bytes, separator: str, first: int) -> None:
     """Some programs leave out empty cells at a row's end. One short row alone is damage."""
     frame, numbers = source.frame, source.row_numbers
     if numbers is None or frame.height < 2 or not frame[:, -1].has_nulls():
@@ -149,7 +149,7 @@ def read_text(raw: bytes, file: str, reading: Reading) -> Source:
     source = trimmed(
         Source(frame, file, numbers, separator, decimal=reading.decimal), reading.times
     )
-    _refuse_cut_row(source, body, separator, first)
+    refuse_cut_row(source, body, separator, first)
     if floats and pl.Float64 in frame.dtypes:
         source.habits["decimal"] = "."
     return source
