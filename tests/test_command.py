@@ -198,7 +198,8 @@ class TestOnLinux:
         def cap():
             resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
 
-        (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"1,2,3,4\n" * (1 << 20)) * 1000)
+        header, rows = gzip.compress(b"time,y,a,b\n"), gzip.compress(b"1,2,3,4\n" * (1 << 20))
+        (tmp_path / "bomb.gz").write_bytes(header + rows * 1000)
         done = hedgerow("combine", tmp_path / "bomb.gz", status=2, preexec_fn=cap)
         assert "the limit is" in done.stderr
         rows = np.arange(50_000)

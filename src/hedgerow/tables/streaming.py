@@ -18,6 +18,7 @@ from hedgerow.errors import InputError
 from hedgerow.storage import replacing
 from hedgerow.tables.files import STANDARD_INPUT, check_writable, is_parquet, read_file, write_file
 from hedgerow.tables.libsvm import SparseBlock, looks_like_libsvm, parse_libsvm
+from hedgerow.tables.limits import MOST_COMPRESSION
 from hedgerow.tables.margins import trimmed
 from hedgerow.tables.several import list_files, read_files
 from hedgerow.tables.source import Reading, Source
@@ -118,6 +119,9 @@ def is_large(path: Path) -> bool:
                 cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
                 return bool(8 * cells > SMALL_FILE)
             stream.seek(SMALL_FILE)
+            packed = stream.fileobj.tell() if isinstance(stream, gzip.GzipFile) else SMALL_FILE  # type: ignore[union-attr]
+            if packed * MOST_COMPRESSION < SMALL_FILE:
+                return False  # No real table: `read_file` holds it to the limit.
             return kind != b"PK\x03\x04" and bool(stream.read(1))
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
         return False  # Reading it will say what is wrong.
