@@ -102,9 +102,17 @@ class Learner:
         Without `learning`, targets are ignored and nothing changes.
         """
         with self._lock:
-            return self._run(X, y, delay, learning)
+            return self._run(X, y, delay, learning, sheet, encoding)
 
-    def _run(self, X: Any, y: Any, delay: int | None, learning: bool) -> LearnResult:
+    def _run(
+        self,
+        X: Any,
+        y: Any,
+        delay: int | None,
+        learning: bool,
+        sheet: str | int | None,
+        encoding: str | None,
+    ) -> LearnResult:
         before, settings = self._memory, self.settings
         delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
         feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
