@@ -221,7 +221,7 @@ def test_a_learner_learns_nothing_from_a_fault(message):
     np.testing.assert_array_equal(learner.predict(X), before)
 
 
-@pytest.mark.parametrize("kind", ["Learner"])
+@pytest.mark.parametrize("kind", ["Learner", "Combiner"])
 def test_saved_state_needs_the_loss_again(kind, tmp_path):
     def go_on(job, start):
         if kind == "Learner":

@@ -18,6 +18,7 @@ from hedgerow.forecasts.result import CombineResult
 from hedgerow.forecasts.saving import flatten, rebuild
 from hedgerow.forecasts.settings import Settings
 from hedgerow.forecasts.uncrossing import uncross
+from hedgerow.losses.custom import CustomLoss, resumed_loss
 from hedgerow.pool.recipe import MEMBERS, Recipe
 from hedgerow.statefile import Arrays, Contents, StateFiles, blaming
 from hedgerow.tables.columns import ColumnOptions, Names
@@ -55,7 +56,7 @@ class Combiner:
         issued: str | None = None,
         delay: Span = 0,
         block: Span | None = None,
-        loss: str = "square",
+        loss: str | CustomLoss = "square",
         method: str = "auto",
         prior: Mapping[str, float] | None = None,
         convex: bool = False,
@@ -167,10 +168,12 @@ class Combiner:
         self._files.save(Path(path), Contents("Combiner", header, arrays))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
+        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
         files = StateFiles()
         _, header, arrays = files.load(Path(path), "Combiner")
         with blaming(Path(path)):
+            header["settings"]["loss"] = resumed_loss(path, header["settings"]["loss"], loss)
             combiner = cls(**header["settings"], **header["columns"])
             for number, entry in enumerate(header["memories"]):
                 prefix, level = f"{number}/", entry["level"]
@@ -198,7 +201,7 @@ def combine(
     issued: str | None = None,
     delay: Span = 0,
     block: Span | None = None,
-    loss: str = "square",
+    loss: str | CustomLoss = "square",
     method: str = "auto",
     prior: Mapping[str, float] | None = None,
     convex: bool = False,
@@ -225,7 +228,7 @@ def combine(
         issued: When each forecast was made; by default `issued` or `cutoff`, if present.
         delay: How many of the latest times' outcomes are still unknown, or a duration ("2d").
         block: A period that is forecast all at once, such as "1d".
-        loss: square, absolute, percentage, pinball:LEVEL, brier or log.
+        loss: square, absolute, percentage, pinball:LEVEL, brier, log or a `CustomLoss`.
         method: auto, or a learner's name in lower case, such as squint, hedge or mlpoly.
         prior: Prior masses by expert. An expert not named has mass 1.
         convex: Keep `auto`'s weights on the simplex, with no offset.
