@@ -4,6 +4,8 @@ import inspect
 from importlib import import_module
 from pathlib import Path
 
+from hedgerow.presentable import Presentable
+
 MODULES = [
     "hedgerow",
     *(f"hedgerow.{name}" for name in ("experts", "convex", "domains", "evidence")),
@@ -11,15 +13,21 @@ MODULES = [
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
 
+def bare(parameter):
+    """Drop a parameter's annotation, and a default whose text would be long or would vary."""
+    plain = isinstance(parameter.default, str | int | float | type | None)
+    return parameter.replace(
+        annotation=parameter.empty, default=parameter.default if plain else ...
+    )
+
+
 def call(name, thing):
-    """Spell a call without its annotations."""
-    if (inspect.isclass(thing) and issubclass(thing, Exception)) or not callable(thing):
+    """Spell a call. Users make neither errors nor results, so those are only named."""
+    made_for_users = inspect.isclass(thing) and issubclass(thing, (Exception, Presentable))
+    if made_for_users or not callable(thing):
         return name
-    signature = inspect.signature(thing)
-    bare = [
-        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
-    ]
-    return name + str(inspect.Signature(bare))
+    parameters = map(bare, inspect.signature(thing).parameters.values())
+    return name + str(inspect.Signature(list(parameters))).replace("Ellipsis", "...")
 
 
 def purpose(thing):

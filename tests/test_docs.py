@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,11 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def test_the_api_page_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+    assert script["page"]() == script["PAGE"].read_text(encoding="utf-8")
 
 
 def anchors(page):

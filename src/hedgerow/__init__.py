@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         shortlist,
     )
     from hedgerow.forecasts.result import CombineResult
+    from hedgerow.losses.custom import CustomLoss
     from hedgerow.models.learner import Learner, LearnResult, learn
 
 __version__ = "0.1.0"
@@ -26,6 +27,7 @@ __all__ = [
     "CombineResult",
     "Combiner",
     "Comparison",
+    "CustomLoss",
     "HedgerowError",
     "InputError",
     "LearnResult",
@@ -56,6 +58,7 @@ _HOMES = {
     "Monitor": "forecasts.comparison",
     "learn": "models.learner",
     "LearnResult": "models.learner",
+    "CustomLoss": "losses.custom",
     "Learner": "models.learner",
 }
 

@@ -119,6 +119,7 @@ BAD_FILES = [
     (spelt(number="{:.0f}%".format), {}, r"row 2, column 'a'"),
     (spelt().replace("2021-01-28", "2021-02-30"), {}, r"row 9, column 'time'"),
     (spelt().replace("2021-01-28", ""), {}, r"row 9, column 'time': an empty cell"),
+    (spelt("time,y,a,plain mean"), {}, "rename it"),
     (spelt("time,y,a,a"), {}, "more than one column is named 'a'"),
     (spelt("when,y,a,b"), {}, "--time"),
     (spelt("time,sales,a,b"), {}, "--target"),

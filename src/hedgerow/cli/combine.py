@@ -41,7 +41,7 @@ def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[s
         if asked:
             raise InputError(f"{name} cannot be used with --scheduler: no process holds all rows")
     if not (find_spec("dask") and find_spec("distributed")):
-        raise InputError('--scheduler needs Dask: pip install "hedgerow[dask]"')
+        raise InputError('--scheduler needs Dask: pip install "dask[dataframe,distributed]"')
     o.check_paths(files, {"--state": out.state, "--output": out.output})
     result = import_module("hedgerow.integrations.cluster").combine_files(
         files, scheduler=scheduler, output=out.output, state=out.state, options=options

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from hedgerow.errors import InputError, suggestion
 from hedgerow.forecasts.advance import conclude, propose
+from hedgerow.forecasts.auto import PLAIN_MEAN
 from hedgerow.forecasts.figures import Figures
 from hedgerow.forecasts.intake import Past, assemble, optional_names, read_for_job
 from hedgerow.forecasts.ledger import Shape, blank_ledger
@@ -121,7 +122,7 @@ class Combiner:
             ledger = ledger or blank_ledger(Shape.of(table), table.experts)
             game = settings.game(ledger.shape, table.experts, level, self._recipe)
             proposals[level] = propose(memory or blank_memory(ledger, game), table, game, timing)
-        self._check_prior(source, tables.values(), backtest)
+        self._check_experts(source, tables.values(), backtest)
         uncross(proposals)
         steps = {
             level: conclude(run, timing, settings.patience) for level, run in proposals.items()
@@ -132,12 +133,16 @@ class Combiner:
         figures = {level: Figures(tables[level], step, timing) for level, step in steps.items()}
         return CombineResult(grid, settings, figures)
 
-    def _check_prior(self, source: Source, tables: Iterable[ForecastTable], backtest: bool) -> None:
+    def _check_experts(
+        self, source: Source, tables: Iterable[ForecastTable], backtest: bool
+    ) -> None:
         experts = sorted(
             {name for table in tables for name in (*table.shown_experts, *table.experts)}
         )
         if not experts:
             raise source.error("the table has no forecasts")
+        if PLAIN_MEAN in experts:
+            raise source.error("results use this name for the experts' mean; rename it", PLAIN_MEAN)
         if backtest:  # In a daily job, an expert may yet join.
             for name in self.settings.prior.keys() - set(experts):
                 hint = suggestion(name, experts)

@@ -107,7 +107,8 @@ def read_for_job(
         now, then = getattr(today, key), getattr(shape, key)
         if now != then and not (key == "issued" and then and not table.advised.any()):
             which = "earlier tables had" if then > now else "earlier tables did not have"
-            raise source.error(f"{which} a column for --{key}, and all must be alike")
+            usual = " (such as 'cutoff')" if key == "issued" else ""
+            raise source.error(f"{which} a column for --{key}{usual}, and all must be alike")
     try:
         timing.check(shape.kind, shape.issued)
     except InputError as error:
