@@ -150,13 +150,15 @@ def test_several_series_columns_empty_partitions_and_flags():
         table["series"].str[-1],
     )
     table["store"] += 10 * table.groupby(["store", "series", "time"]).cumcount()
-    table.loc[table.query("time == 25").index[0], "m02"] = 1e9
+    table.loc[table.query("time == 25").index[-5:], "m02"] = 1e9
     frame = spread(table, 6)
     got = hr.combine(
         frame.map_partitions(lambda part: part[part.index >= 200]), series=["store", "series"]
     )
     expected = hr.combine(table[200:], series=["store", "series"])
     assert_same(got, expected)
+    assert got.counts["flagged"] >= 5
+    assert got.summary() == expected.summary()
     assert_same_table(got.flagged.compute(), expected.flagged, ordered=False)
 
 

@@ -53,7 +53,7 @@ def _play(takers: list[Taker], *arguments: Any) -> tuple[Any, ...]:
 
 
 def take_totals(outcome: Outcome | None) -> Totals | None:
-    return total_up(outcome.result) if outcome else None
+    return total_up(outcome) if outcome else None
 
 
 def take_state(outcome: Outcome | None) -> ShardState | None:

@@ -1,14 +1,15 @@
 """A shard's result boiled down to a few sums, which add up over shards."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from hedgerow.forecasts.result import CombineResult
 from hedgerow.forecasts.summary import checks
-from hedgerow.integrations.cluster.partitions import stack
+from hedgerow.integrations.cluster.partitions import ORIGIN, stack
+from hedgerow.integrations.cluster.shard import Outcome
 
 LOSSES = ("combined", "mean", "best_mix")
 LEVEL_MEANS = ("pinball", "mean", "coverage")
@@ -25,6 +26,7 @@ class Totals(NamedTuple):
     weights: Counter[Any]  # Next weights, summed over tracks.
     levels: pl.DataFrame  # With LEVEL_MEANS summed.
     first_flagged: pl.DataFrame
+    first_flag: float
     n_series: int
     n_tracks: int
     resumed: bool
@@ -39,11 +41,17 @@ def _worst(certificate: pl.DataFrame) -> pl.DataFrame:
     return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
 
 
-def total_up(result: CombineResult) -> Totals:
-    digest = result._digest
+def _first_flag(outcome: Outcome) -> float:
+    """Return where in the input the first flagged row is, or near enough if rows were reshaped."""
+    rows = pl.concat(figures.flagged["row"] for figures in outcome.result._figures.values())
+    return int(outcome.rows[ORIGIN].gather(rows).sort()[0]) if len(rows) else math.inf
+
+
+def total_up(outcome: Outcome) -> Totals:
+    digest = outcome.result._digest
     losses, n = digest.losses, digest.losses["rows"]
     comparisons = _by_comparator(digest.certificate)
-    sums = {name: float("nan") if losses[name] is None else losses[name] * n for name in LOSSES}
+    sums = {name: math.nan if losses[name] is None else losses[name] * n for name in LOSSES}
     awake = dict(comparisons.select("comparator", "rows").iter_rows())
     return Totals(
         Counter(digest.counts),
@@ -55,6 +63,7 @@ def total_up(result: CombineResult) -> Totals:
         Counter({k: (mean or 0) * digest.n_tracks for k, mean in digest.next_weights.items()}),
         digest.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
         digest.flagged[list(range(min(len(digest.flagged), 1)))],
+        _first_flag(outcome),
         digest.n_series,
         digest.n_tracks,
         digest.resumed,
@@ -79,6 +88,7 @@ def merge(shards: Sequence[Totals]) -> Totals:
         comparisons=_by_comparator(stack(each["comparisons"])),
         worst=_worst(stack(each["worst"])),
         levels=stack(each["levels"]).group_by("level", maintain_order=True).sum(),
-        first_flagged=stack(each["first_flagged"])[:1],
+        first_flagged=min(shards, key=lambda shard: shard.first_flag).first_flagged,
+        first_flag=min(each["first_flag"]),
         resumed=any(each["resumed"]),
     )
