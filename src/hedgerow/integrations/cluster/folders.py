@@ -8,7 +8,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hedgerow.errors import InputError, StateConflictError, StateError, listed
@@ -39,10 +39,20 @@ def check_state_folder(folder: Path) -> None:
             raise StateError(f"{folder}: is no state, and holds {listed(others, 3)}")
 
 
+def _generation_name(number: int) -> str:
+    return f"generation-{number}-{uuid.uuid4().hex}"
+
+
+def _discard(folder: Path, aside: Path) -> None:
+    """Move a folder before emptying it, since after an error other tasks may still be writing."""
+    with suppress(OSError):
+        shutil.rmtree(folder.rename(aside), ignore_errors=True)
+
+
 @contextmanager
 def new_generation(folder: Path, number: int) -> Iterator[Path]:
     """Yield an empty folder, which is removed if the block fails."""
-    generation = folder.resolve() / f"generation-{number}-{uuid.uuid4().hex}"
+    generation = folder.resolve() / _generation_name(number)
     try:
         generation.mkdir(parents=True)
     except OSError as error:
@@ -51,7 +61,7 @@ def new_generation(folder: Path, number: int) -> Iterator[Path]:
         yield generation
     except BaseException:
         if _current(folder) != generation.name:  # Ctrl-C may come just after the switch.
-            shutil.rmtree(generation, ignore_errors=True)
+            _discard(generation, generation.with_name(_generation_name(number)))
         raise
 
 
@@ -153,7 +163,7 @@ def draft_folder(folder: Path) -> Iterator[Path]:
     try:
         yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _discard(draft, draft.with_suffix(".failed"))
 
 
 def publish(draft: Path, names: list[str], folder: Path) -> None:
