@@ -56,7 +56,7 @@ def combine(unit):
         ("the same sorted by time", many.sort("time"), {}, 3),
     ]
     for label, table, options, target in cases:
-        seconds = best_time(lambda: hr.combine(table, **options).forecasts, 4)  # noqa: B023
+        seconds = best_time(lambda: hr.combine(table, **options).forecasts)  # noqa: B023
         n_experts = sum(name.startswith("model") for name in pl.DataFrame(table[:1]).columns)
         in_yardsticks(label, seconds, len(table) * n_experts, unit, target)
 

@@ -74,7 +74,7 @@ ODD = {
     "few outcomes": lambda t: t.with_columns(y=pl.when(pl.col("y") > 65).then("y")),
     "one time": lambda t: t.with_columns(time=1),
     "tiny units": lambda t: t.with_columns(pl.col(pl.Float64) * 1e-30),
-    "reserved names": lambda t: t.rename({"a": "plain mean", "b": "forecast", "c": "threshold"}),
+    "reserved names": lambda t: t.rename({"a": "combined", "b": "forecast", "c": "threshold"}),
 }
 
 

@@ -28,7 +28,7 @@ Output = Annotated[
 ]
 Weights = Annotated[Path | None, o.option("Write each row's weights and offset.", "FILE", "Output")]
 Scheduler = Annotated[
-    o.Text, o.option("Spread the series over this Dask cluster.", "ADDRESS", "Learning")
+    o.Text, o.option("Spread the series over this Dask cluster, or local.", "ADDRESS", "Learning")
 ]
 
 DEMO = Path(__file__).parents[1] / "data" / "demo.csv"

@@ -220,7 +220,9 @@ def play_tracks(
                     rounds.forecast[row, c] = scratch.forecast[c]
                 if rounds.slot[row] >= 0:
                     kept = rounds.weights[rounds.slot[row]]
+                    after = rounds.weights[min(rounds.slot[row] + 1, len(rounds.weights) - 1)]
                     for k in blocks(len(prior)):
+                        prefetch(after, k)
                         kept[k] = masses[k] * share
 
             if step & LEARN:

@@ -47,10 +47,10 @@ def _learn(state: MLPolyState, feedback: Feedback) -> None:
         played = state.peak[0]
     spent = spread(0.0)
     for k in blocks(len(state.regret)):
-        squared = feedback.regret[k] * feedback.regret[k]
-        spent += feedback.prior[k] * squared / (played + state.variance[k])
-        state.regret[k] += feedback.regret[k]
-        state.variance[k] += squared
+        regret, variance = feedback.regret[k], state.variance[k]
+        spent += feedback.prior[k] * (regret * regret) / (played + variance)
+        state.regret[k] += regret
+        state.variance[k] = variance + regret * regret
     state.budget[0] += lane_sum(spent)
 
 

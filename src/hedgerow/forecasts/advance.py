@@ -10,7 +10,7 @@ from hedgerow.forecasts.games import Game, Hand, Parts, Played
 from hedgerow.forecasts.ledger import Ledger, Rows, retire
 from hedgerow.forecasts.memory import Issued, Memory, assign_tracks, enlarged, track_groups
 from hedgerow.forecasts.scheduling import Agenda, plan
-from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, take
+from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, owned, take
 from hedgerow.numerics.threads import announce
 from hedgerow.pool.lessons import Moments
 from hedgerow.tables.forecast_table import ForecastTable
@@ -73,7 +73,7 @@ def _deal(before: Memory, merged: Ledger, agenda: Agenda, timing: Timing) -> tup
 
     def by_cell(values: Floats) -> Floats:
         if in_place:
-            return np.array(values)
+            return owned(values)
         spread = np.full(n_cells + 1, np.nan)  # Closed rows land in the last.
         spread[agenda.cell] = values
         return spread[:-1]

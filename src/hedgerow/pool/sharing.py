@@ -19,7 +19,7 @@ from hedgerow.experts.driver import (
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import kernel
-from hedgerow.numerics.lanes import blocks, minimum, where
+from hedgerow.numerics.lanes import blocks, lane_max, maximum, minimum, spread, where
 from hedgerow.numerics.threads import announce
 from hedgerow.pool.fits import apply_fits, blank_fits, fit_moments
 from hedgerow.pool.lessons import Events, Moments, Setup, Sums, add_up, list_events
@@ -58,11 +58,16 @@ def note_series(panel: Panel, first_moments: Floats) -> None:
 
 @kernel
 def note_first_lessons(lessons: Events, guarded: Floats, prior: Floats, first: Floats) -> None:
+    last_arrival = np.inf
     for i in range(len(lessons.cell)):
-        advice = guarded[lessons.cell[i], 0]
+        if lessons.moment[i] >= last_arrival:
+            continue
+        advice, latest = guarded[lessons.cell[i], 0], spread(-np.inf)
         for k in blocks(len(first)):
             awake = (advice[k] == advice[k]) & (prior[k] > 0.0)
             first[k] = minimum(where(awake, lessons.moment[i], np.inf), first[k])
+            latest = maximum(where(prior[k] > 0.0, first[k], -np.inf), latest)
+        last_arrival = lane_max(latest)
 
 
 def seat_newcomers(panel: Panel) -> float:

@@ -10,7 +10,9 @@ from hedgerow.errors import HedgerowError
 try:
     import dask.dataframe  # noqa: F401
 except ImportError as error:
-    raise HedgerowError(f"a cluster needs Dask: pip install 'hedgerow[dask]' ({error})") from None
+    raise HedgerowError(
+        f"a cluster needs Dask: pip install 'dask[dataframe,distributed]' ({error})"
+    ) from None
 
 from hedgerow.integrations.cluster.command import combine_files
 from hedgerow.integrations.cluster.job import ClusterCombiner, combine
