@@ -31,17 +31,18 @@ def set_multiple(out: Floats, factor: float, vector: Floats) -> None:
 @inline
 def whiten(root: Floats, v: Floats, whitened: Floats) -> float:
     """Write S'v, and return its squared length, which is v' inverse(H) v."""
-    square, n = spread(0.0), len(v)
+    n = len(v)
     for k in blocks(len(whitened)):
-        even, odd = spread(0.0), spread(0.0)  # Two sums, so that neither waits for the other.
-        for i in range(n // 2):
-            even = even + v[2 * i] * root[2 * i][k]
-            odd = odd + v[2 * i + 1] * root[2 * i + 1][k]
-        if n % 2:
-            even = even + v[n - 1] * root[n - 1][k]
-        whitened[k] = even + odd
-        square = square + whitened[k] * whitened[k]
-    return lane_sum(square)
+        total = spread(0.0)
+        for i in range(n % 4):
+            total = total + v[i] * root[i][k]
+        whitened[k] = total
+    for i in range(n % 4, n, 4):
+        a, b, c, d = v[i], v[i + 1], v[i + 2], v[i + 3]
+        for k in blocks(len(whitened)):
+            first = a * root[i][k] + b * root[i + 1][k]
+            whitened[k] += first + (c * root[i + 2][k] + d * root[i + 3][k])
+    return dot(whitened, whitened)
 
 
 @inline
@@ -58,7 +59,22 @@ def add_outer(root: Floats, weight: float, v: Floats, whitened: Floats, out: Flo
     square = whiten(root, v, whitened)
     grown = 1.0 + weight * square
     shrink, kept = weight / (grown + math.sqrt(grown)), 1.0 / grown
-    for i in range(len(v)):
+    # Four rows share each load of `whitened`. Backwards, as the last rows are the nearest in cache.
+    for i in range(len(v) - 4, -1, -4):
+        a = b = c = d = spread(0.0)
+        for k in blocks(len(whitened)):
+            w = whitened[k]
+            a, b = a + w * root[i][k], b + w * root[i + 1][k]
+            c, d = c + w * root[i + 2][k], d + w * root[i + 3][k]
+        p, q, r, s = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
+        for k in blocks(len(whitened)):
+            w = shrink * whitened[k]
+            root[i][k] -= p * w
+            root[i + 1][k] -= q * w
+            root[i + 2][k] -= r * w
+            root[i + 3][k] -= s * w
+        out[i], out[i + 1], out[i + 2], out[i + 3] = p * kept, q * kept, r * kept, s * kept
+    for i in range(len(v) % 4):
         solved = dot(whitened, root[i])
         add_multiple(root[i], -shrink * solved, whitened)
         out[i] = solved * kept
