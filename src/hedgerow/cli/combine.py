@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from hedgerow.cli import options as o
-from hedgerow.cli.job import Outputs, check_same_settings
+from hedgerow.cli.job import Outputs
 from hedgerow.cli.terminal import say
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, check_same_settings
 
 _LOSSES = "square (the default), absolute, percentage, pinball:0.9, brier or log."
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hedgerow.cli import options as o
-from hedgerow.cli.job import Outputs, check_same_settings
-from hedgerow.errors import InputError, listed
+from hedgerow.cli.job import Outputs
+from hedgerow.errors import InputError, check_same_settings, listed
 
 if TYPE_CHECKING:
     from hedgerow.forecasts.comparison import Monitor

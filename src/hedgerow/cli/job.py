@@ -11,16 +11,6 @@ from hedgerow.cli.terminal import say
 from hedgerow.errors import InputError
 
 
-def check_same_settings(state: Path, saved: Any, asked: Any, names: Iterable[str]) -> None:
-    """Refuse options that contradict the settings that a state was made with."""
-    for name in names:
-        if (then := getattr(saved, name)) != (now := getattr(asked, name)):
-            raise InputError(
-                f"{state}: was made with --{name} {then}, not {now}; leave the option out, or"
-                " start a new state"
-            )
-
-
 @dataclass
 class Outputs:
     state: Path | None = None

@@ -8,11 +8,12 @@ from dataclasses import fields
 from functools import partial
 from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
 
-from hedgerow.errors import HedgerowError, InputError
+from hedgerow.errors import HedgerowError, InputError, check_same_settings
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
 from hedgerow.integrations.cluster.partitions import from_parquet
@@ -70,13 +71,8 @@ def _job(state: Path | None, settings: dict[str, Any]) -> ClusterCombiner:
     if state is None or not (state / folders.MANIFEST).exists():
         return fresh
     job = ClusterCombiner.load(state)
-    saved, asked = (vars(each.settings) | {"shards": each.shards} for each in (job, fresh))
-    for name in settings:
-        if saved[name] != asked[name]:
-            raise InputError(
-                f"{state}: was made with --{name} {saved[name]}, not {asked[name]}; leave the"
-                " option out, or start a new state"
-            )
+    saved, asked = (SimpleNamespace(**vars(j.settings), shards=j.shards) for j in (job, fresh))
+    check_same_settings(state, saved, asked, settings)
     return job
 
 
