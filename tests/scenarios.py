@@ -84,8 +84,8 @@ class Scenario:
         ahead = t["time"] - t["issued"] if "issued" in t.columns else [None] * len(t)
         return list(zip(t["series"], ahead, strict=True))
 
-    def visible(self):
-        """Return a matrix: may row i use the outcome of row j?"""
+    def visible(self, shared=False):
+        """Return a matrix: may row i use the outcome of row j? `shared` admits other series."""
         rows = self.table.to_dicts()
         delay = self.options.get("delay", 0)
         lag = {"1d": 24, "9h": 9, "8h": 8}.get(delay, 0) * timedelta(hours=1)
@@ -93,12 +93,16 @@ class Scenario:
         for row in rows:
             times = sorted({other["time"] for other in rows if other["series"] == row["series"]})
             if "issued" in row:
-                known = [time for time in times if time <= row["issued"] - lag]
+                edge = row["issued"] - lag + timedelta(microseconds=1)
             else:
-                edge = row["time"].replace(hour=0) if "block" in self.options else row["time"]
-                known = [time for time in times if time < edge - lag]
-            known = set(known[: max(len(known) - delay, 0)] if isinstance(delay, int) else known)
-            matrix.append([o["series"] == row["series"] and o["time"] in known for o in rows])
+                edge = (
+                    row["time"].replace(hour=0) if "block" in self.options else row["time"]
+                ) - lag
+            if isinstance(delay, int) and delay:  # Up to the earliest of the hidden times.
+                edge = min([time for time in times if time < edge][-delay:], default=edge)
+            matrix.append(
+                [(shared or o["series"] == row["series"]) and o["time"] < edge for o in rows]
+            )
         return np.array(matrix)
 
     def literal_forecasts(self):

@@ -44,10 +44,7 @@ def test_no_look_ahead(scenario, rng):
     table = scenario.table
     row = int(rng.integers(len(table)))
     y = table["y"].shuffle(row) if scenario.options["loss"] not in REAL_LOSSES else table["y"] * 99
-    visible = scenario.visible()[row]
-    if scenario.options["method"] == "auto":  # Series may share what they knew by then.
-        latest = table["time"].filter(visible).max()
-        visible |= (table["time"] <= latest).to_numpy() if latest else False
+    visible = scenario.visible(shared=scenario.options["method"] == "auto")[row]
     changed = table.with_columns(table["y"].zip_with(pl.Series(visible), y))
     assert_array_equal(backtest(scenario, changed)[row], backtest(scenario)[row])
 

@@ -72,7 +72,6 @@ def start_sums(n: int, n_experts: int) -> Sums:
 def _list_events(
     schedule: Schedule,
     moments: Moments,
-    sheet: Sheet,
     start: float,
     lessons: Events,
     forecasts: Events,
@@ -83,7 +82,7 @@ def _list_events(
         for i in range(schedule.starts[track + 1] - 1, schedule.starts[track] - 1, -1):
             step, group = schedule.steps[i], moments.group[track]
             cell = step // ACTIONS
-            if step & LEARN and now >= start and sheet.figures[cell, LOSS_SCALE] > 0.0:
+            if step & LEARN and now >= start:
                 lessons.cell[n_lessons], lessons.moment[n_lessons] = cell, now
                 lessons.group[n_lessons] = group
                 n_lessons += 1
@@ -105,7 +104,7 @@ def list_events(
     lessons, forecasts = (
         Events(np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)) for _ in range(2)
     )
-    n_lessons, n_forecasts = _list_events(schedule, moments, sheet, start, lessons, forecasts)
+    n_lessons, n_forecasts = _list_events(schedule, moments, start, lessons, forecasts)
     return take(lessons, slice(n_lessons)), take(forecasts, slice(n_forecasts))
 
 
@@ -124,6 +123,9 @@ def sum_lessons(
     for i in range(len(bucket)):
         cell, b = cells[i], bucket[i]
         advice, outcome, figures = notes.guarded[cell], sheet.outcome[cell], sheet.figures[cell]
+        # Skipped here, not when listed, so that no later outcome can shift how sums are split.
+        if not figures[LOSS_SCALE]:
+            continue
         sums.latest[b, 0] = max(sums.latest[b, 0], time[cell])
         wake(setup.prior, advice, scratch)
         mean = expert_losses(setup.loss, advice, outcome, scratch.awake_prior, scratch.regret)
