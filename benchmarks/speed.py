@@ -91,9 +91,10 @@ def startup(unit):
     heading("Start-up", "seconds", "target")
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"NUMBA_CACHE_DIR": cache}
+        demo = "demo", "--report", Path(cache) / "report.html"
         cases = [
-            ("the first run ever (`demo`)", command("demo", env=env), 30),
-            ("a small file (`demo`)", min(command("demo", env=env) for _ in range(5)), 1.5),
+            ("the first run ever (`demo`)", command(*demo, env=env), 30),
+            ("a small file (`demo`)", min(command(*demo, env=env) for _ in range(5)), 1.5),
             ("`--help`", min(command("--help", env=env) for _ in range(5)), 0.3),
         ]
     for label, seconds, target in cases:
