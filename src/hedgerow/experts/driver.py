@@ -26,7 +26,6 @@ from hedgerow.numerics.jit import generic, inline, kernel_for, select
 from hedgerow.numerics.lanes import (
     any_lane,
     blocks,
-    inside,
     lane_max,
     lane_sum,
     maximum,
@@ -34,6 +33,7 @@ from hedgerow.numerics.lanes import (
     spread,
     where,
 )
+from hedgerow.numerics.reductions import extremes
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
 
 # A step is `row * ACTIONS + action`, and actions add up. With UNINFORMED the prior is played.
@@ -118,12 +118,9 @@ def mix(advice: Floats, scratch: Scratch) -> float:
 def _confine(advice: Floats, forecast: Floats) -> None:
     """Undo rounding that carried a mix outside its experts' range: above 1, for instance."""
     for c in range(len(advice)):
-        high, minus_low = spread(-np.inf), spread(-np.inf)
-        for k in blocks(advice.shape[1]):
-            numbers = where(inside(k), advice[c][k], np.nan)
-            high, minus_low = maximum(numbers, high), maximum(-numbers, minus_low)
-        if forecast[c] > lane_max(high) or forecast[c] < -lane_max(minus_low):
-            forecast[c] = min(max(forecast[c], -lane_max(minus_low)), lane_max(high))
+        low, high = extremes(advice[c])
+        if forecast[c] > high or forecast[c] < low:
+            forecast[c] = min(max(forecast[c], low), high)
 
 
 @inline

@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
-from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread, where
+from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum, spread, where
 
 
 @inline
@@ -22,3 +22,13 @@ def dot(first: Floats, second: Floats) -> float:
     for k in blocks(len(first)):
         total += first[k] * second[k]
     return lane_sum(total)
+
+
+@inline
+def extremes(advice: Floats) -> tuple[float, float]:
+    """Return the lowest and the highest awake forecast."""
+    high, minus_low = spread(-np.inf), spread(-np.inf)
+    for k in blocks(len(advice)):
+        numbers = where(inside(k), advice[k], np.nan)
+        high, minus_low = maximum(numbers, high), maximum(-numbers, minus_low)
+    return -lane_max(minus_low), lane_max(high)

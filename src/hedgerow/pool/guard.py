@@ -16,12 +16,12 @@ from hedgerow.numerics.lanes import (
     any_lane,
     blocks,
     inside,
-    lane_max,
     lane_sum,
     maximum,
     spread,
     where,
 )
+from hedgerow.numerics.reductions import extremes
 
 # With no errors to go by, "far" is this many times the size of the numbers themselves.
 _BLIND_RATIO = 200.0
@@ -38,16 +38,6 @@ class Guard(NamedTuple):
 
 def start_guard(n_tracks: int, n_experts: int) -> Guard:
     return Guard(np.zeros((n_tracks, n_experts)), *np.zeros((3, n_tracks, 1)))
-
-
-@inline
-def extremes(advice: Floats) -> tuple[float, float]:
-    """Return the lowest and the highest awake forecast."""
-    high, minus_low = spread(-np.inf), spread(-np.inf)
-    for k in blocks(len(advice)):
-        numbers = where(inside(k), advice[k], np.nan)
-        high, minus_low = maximum(numbers, high), maximum(-numbers, minus_low)
-    return -lane_max(minus_low), lane_max(high)
 
 
 @inline

@@ -18,7 +18,7 @@ from hedgerow.losses import ABSOLUTE, PINBALL, Loss
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, select
 from hedgerow.numerics.lanes import blocks
-from hedgerow.numerics.reductions import dot
+from hedgerow.numerics.reductions import dot, extremes
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
 from hedgerow.pool.features import (
     NEGATIVE,
@@ -31,7 +31,7 @@ from hedgerow.pool.features import (
     remember,
     start_history,
 )
-from hedgerow.pool.guard import Guard, extremes, screen_forecasts, screen_outcome, start_guard
+from hedgerow.pool.guard import Guard, screen_forecasts, screen_outcome, start_guard
 from hedgerow.pool.mixes import (
     Blend,
     Poly,

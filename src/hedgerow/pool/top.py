@@ -22,8 +22,8 @@ from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline, kernel, select
 from hedgerow.numerics.lanes import blocks, lane_sum, spread, where
+from hedgerow.numerics.reductions import extremes
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
-from hedgerow.pool.guard import extremes
 from hedgerow.pool.mixes import Blend, advise, start_blend, teach_blend, wake
 from hedgerow.pool.notes import FLAGGED_FORECASTS, FLAGGED_OUTCOME, OUTCOME, Notes, Sheet
 from hedgerow.pool.recipe import BASE, N_MEMBERS, Recipe
