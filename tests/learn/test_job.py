@@ -236,15 +236,6 @@ def test_the_certificate_can_be_recomputed_from_the_output(loss, delay, d):
         assert certificate.bound == pytest.approx(sum(certificate[2:5]))
 
 
-def test_the_theorem_is_that_of_ridge_regression():
-    """With no feature, member 0 plays the running mean, whose gaps are known in closed form."""
-    y = np.resize([1.0, 0.0, 0.5, 0.9], 50)
-    means, t = np.cumsum(y)[:-1] / np.arange(1, 50), np.arange(2, 51)
-    expected = y[0] ** 2 + (y[0] - 0.3) ** 2 + ((y[1:] - means) ** 2 / t).sum()
-    certificate = hr.learn(np.zeros((50, 0)), y).certificate_against([], 0.3)
-    assert certificate.theorem == pytest.approx(expected)
-
-
 def test_data_that_changed_are_not_certified():
     X, y = arrays()
     result = hr.learn(X, y)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from hedgerow.losses import Loss
+from hedgerow.models import audit, fallback, mixture
 from hedgerow.models import bank as b
-from hedgerow.models import mixture
 from hedgerow.models.margin_losses import classifies
-from hedgerow.models.model import Model, Proof, copy_corner
+from hedgerow.models.model import Auditor, Model, Proof, copy_corner
 from hedgerow.models.rows import Lesson
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.lanes import WIDTH
@@ -38,12 +38,12 @@ _FOR_CLASSES = (
     (0.01, 0.08, 0.003),
 )
 _INTERCEPT_VARIANCE = 4.0
-_NO_AUDIT = mixture.Audit(np.zeros(0), np.zeros(0))
+_SAVED_WHOLE = ("means", "variances", "scales", "numbers", "race")
 
 
 def _blank(size: int, head: int) -> b.Bank:
     return b.Bank(
-        members=aligned_zeros((8, WIDTH)),
+        members=aligned_zeros((b.N_FIELDS, WIDTH)),
         means=aligned_zeros((size, WIDTH)),
         variances=aligned_zeros((size, WIDTH)),
         scales=aligned_zeros((size, 2)),
@@ -54,6 +54,7 @@ def _blank(size: int, head: int) -> b.Bank:
         work=aligned_zeros((2, head, WIDTH)),
         counts=np.zeros(b.N_COUNTS, np.int64),
         numbers=np.zeros(mixture.N_NUMBERS),
+        race=np.zeros(fallback.N_NUMBERS),
     )
 
 
@@ -86,7 +87,7 @@ class Auto(Model):
             "factor": bank.factor[: head * (head - 1) // 2],
             "origin": self._origin(),
             "counts": bank.counts[: b.TAIL],
-            **{name: getattr(bank, name) for name in ("means", "variances", "scales", "numbers")},
+            **{name: getattr(bank, name) for name in _SAVED_WHOLE},
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -96,34 +97,35 @@ class Auto(Model):
         self._rebuild({name: arrays[name] for name in self.arrays()}, size)
 
     def call(self, lesson: Lesson) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return mixture.play, (self.bank, self.loss, lesson, _NO_AUDIT)
+        return mixture.play, (self.bank, self.loss, lesson, audit.NO_AUDIT)
 
     def _origin(self) -> Floats:
         return self.bank.origin[: self.bank.counts[b.CENTRED]]
 
     def coefficients(self) -> Floats:
-        mean, origin = self.bank.means @ self.bank.members[b.WEIGHT], self._origin()
+        bank, origin = self.bank, self._origin()
+        alone = fallback.is_falling_back(bank.race)
+        mean = bank.means[:, 0].copy() if alone else bank.means @ bank.members[b.WEIGHT]
         mean[0] -= origin @ mean[: len(origin)]
-        return mean  # type: ignore[no-any-return]
+        return mean
 
     def auditor(self, comparator: Floats, final: "Auto") -> "_Auditor":
-        centred, origin = comparator.copy(), final._origin()
-        centred[0] += origin @ comparator[: len(origin)]
-        return _Auditor(self, centred)
+        return _Auditor(self, comparator)
 
 
-class _Auditor:
+class _Auditor(Auditor):
     def __init__(self, model: Auto, comparator: Floats) -> None:
-        self.model, self.audit = model, mixture.Audit(comparator, np.zeros(mixture.N_TERMS))
-        bank = model.bank
-        seen = np.flatnonzero(bank.variances[:, 0])
-        tail = seen[seen >= bank.counts[b.HEAD]]
-        distances = (comparator[tail] - bank.means[tail, 0]) ** 2 / bank.variances[tail, 0]
-        self.audit.terms[mixture.TAIL_DISTANCE] = distances.sum() / 2
+        super().__init__(model.loss, comparator)
+        self.model, self.audit = model, audit.start_audit(model.bank, comparator)
+        self.theorem, self.guard = -float(model.bank.race[fallback.LAG]), 0.0
 
-    def play(self, lesson: Lesson) -> None:
-        mixture.play(self.model.bank, self.model.loss, lesson, self.audit)
+    def replay(self, lesson: Lesson, targets: Floats, rival: Floats) -> None:
+        rows = np.zeros((len(targets), audit.N_COLUMNS))
+        self.audit.terms[audit.N_ROWS] = 0
+        mixture.play(self.model.bank, self.loss, lesson, self.audit._replace(rows=rows))
+        theorem, guard = audit.row_terms(self.loss, rows, targets, rival)
+        self.theorem, self.guard = self.theorem + theorem, self.guard + guard
 
     def proof(self) -> Proof:
-        theorem, potential = self.audit.terms[[mixture.THEOREM, mixture.POTENTIAL]].tolist()
-        return Proof(theorem, theorem - potential)
+        rest = self.audit.terms[audit.POTENTIAL_COST] + fallback.most_lag(self.model.bank.race)
+        return Proof(self.theorem + float(rest), self.guard)

@@ -3,8 +3,8 @@
 Each member is exponential weights with a Gaussian prior on a quadratic model of the loss, which
 makes it a Kalman filter. The first features, the head, share a full covariance U D U' (Bierman's
 form, which cannot lose positivity) and are measured from the first row. The rest, the tail, have a
-variance each and cost time only where they are not 0; if the first row is
-dense, they are centred instead.
+variance each and cost time only where they are not 0; if the first row is dense, they are centred
+instead.
 
 A feature's prior precision follows the square of its largest value so far, so its unit does not
 matter. Raising that precision is one more observation: "this coefficient is 0".
@@ -23,7 +23,8 @@ MOST_HEAD = 129  # With the intercept.
 MOST_DENSE_HEAD = 401  # If the first row is mostly non-zero, sparsity would save little.
 
 # Rows of `members`.
-PRIOR, FORGETTING, DRIFT, WEIGHT, KEPT, SCORE, HEAD_VARIANCE, TAIL_VARIANCE = range(8)
+PRIOR, FORGETTING, DRIFT, WEIGHT, KEPT = range(5)
+SCORE, ADVICE, HEAD_VARIANCE, TAIL_VARIANCE, N_FIELDS = range(5, 10)  # Of the current row.
 # Columns of `scales`.
 SCALE, SIGHTINGS = range(2)
 # Entries of `counts`.
@@ -37,7 +38,7 @@ _WIDEST_INTERCEPT = 100.0
 
 
 class Bank(NamedTuple):
-    members: Floats  # (8, lanes): settings, and the current row's results.
+    members: Floats  # (fields, lanes): settings, and the current row's results.
     means: Floats  # (coefficients, lanes)
     variances: Floats  # (coefficients, lanes): D in the head; 0 until a feature has varied.
     scales: Floats  # (coefficients, 2)
@@ -48,6 +49,7 @@ class Bank(NamedTuple):
     work: Floats  # (2, head, lanes): U'x and the gain.
     counts: Ints
     numbers: Floats  # Those of the mixture.
+    race: Floats  # Between the mixture and member 0.
 
 
 @routine
@@ -259,28 +261,3 @@ def forget(bank: Bank, k: Any) -> None:
                 _add_prior(bank, j, bank.scales[j, SCALE] ** 2, True)
         bank.counts[SINCE_TOP_UP] = 0
         members[KEPT][k] = spread(1.0)
-
-
-@routine
-def head_distance(bank: Bank, comparator: Floats) -> float:
-    """Return half the squared distance from member 0's head to `comparator`, in its precision."""
-    head, rest, total = bank.counts[HEAD], bank.row, 0.0
-    for j in range(head):
-        rest[j] = comparator[j] - bank.means[j, 0]
-    for j in range(head - 1, -1, -1):
-        column, turned = bank.factor[j * (j - 1) // 2 : j * (j + 1) // 2], rest[j]
-        for i in range(len(column)):
-            rest[i] -= column[i, 0] * turned
-        if bank.variances[j, 0] > 0.0:
-            total += turned * turned / bank.variances[j, 0]
-    return total / 2
-
-
-@routine
-def tail_distance(bank: Bank, comparator: Floats) -> float:
-    """Return the same over the measured row's tail."""
-    total = 0.0
-    for j in bank.tail[: bank.counts[TAIL]]:
-        if bank.variances[j, 0] > 0.0:
-            total += (comparator[j] - bank.means[j, 0]) ** 2 / bank.variances[j, 0]
-    return total / 2

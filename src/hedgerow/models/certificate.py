@@ -19,9 +19,9 @@ class Certificate(NamedTuple):
 
     regret: float
     bound: float  # The sum of the next three.
-    theorem: float  # Bounds the regret on the surrogate losses that the method minimises.
+    theorem: float
     delay_term: float  # What stale predictions cost.
-    guard_term: float  # How far the real regret, without delay, exceeded that surrogate regret.
+    guard_term: float  # What the steps that the theorem does not cover cost.
     comparator_loss: float
     no_guarantee: str | None  # Why the bound is infinite, if it is.
 
@@ -91,7 +91,9 @@ def certify(
     proofs = [auditor.proof() for auditor in auditors.values()]
     regret, theorem = ours - theirs, float(sum(proof.theorem for proof in proofs))
     delay_term = max(regret - fresh_regret, 0.0) if delay or before.pending.size else 0.0
-    guard_term = max(fresh_regret - sum(proof.surrogate_regret for proof in proofs), 0.0)
+    # Several classes are learned apart, and then scored together.
+    joining = fresh_regret - sum(a.regret for a in auditors.values()) if len(auditors) > 1 else 0.0
+    guard_term = max(sum(proof.guard for proof in proofs) + joining, 0.0)
     reason = next((proof.no_guarantee for proof in proofs if proof.no_guarantee), None)
     bound = theorem + delay_term + guard_term
     return Certificate(regret, bound, theorem, delay_term, guard_term, theirs, reason)

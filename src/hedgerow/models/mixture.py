@@ -1,23 +1,23 @@
-"""The default's rounds: the bank's members under exponential weights, and the audit of a run.
+"""The default's rounds: the bank under exponential weights, with member 0 to fall back on.
 
 The members differ in prior, forgetting and drift of the intercept. Their precision is counted in
-units of the noise, so the unit of the target does not matter either.
-
-Member 0 never forgets. With Phi half its squared distance to a comparator, in its precision, its
-regret on the quadratic model of a round's loss is exactly (Phi before - Phi after + gap) times the
-curvature. An audit sums that; what does not telescope is the cost of the prior and of its changes.
+units of the noise, so the unit of the target does not matter either. Member 0 never forgets, and
+has the theorem in `audit`.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from hedgerow.losses import PINBALL, SQUARE, Loss, replaceable
 from hedgerow.losses.callbacks import GRADIENT, in_lanes, replaces
+from hedgerow.models import audit as a
 from hedgerow.models import bank as b
+from hedgerow.models import fallback
 from hedgerow.models.bank import Bank
 from hedgerow.models.margin_losses import HINGE, LOGISTIC, classifies, sigmoid, slope, value, values
 from hedgerow.models.rows import Lesson
-from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel, routine
 from hedgerow.numerics.lanes import (
     WIDTH,
@@ -35,8 +35,7 @@ from hedgerow.numerics.special import exp
 
 # Entries of `Bank.numbers`. Only a custom loss uses ERROR and SQUARED_SLOPE.
 LOWEST, HIGHEST, NOISE, PEAK, ERROR, SQUARED_SLOPE, N_NUMBERS = range(7)
-# Entries of `Audit.terms`.
-THEOREM, POTENTIAL, TAIL_DISTANCE, N_TERMS = range(4)
+_LANES = np.arange(float(WIDTH))
 
 _NOISE_WINDOW = 50.0  # Rows.
 _USUAL = 25.0  # A loss up to this many times the recent mean is no outlier.
@@ -47,11 +46,6 @@ _RATE = 0.5  # Over the recent mean loss, this is Bayes' rule for Gaussian noise
 _REACH, _TRUST = 0.25, 0.01
 _HINGE_SHARPNESS = 3.0
 _QUANTILE_STRIDE = 2.0  # Laplace noise would need 1; a step too long costs less than one too short.
-
-
-class Audit(NamedTuple):
-    comparator: Floats  # Measured from the bank's origin. Empty: no audit.
-    terms: Floats
 
 
 @inline
@@ -85,11 +79,18 @@ def _advice(bank: Bank, k: Any, loss: Loss) -> Lanes:
 
 
 @inline
-def _score(bank: Bank, loss: Loss) -> float:
+def _mixed(bank: Bank) -> float:
     score = 0.0
     for k in blocks(WIDTH):
-        score = lane_sum(bank.members[b.WEIGHT][k] * _advice(bank, k, loss))
+        score = lane_sum(bank.members[b.WEIGHT][k] * bank.members[b.ADVICE][k])
     return score
+
+
+@inline
+def _score(bank: Bank, loss: Loss) -> float:
+    for k in blocks(WIDTH):
+        bank.members[b.ADVICE][k] = _advice(bank, k, loss)
+    return bank.members[b.ADVICE, 0] if fallback.is_falling_back(bank.race) else _mixed(bank)
 
 
 @inline
@@ -211,57 +212,57 @@ def _begin(bank: Bank, target: float) -> None:
 
 
 @inline
-def _potential(bank: Bank, audit: Audit) -> float:
-    in_row = b.tail_distance(bank, audit.comparator)
-    return b.head_distance(bank, audit.comparator) + in_row + float(audit.terms[TAIL_DISTANCE])
+def _first(lanes: Lanes) -> float:
+    first = 0.0
+    for k in blocks(WIDTH):
+        first = lane_sum(where(_LANES[k] == 0.0, lanes, 0.0))
+    return first
 
 
 @routine
-def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: Audit) -> None:
-    """Learn the row that was just measured."""
+def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: a.Audit) -> None:
+    """Learn the row that was just scored."""
     rows, target, auditing = lesson.rows, lesson.targets[row], len(audit.comparator) > 0
-    suffered = value(loss, lesson.fresh[row], target)
     if bank.counts[b.TAIL] and not bank.counts[b.CLOSED]:
         b.admit(bank, rows, row)
         b.measure(bank, rows, row, True)
+    if auditing:
+        a.open_row(bank, audit)
     if bank.counts[b.ROUNDS] == 0 and not classifies(loss):
         _begin(bank, target)
         bank.counts[b.ROUNDS] = 1
-        if auditing:
-            audit.terms[THEOREM] += suffered
         return
-    if auditing:  # This row's part of the tail is about to change.
-        audit.terms[TAIL_DISTANCE] -= b.tail_distance(bank, audit.comparator)
+    mixed = _mixed(bank)
+    suffered = value(loss, mixed, target)
     for k in blocks(WIDTH):
-        losses = values(loss, _advice(bank, k, loss), target)
+        losses = values(loss, bank.members[b.ADVICE][k], target)
+        fallback.record(bank.race, suffered - _first(losses))
         limit, rate = math.inf, 1.0
         if not classifies(loss):
             limit = _track_noise(bank, suffered, target)
             noise = max(bank.numbers[NOISE], _RAREST * bank.numbers[PEAK])
             believed = limit / suffered if suffered > limit else 1.0
-            _track_shape(loss, bank, lesson.fresh[row], target, believed)
+            _track_shape(loss, bank, mixed, target, believed)
             rate = _RATE / noise * believed if noise > 1e-280 else 0.0
         _reweigh(bank, k, losses, rate)
         b.rescale(bank, rows, row)
         precision, step = _evidence(loss, bank, k, target, limit)
-        stride = _stride(loss, bank)
-        curvature = 1.0 / stride if stride > 1e-150 else 0.0
         if auditing:
-            variance, gaps = _variance(bank, k), bank.work[1, 0]
-            gaps[k] = 0.5 * step * step * variance * (1.0 + precision * variance)
-            before = gaps[0] + _potential(bank, audit)
-            audit.terms[THEOREM] += curvature * before - audit.terms[POTENTIAL]
+            noted, stride = audit.rows[a.latest(audit)], _stride(loss, bank)
+            noted[a.SAFE], noted[a.STEP] = _first(_advice(bank, k, loss)), _first(step)
+            noted[a.PRECISION] = _first(precision)
+            noted[a.CURVATURE] = 1.0 / stride if stride > 1e-150 else 0.0
+            a.before_step(bank, audit)
         b.observe(bank, k, precision, step)
         if auditing:
-            audit.terms[POTENTIAL] = curvature * _potential(bank, audit)
-            audit.terms[TAIL_DISTANCE] += b.tail_distance(bank, audit.comparator)
+            a.after_step(bank, audit)
         b.recentre(bank, k)
         b.forget(bank, k)
     bank.counts[b.ROUNDS] += 1
 
 
 @kernel
-def play(bank: Bank, loss: Loss, lesson: Lesson, audit: Audit) -> None:
+def play(bank: Bank, loss: Loss, lesson: Lesson, audit: a.Audit) -> None:
     for row in range(lesson.first, lesson.rows.size):
         due = row - lesson.delay
         learning = due >= 0 and not math.isnan(lesson.targets[due])

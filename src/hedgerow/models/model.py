@@ -3,23 +3,43 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
-from hedgerow.models.rows import Lesson
+from hedgerow.losses import Loss
+from hedgerow.models.margin_losses import row_losses
+from hedgerow.models.rows import Lesson, learned_rows, linear_scores, section
 from hedgerow.numerics.arrays import Floats
 from hedgerow.statefile import Arrays
 
 
 class Proof(NamedTuple):
-    """The theorem bounds the regret on the method's surrogate losses; both are for one run."""
+    """The regret of a model's fresh scores is at most `theorem` + `guard`."""
 
     theorem: float
-    surrogate_regret: float
+    guard: float  # Measured: the cost of the steps that the theorem does not cover.
     no_guarantee: str | None = None  # Why the theorem is infinite.
 
 
-class Auditor(Protocol):
-    def play(self, lesson: Lesson) -> None: ...
+class Auditor(ABC):
+    """Plays a model on, beside a comparator."""
+
+    def __init__(self, loss: Loss, comparator: Floats) -> None:
+        self.loss, self.comparator, self.regret = loss, comparator, 0.0
+
+    def play(self, lesson: Lesson) -> None:
+        rows = learned_rows(lesson)
+        first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+        rival = linear_scores(section(lesson.rows, first, stop), self.comparator)[rows - first]
+        targets = lesson.targets[rows]
+        self.replay(lesson, targets, rival)
+        ours, theirs = (row_losses(self.loss, s, targets) for s in (lesson.fresh[rows], rival))
+        self.regret += float((ours - theirs).sum())
+
+    @abstractmethod
+    def replay(self, lesson: Lesson, targets: Floats, rival: Floats) -> None:
+        """Play the lesson. The arrays have an entry for each row that it learns."""
+
+    @abstractmethod
     def proof(self) -> Proof: ...
 
 

@@ -16,8 +16,8 @@ from hedgerow.losses import SQUARE, Loss
 from hedgerow.losses.custom import is_custom
 from hedgerow.models import descents
 from hedgerow.models.margin_losses import classifies, row_slopes
-from hedgerow.models.model import Model, Proof, copy_corner
-from hedgerow.models.rows import Lesson, linear_scores, section
+from hedgerow.models.model import Auditor, Model, Proof, copy_corner
+from hedgerow.models.rows import Lesson, learned_rows
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
@@ -178,9 +178,10 @@ class Named(Model):
         return _Auditor(self, comparator, final)
 
 
-class _Auditor:
+class _Auditor(Auditor):
     def __init__(self, model: Named, comparator: Floats, final: Named) -> None:
-        self.model, self.comparator, self.surrogate_regret = model, comparator, 0.0
+        super().__init__(model.loss, comparator)
+        self.model, self.surrogate_regret = model, 0.0
         start = model.copy()
         start.reserve(final.size)
         padding = (0, start.size - len(comparator))
@@ -198,23 +199,16 @@ class _Auditor:
                 "it cannot be checked that the comparator kept to earlier runs' slabs"
             )
 
-    def play(self, lesson: Lesson) -> None:
+    def replay(self, lesson: Lesson, targets: Floats, rival: Floats) -> None:
         model, width = self.model, float(self.model.learner.region.radius[0])
         kernel, arguments = model.call(lesson)
         kernel(*arguments)
-        first, stop = (max(row - lesson.delay, 0) for row in (lesson.first, lesson.rows.size))
-        known = ~np.isnan(lesson.targets[first:stop])
-        scores, targets = lesson.fresh[first:stop][known], lesson.targets[first:stop][known]
-        rival = linear_scores(section(lesson.rows, first, stop), self.comparator)[known]
-        slopes, apart, surrogate = (
-            row_slopes(model.loss, scores, targets),
-            scores - rival,
-            model.surrogate,
-        )
-        curvature: Any = 2.0 * isinstance(surrogate, convex.SquaredLoss)
-        if isinstance(surrogate, convex.Quadratic):
-            curvature = surrogate.curvature * slopes**2
-        self.surrogate_regret += float((slopes * apart - curvature * apart**2 / 2).sum())
+        if isinstance(model.surrogate, convex.Quadratic):
+            scores = lesson.fresh[learned_rows(lesson)]
+            linear = row_slopes(self.loss, scores, targets) * (scores - rival)
+            self.surrogate_regret += float(
+                (linear - model.surrogate.curvature * linear**2 / 2).sum()
+            )
         if "width" in model.options:
             widths = np.maximum.accumulate(
                 np.append(width, _SLAB_GROWTH * model.growing * abs(targets))
@@ -226,5 +220,7 @@ class _Auditor:
 
     def proof(self) -> Proof:
         if self.no_guarantee:
-            return Proof(math.inf, self.surrogate_regret, self.no_guarantee)
-        return Proof(self.theorem, self.surrogate_regret)
+            return Proof(math.inf, 0.0, self.no_guarantee)
+        # Other surrogates lie under every convex loss; this one may claim curvature that is absent.
+        curved = isinstance(self.model.surrogate, convex.Quadratic)
+        return Proof(self.theorem, self.regret - self.surrogate_regret if curved else 0.0)

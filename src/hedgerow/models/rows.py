@@ -89,3 +89,8 @@ class Lesson(NamedTuple):
     delay: int
     scores: Floats  # Output, per row.
     fresh: Floats  # Output: the score that a row would have had just before it was learned.
+
+
+def learned_rows(lesson: Lesson) -> Ints:
+    first, stop = (max(row - lesson.delay, 0) for row in (lesson.first, lesson.rows.size))
+    return first + np.flatnonzero(~np.isnan(lesson.targets[first:stop]))
