@@ -59,35 +59,47 @@ def _starts_afresh(state: Any, k: Any, hint: Lanes) -> Lanes:
 
 
 @inline
-def _multiplier(state: Any, k: Any, hint: Lanes, length: Lanes) -> Lanes:
-    """Return the factor on -G, before any limit on the point."""
-    fresh = _starts_afresh(state, k, hint)
-    variance, first = where(fresh, 1.0, state.table[VARIANCE][k]), state.table[FIRST_HINT][k]
-    inverse = 1.0 / (variance + hint * length)
-    growth = exp(minimum(0.5 * (length * inverse) * length, 380.0))
-    stake = (0.5 + 0.5 * variance * inverse) * (first * first * inverse) * growth
-    return where(fresh, 0.0, state.numbers[ENDOWMENT] * stake / sqrt(variance))
+def _exponent(state: Any, k: Any, hint: Lanes, length: Lanes) -> Lanes:
+    spread = maximum(state.table[VARIANCE][k] + hint * length, SMALLEST**2)
+    return minimum(0.5 * length * (length / spread), 380.0)
 
 
 @inline
-def _record(state: Any, k: Any, hint: Lanes, fresh: Lanes, inner: Lanes, outer: Lanes) -> None:
-    """Count a gradient of length `outer`, of which the potential saw a part of length `inner`."""
-    table = state.table
+def _stake(state: Any, k: Any, hint: Lanes, length: Lanes) -> Lanes:
+    """Return the factor on -G, but for the exponential and any limit on the point."""
+    fresh = _starts_afresh(state, k, hint)
+    variance, first = where(fresh, 1.0, state.table[VARIANCE][k]), state.table[FIRST_HINT][k]
+    inverse = 1.0 / (variance + hint * length)
+    stake = (0.5 + 0.5 * variance * inverse) * (first * first * inverse)
+    return where(fresh, 0.0, stake * (state.numbers[ENDOWMENT] / sqrt(variance)))
+
+
+@inline
+def _record(state: Any, k: Any, hint: Lanes, fresh: Lanes, length: Lanes, kept: Lanes) -> None:
+    """Count a gradient. The potential saw the share `kept` of what was left after clipping."""
+    table, longest, inner = state.table, maximum(hint, length), kept * minimum(length, hint)
+    relative = length / maximum(longest, SMALLEST)
     table[VARIANCE][k] = where(fresh, hint * hint, table[VARIANCE][k]) + inner * inner
     table[FIRST_HINT][k] = where(fresh, hint, table[FIRST_HINT][k])
-    table[SHARES][k] = table[SHARES][k] + inner / maximum(hint, SMALLEST)
+    table[SHARES][k] = table[SHARES][k] + kept * relative
     table[SQUARES][k] = table[SQUARES][k] + inner * inner
-    table[HINT][k] = maximum(hint, outer)
-    table[REACH][k] = table[REACH][k] + outer / maximum(table[HINT][k], SMALLEST)
+    table[HINT][k] = longest
+    table[REACH][k] = table[REACH][k] + relative
 
 
 @propose.register(DiagonalFreeGradState)
 def _propose_each(state: Any, region: Region, point: Floats, projected: bool) -> bool:
+    # Three short loops: the processor cannot overlap the turns of one long one.
+    table, endowment = state.table, state.numbers[ENDOWMENT]
     for k in blocks(len(point)):
-        total = state.table[TOTAL][k]
-        w = -total * _multiplier(state, k, _hint(state, region, k), abs(total))
-        if not state.numbers[HINTED]:
-            radius = state.numbers[ENDOWMENT] * sqrt(state.table[REACH][k])
+        point[k] = _exponent(state, k, _hint(state, region, k), abs(table[TOTAL][k]))
+    for k in blocks(len(point)):
+        point[k] = exp(point[k])
+    for k in blocks(len(point)):
+        total = table[TOTAL][k]
+        w = -total * (_stake(state, k, _hint(state, region, k), abs(total)) * point[k])
+        if not state.numbers[HINTED] and any_lane(w * w > endowment**2 * table[REACH][k]):
+            radius = endowment * sqrt(table[REACH][k])
             w = minimum(maximum(w, -radius), radius)
         point[k] = w
     return True
@@ -107,7 +119,7 @@ def _absorb_each(state: Any, region: Region, point: Floats, gradient: Floats) ->
             edge = _ON_THE_EDGE * numbers[ENDOWMENT] ** 2 * table[REACH][k]
             inner = where((point[k] * point[k] >= edge) & (inner * point[k] < 0.0), 0.0, inner)
         table[TOTAL][k] = where(fresh, 0.0, table[TOTAL][k]) + inner
-        _record(state, k, hint, fresh, abs(inner), abs(g))
+        _record(state, k, hint, fresh, abs(g), where(inner == 0.0, 0.0, 1.0))
     numbers[ROUNDS] += 1.0
     return True
 
@@ -133,7 +145,10 @@ def tame(inner: Floats, gradient: Floats, hint: float, point: Floats, edge: floa
 def _propose(state: FreeGradState, region: Region, point: Floats, projected: bool) -> bool:
     length = math.sqrt(dot(state.total, state.total))
     for k in blocks(1):
-        multiplier = lane_sum(_multiplier(state, k, _hint(state, region, k), length))
+        hint = _hint(state, region, k)
+        multiplier = lane_sum(
+            _stake(state, k, hint, length) * exp(_exponent(state, k, hint, length))
+        )
         set_multiple(point, -multiplier, state.total)
     if not state.numbers[HINTED]:
         keep_in_reach(point, state.numbers[ENDOWMENT], state.table[REACH, 0])
@@ -153,7 +168,8 @@ def _absorb(state: FreeGradState, region: Region, point: Floats, gradient: Float
         set_multiple(state.total, lane_sum(where(fresh, 0.0, 1.0)), state.total)
         add_multiple(state.total, 1.0, state.inner)
         inner = math.sqrt(dot(state.inner, state.inner))
-        _record(state, k, hint, fresh, inner, 0.0 if length < SMALLEST else length)
+        kept = inner / min(length, lane_sum(hint)) if inner else 0.0
+        _record(state, k, hint, fresh, 0.0 if length < SMALLEST else length, kept)
     numbers[ROUNDS] += 1.0
     return True
 

@@ -9,7 +9,7 @@ from hedgerow.convex.driver import LARGEST_GRADIENT, absorb_along, propose
 from hedgerow.domains.region import Region
 from hedgerow.losses import Loss
 from hedgerow.models.margin_losses import slope
-from hedgerow.models.rows import Lesson, Rows, span
+from hedgerow.models.rows import Columns, Lesson, Rows, span
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import WIDTH, blocks, lane_sum, prefetch, spread
@@ -139,6 +139,14 @@ def _put_back(desk: Desk, count: int) -> None:
         scatter(desk.store, desk.picks, desk.table, first)
 
 
+@inline
+def _look_ahead(desk: Desk, columns: Columns) -> None:
+    records = desk.store[1:]
+    for i in range(len(columns)):
+        for k in blocks(WIDTH):
+            prefetch(records[np.uint32(columns[i])], k)  # Unsigned: no test for wrapping round.
+
+
 def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
     """Play with a separable learner, on only the coordinates that each row touches."""
     rows, sparse = lesson.rows, len(lesson.rows.starts) > 0
@@ -155,9 +163,7 @@ def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Les
                 prefetch(coming, k)
             if sparse:
                 _fetch(desk, rows, at)
-                for column in rows.columns[stop : 2 * stop - start]:
-                    for k in blocks(WIDTH):
-                        prefetch(desk.store[1 + column], k)
+                _look_ahead(desk, rows.columns[stop : 2 * stop - start])
             fault = _round(state, region, desk, size, loss, lesson, at, visit > 0, at == due)
             if fault:
                 return fault

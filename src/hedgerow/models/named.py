@@ -26,6 +26,7 @@ from hedgerow.statefile import Arrays
 
 _CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
 _SLAB_GROWTH = 3.0
+_PAGE, _STAGGER = 512, 136  # In numbers.
 _SCRATCH = ("work", "basis", "bands", "played", "solved")
 
 
@@ -79,6 +80,11 @@ def _arrays_of(state: Any, prefix: str = "") -> Arrays:
     return arrays
 
 
+def _staggered(size: int) -> int:
+    """Round up so that a table's rows start far apart within a page, and share no cache sets."""
+    return padded(size) if size < _PAGE else size + (_STAGGER - size) % _PAGE
+
+
 class Named(Model):
     def __init__(self, loss: Loss, method: str, options: dict[str, Any]) -> None:
         self.loss, self.method, self.options = loss, method, METHODS[method][1] | options
@@ -127,7 +133,7 @@ class Named(Model):
 
     def reserve(self, size: int) -> None:
         if size > self.size:
-            roomy = padded(max(size, self.size * 5 // 4))
+            roomy = _staggered(max(size, self.size * 5 // 4))
             self._rebuild(self.arrays(), roomy if self.separable else size)
 
     def restore(self, arrays: Arrays) -> None:
