@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
 from hedgerow.evidence.checks import checked_array
-from hedgerow.evidence.pairwise import STAKE_PRIOR, STAKES
+from hedgerow.evidence.bettors import STAKE_PRIOR, STAKES
 from hedgerow.evidence.process import EProcess, log_sum, logarithm, running
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive
 from hedgerow.experts.squint_integral import log_integral, potential

@@ -100,8 +100,8 @@ def pace(
             return _without_overlap(recent, time)
         out, recent, sources = pace(recent, sources, time, len(recent.time) + np.arange(len(time)))
         return out._replace(filled=np.zeros(0)), recent, sources
-    n, blank = len(time), np.zeros(len(time), np.int64)
-    rounds = concatenate(recent, Recent(owned(time), blank, blank.copy(), blank.copy()))
+    n = len(time)
+    rounds = concatenate(recent, Recent(owned(time), *np.empty((3, n), np.int64)))
     out = Pace(np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n), np.ones(1, np.int64))
     sources, total = sources.copy(), np.zeros(len(rounds.parts) + 1, np.int64)
     forgotten = max(_pace(rounds, first_hidden, least, sources, total, out) - MARGIN, 0)

@@ -2,35 +2,38 @@
 
 In each round, D is one model's summed loss minus the other's, and B >= |D| is a bound that the
 forecasts alone supply. With s the typical B of earlier rounds, x = D / max(B, s) lies in [-1, 1],
-and a bettor with stake eta multiplies their capital by (1 + eta x)^exponent. The e-value is the
-prior's mean capital, after writing off the bets that may still be open. Where rounds overlap,
-half of the prior goes to bettors on batches of rounds (see `pacing`).
+and is the payoff of the `bettors`. Where rounds overlap, half of the prior goes to bettors on
+batches of rounds (see `pacing`).
 
 Without s, rounds in which the two nearly agree would count as much as any, and add mostly noise.
 A row whose outcome is awaited counts as lost in full, so its arrival can only raise the e-value.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.evidence.bettors import (
+    N_STAKES,
+    STAKE_PRIOR,
+    STRETCH,
+    grow,
+    grow_batches,
+    grow_overlapping,
+    richest,
+)
 from hedgerow.evidence.pacing import BLIND, REFRESH
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros, take
 from hedgerow.numerics.jit import inline, kernel
-from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, sqrt
-from hedgerow.numerics.special import exp, log
-from hedgerow.numerics.threads import announce
-
-# Large stakes find a plain difference in a few rounds, where a prior's toll is felt the most.
-STAKES = np.array([0.95, 0.6, 0.35, 0.18, 0.08, 0.035, 0.012, 0.003])
-STAKE_PRIOR = np.array([0.3, 0.2, 0.17, 0.13, 0.09, 0.06, 0.03, 0.02])
-_N_STAKES = len(STAKES)
-_LOG_WORST = np.log1p(-STAKES)
+from hedgerow.numerics.lanes import blocks, lane_max, maximum, spread
+from hedgerow.numerics.special import log
+from hedgerow.numerics.threads import announce, in_halves
 
 _MEMORY = 32  # Rounds over which the typical bound is averaged.
-_CHUNK = 64  # Rounds over which capital can leave log space without overflow.
 _CELLS_PER_CALL = 20_000_000  # Between calls, Ctrl-C gets through.
+_PAIRS_WORTH_HALVING = 16  # Per model: adding up the two halves' evidence has its cost.
 _IN_USE, _NEXT, _RUNNING, _COUNT = range(4)
 
 
@@ -55,7 +58,7 @@ class Pairs(NamedTuple):
     """Side 0 of a pair bets against its first model, and side 1 against its second."""
 
     models: Ints  # (pairs, 2)
-    weight: Floats  # (pairs, 2): each side's share in the evidence against its model
+    weight: Floats  # (pairs, sides in use): each one's share in the evidence against its model
     since: Ints  # The first round in which the pair takes part.
 
 
@@ -143,69 +146,16 @@ def _payoffs(
     return total, n_rows
 
 
-@inline
-def _largest(capital: Floats, batched: bool) -> float:
-    top = -math.inf
-    for family in range(1 + batched):
-        for k in blocks(_N_STAKES):
-            top = max(top, lane_max(capital[family][k]))
-    return top
-
-
-@inline
-def _grow(
-    capital: Floats, top: float, x: Floats, exponent: Floats, kept: Floats, values: Floats
-) -> None:
-    """Settle a stretch of bets, and write the e-value after each, in units of exp(top)."""
-    for k in blocks(_N_STAKES):
-        start, stakes = exp(capital[k] - top), STAKES[k]
-        growth = 1.0 + 0.0 * stakes
-        for t in range(len(exponent)):
-            if exponent[t] == 1.0:
-                growth = growth * (1.0 + stakes * x[t])
-                values[t] = lane_sum(start * growth)
-            else:
-                if x[t] != 0.0:
-                    growth = growth * exp(exponent[t] * log(1.0 + stakes * x[t]))
-                values[t] = lane_sum(start * growth * kept[t][k])
-        capital[k] = capital[k] + log(growth)
-
-
-@inline
-def _grow_batches(
-    capital: Floats,
-    top: float,
-    x: Floats,
-    exponent: Floats,
-    filled: Floats,
-    payoff: float,
-    values: Floats,
-) -> float:
-    """Do the same for batches, and average with `values`. Return the open batch's `payoff`."""
-    for k in blocks(_N_STAKES):
-        start, stakes = exp(capital[k] - top), STAKES[k]
-        growth = 1.0 + 0.0 * stakes
-        for t in range(len(exponent)):
-            if exponent[t] == 1.0:  # It overlaps nothing, so it needs no batch.
-                growth = growth * (1.0 + stakes * x[t])
-            elif filled[t] < exponent[t]:  # It completes a batch, and its rest starts the next.
-                growth = growth * sqrt(1.0 + stakes * (payoff + (exponent[t] - filled[t]) * x[t]))
-                payoff = filled[t] * x[t]
-            else:
-                payoff += exponent[t] * x[t]
-            unsettled = 1.0 - exponent[t]
-            here = min(unsettled, 1.0 - filled[t])
-            least = (1.0 + stakes * (payoff - here)) * (1.0 - stakes * (unsettled - here))
-            values[t] = 0.5 * (values[t] + lane_sum(start * growth * sqrt(least)))
-        capital[k] = capital[k] + log(growth)
-    return payoff
-
-
 class _Scratch(NamedTuple):
     x: Floats
     values: Floats
-    kept: Floats  # What is left of each bettor's capital if all open bets are lost.
+    logs: Floats
     shift: Floats  # Per model.
+
+
+@inline
+def _top(capital: Floats, batched: bool) -> float:
+    return max(richest(capital[0]), richest(capital[1])) if batched else richest(capital[0])
 
 
 @kernel
@@ -218,44 +168,42 @@ def _bet(
     scratch: _Scratch,
     out: Floats,
 ) -> None:
-    x, values, kept, shift = scratch
-    batched = len(rounds.filled) > 0
-    for begin in range(span[0], span[1], _CHUNK):
-        end = min(begin + _CHUNK, span[1])
+    payoffs, _, logs, shift = scratch
+    batched, n_sides = len(rounds.filled) > 0, pairs.weight.shape[1]
+    for begin in range(span[0], span[1], STRETCH):
+        end = min(begin + STRETCH, span[1])
         stop = max(min(end, len(rounds.exponent)), begin)
-        for t in range(begin, stop):
-            if rounds.exponent[t] < 1.0:
-                for k in blocks(_N_STAKES):
-                    kept[t - begin][k] = exp((1.0 - rounds.exponent[t]) * _LOG_WORST[k])
         for model in range(len(shift)):
             shift[model] = -1e300
         for p in range(len(pairs.since)):
-            for side in range(2 if pairs.since[p] < stop else 0):
+            for side in range(n_sides if pairs.since[p] < stop else 0):
                 model = pairs.models[p, side]
-                shift[model] = max(shift[model], _largest(accounts.capital[p, side], batched))
+                shift[model] = max(shift[model], _top(accounts.capital[p, side], batched))
         for p in range(len(pairs.since)):
             start = max(begin, pairs.since[p])
             i, j = pairs.models[p, 0], pairs.models[p, 1]
-            total, n_rows = _payoffs(scores, rounds, i, j, start, end, accounts.typical[p], x)
+            total, n_rows = _payoffs(scores, rounds, i, j, start, end, accounts.typical[p], payoffs)
             accounts.difference[p] += total
             accounts.rows[p] += n_rows
-            for side in range(2 if start < stop else 0):
-                exponent, model = rounds.exponent[start:stop], pairs.models[p, side]
-                capital, batch = accounts.capital[p, side], accounts.batch[p]
-                top = _largest(capital, batched)
-                _grow(capital[0], top, x[side], exponent, kept[start - begin :], values)
+            for side in range(n_sides if start < stop else 0):
+                x, values = payoffs[side, : stop - start], scratch.values[: stop - start]
+                capital, model = accounts.capital[p, side], pairs.models[p, side]
+                top = _top(capital, batched)
                 if batched:
-                    filled = rounds.filled[start:stop]
-                    batch[side] = _grow_batches(
-                        capital[1], top, x[side], exponent, filled, batch[side], values
+                    exponent, filled = rounds.exponent[start:stop], rounds.filled[start:stop]
+                    grow_overlapping(capital[0], top, x, exponent, logs, values)
+                    accounts.batch[p, side] = grow_batches(
+                        capital[1], top, x, exponent, filled, accounts.batch[p, side], values
                     )
-                share, sums = pairs.weight[p, side] * math.exp(top - shift[model]), out[model]
-                most = 0.0
-                for t in range(stop - start):
-                    sums[start + t] += share * values[t]
-                    most = max(most, values[t])
-                accounts.latest[p, side] = top + math.log(values[stop - start - 1])
-                accounts.peak[p, side] = max(accounts.peak[p, side], top + math.log(most))
+                else:
+                    grow(capital[0], top, x, values)
+                share = pairs.weight[p, side] * math.exp(top - shift[model])
+                sums, most = out[model, start:stop], spread(0.0)
+                for k in blocks(len(values)):
+                    sums[k] = sums[k] + share * values[k]
+                    most = maximum(values[k], most)
+                accounts.latest[p, side] = top + math.log(values[-1])
+                accounts.peak[p, side] = max(accounts.peak[p, side], top + math.log(lane_max(most)))
         for model in range(len(shift)):
             sums = out[model, begin:stop]
             for k in blocks(stop - begin):
@@ -263,15 +211,28 @@ def _bet(
 
 
 def bet(scores: Scores, rounds: Rounds, pairs: Pairs, accounts: Accounts) -> Floats:
-    """Advance `accounts`. Return the log evidence against each model: (models, rounds bet on)."""
-    n_models, n_rounds = len(scores.loss), len(rounds.groups) - 1
-    out = np.zeros((n_models, len(rounds.exponent)))
-    scratch = _Scratch(
-        np.zeros((2, _CHUNK)), np.zeros(_CHUNK), np.ones((_CHUNK, _N_STAKES)), np.zeros(n_models)
-    )
-    cells_per_chunk = len(pairs.since) * _CHUNK * scores.loss.shape[1] // max(n_rounds, 1)
-    stride = _CHUNK * max(_CELLS_PER_CALL // max(cells_per_chunk, 1), 1)
+    """Advance `accounts`. Return the log evidence against models: (models, rounds bet on).
+
+    With one side in use, that is only the evidence against model 0.
+    """
+    (n_models, n_rows), n_rounds = scores.loss.shape, len(rounds.groups) - 1
+    n_pairs, n_sides = pairs.weight.shape
+    n_accused = n_models if n_sides == 2 else 1
+    halved = n_pairs >= _PAIRS_WORTH_HALVING * n_accused
+    outs = [np.zeros((n_accused, len(rounds.exponent))) for _ in range(1 + halved)]
+    shapes = (2, STRETCH), (STRETCH,), (STRETCH, N_STAKES), (n_accused,)
+    rows_per_stretch = min(STRETCH * n_rows // max(n_rounds, 1), n_rows)
+
+    def work(span: tuple[int, int], half: int, own: slice) -> None:
+        scratch = _Scratch(*map(aligned_zeros, shapes))
+        _bet(scores, rounds, span, take(pairs, own), take(accounts, own), scratch, outs[half])
+
+    stride = STRETCH * max(_CELLS_PER_CALL // max(n_pairs * rows_per_stretch, 1), 1)
     for begin in range(0, n_rounds, stride):
         announce("Testing", begin / n_rounds)
-        _bet(scores, rounds, (begin, min(begin + stride, n_rounds)), pairs, accounts, scratch, out)
-    return out
+        span = begin, min(begin + stride, n_rounds)
+        if halved:
+            in_halves(partial(work, span), n_pairs, n_rows)
+        else:
+            work(span, 0, slice(None))
+    return np.logaddexp(*outs, out=outs[0]) if halved else outs[0]

@@ -17,12 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.evidence.pairwise import Rounds, Scores, group_totals
-from hedgerow.numerics.arrays import Floats, concatenate, copy, take
-from hedgerow.numerics.jit import kernel
-from hedgerow.numerics.lanes import binary_exponent, lane_max, spread
+from hedgerow.numerics.arrays import Floats, concatenate, take
+from hedgerow.numerics.jit import inline, kernel
+from hedgerow.numerics.lanes import WIDTH, any_lane, binary_exponent, blocks, lane_max, spread
 
 _OCTAVES, _BELOW = 56, 12  # A stream's first bound falls in octave _BELOW.
-_MOST_STREAMS = 512
+MOST_STREAMS = 512
 _TOPS = 2.0 ** (np.arange(_OCTAVES) - _BELOW)
 _STEPS = np.arange(-2 * _BELOW, 2 * _OCTAVES)
 _RATES = 0.75 * 2.0 ** (-_STEPS / 2)
@@ -44,12 +44,23 @@ def new_streams(n: int) -> Streams:
     return Streams(np.full(n, -np.inf), np.zeros(n), by_octave[0], by_octave[1], np.zeros((n, 4)))
 
 
+@inline
+def _first_free(busy_until: Floats, moment: float) -> int:
+    s = 0
+    if busy_until[WIDTH] > moment:  # Many streams are in use, so pass over them in blocks.
+        for k in blocks(len(busy_until)):
+            if any_lane(busy_until[k] <= moment):
+                break
+            s += WIDTH
+    while s < len(busy_until) and busy_until[s] > moment:
+        s += 1
+    return s
+
+
 @kernel
 def _deal(scores: Scores, rounds: Rounds, time: Floats, known_until: Floats, out: Streams) -> None:
     for t in range(len(known_until)):
-        s = 0
-        while s < len(out.unit) and out.busy_until[s] > known_until[t]:
-            s += 1
+        s = _first_free(out.busy_until, known_until[t])
         homeless = s == len(out.unit)
         s -= homeless
         if not homeless:
@@ -85,8 +96,8 @@ def extended(
     streams: Streams, scores: Scores, rounds: Rounds, time: Floats, known_until: Floats
 ) -> Streams:
     """Return `streams` after more rounds between models 0 and 1."""
-    spare = new_streams(_MOST_STREAMS - len(streams.unit))
-    streams = copy(concatenate(streams, spare))
+    spare = new_streams(MOST_STREAMS - len(streams.unit))
+    streams = concatenate(streams, spare)
     _deal(scores, rounds, time, known_until, streams)
     return take(streams, streams.busy_until > -np.inf)
 
@@ -118,6 +129,5 @@ def interval(streams: Streams, alpha: float) -> tuple[float, float]:
     if not rows:
         return math.nan, math.nan
     radius = _radii(streams, alpha).sum() + blur
-    return float(max(difference - radius, -bound) / rows), float(
-        min(difference + radius, bound) / rows
-    )
+    lower, upper = max(difference - radius, -bound), min(difference + radius, bound)
+    return float(lower / rows), float(upper / rows)

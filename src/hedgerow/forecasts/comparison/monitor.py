@@ -13,8 +13,8 @@ from hedgerow.forecasts.admission import admit
 from hedgerow.forecasts.comparison.book import (
     Book,
     blank_book,
+    count_pairs,
     flatten_book,
-    pair_list,
     play,
     rebuild_book,
 )
@@ -32,6 +32,7 @@ from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.columns import select as select_columns
 from hedgerow.tables.forecast_table import ForecastTable, NoProbabilityError
 from hedgerow.tables.grids import is_hub
+from hedgerow.tables.ordering import in_order
 from hedgerow.tables.source import Source
 from hedgerow.tables.timing import Span
 
@@ -149,14 +150,14 @@ class Monitor:
             question = replace(question, loss=usual_loss(table, memory.ledger.advice))
         check_bounds(question, table)
         models = list(dict.fromkeys([*memory.models, *table.experts]))
-        pair_list(question, len(models))
+        count_pairs(question, len(models))
         seat_of = {name: seat for seat, name in enumerate(table.experts)}
         seats = np.array([seat_of.get(name, -1) for name in models], np.int64)
         if backtest:
             _check_rivals(table, question)
 
         announce("Ordering")
-        admission = admit(memory.ledger, table)
+        admission = admit(memory.ledger, _as_one_series(table, question) if backtest else table)
         subject = int(seats[0]) if question.models else None
         chosen = select(admission, len(memory.ledger.advice), question, memory.sealed, subject)
         books, stretches = [memory.book], []
@@ -211,6 +212,14 @@ class Monitor:
 
 def _clocks(ledger: Ledger) -> int:
     return int(ledger.rows.time.shape[1])
+
+
+def _as_one_series(table: ForecastTable, question: Question) -> ForecastTable:
+    """Where nothing runs along a series, spare a sort by series and a second one back by time."""
+    keys = table.keys
+    if keys.issued.size or table.layout.id or question.timing.hidden_times or in_order(keys.series):
+        return table
+    return replace(table, keys=keys._replace(series=np.zeros(len(keys.series), np.int64)))
 
 
 def _check_named(source: Source, models: Sequence[str]) -> None:

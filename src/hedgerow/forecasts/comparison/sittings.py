@@ -9,6 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.forecasts.admission import Admission
 from hedgerow.forecasts.comparison.question import Question
@@ -41,26 +42,32 @@ class Selection(NamedTuple):
 
 
 @kernel
-def _count_awake(advice: Floats, cell: Ints, subject: int, out: Ints) -> None:
-    """Count each row's models up to 2, but only as 1 where the subject, if any, sleeps."""
-    for row in range(len(cell)):
+def _count_awake(advice: Floats, subject: int, out: NDArray[np.int8]) -> None:
+    """Count each cell's models up to 2, but only as 1 where the subject, if any, sleeps."""
+    for cell in range(len(advice)):
         count = 0
-        if cell[row] >= 0:
-            for seat in range(advice.shape[2]):
-                count += not np.isnan(advice[cell[row], 0, seat])
-                if count == 2:
-                    break
-            if subject >= 0 and np.isnan(advice[cell[row], 0, subject]):
-                count = min(count, 1)
-        out[row] = count
+        for seat in range(advice.shape[2]):
+            count += not np.isnan(advice[cell, 0, seat])
+            if count == 2:
+                break
+        if subject >= 0 and np.isnan(advice[cell, 0, subject]):
+            count = min(count, 1)
+        out[cell] = count
+
+
+def _awake(advice: Floats, cell: Ints, subject: int | None) -> NDArray[np.int8]:
+    counts = np.zeros(len(advice) + 1, np.int8)  # The last is for closed rows.
+    _count_awake(advice, -1 if subject is None else subject, counts)
+    return (np.minimum(counts, 1) if subject == -1 else counts).take(cell)
 
 
 def _hidden_from(rows: Rows, timing: Timing) -> Floats:
     """Return the earliest time that each row's delay hides, counted along its own series."""
-    one_less = Timing(timing.hidden_times - 1, timing.block)
+    one_less = Timing(timing.hidden_times - 1, timing.block, timing.strict)
     times = one_less.cutoffs(rows.series, rows.time, rows.issued)
-    first: Floats = rows.time[run_starts(run_heads(rows.series)), INSTANT]
-    return np.where(times > first, times, first)
+    early = np.flatnonzero(times == -np.inf)  # These rows see nothing of their series.
+    times[early] = rows.time[early[run_starts(run_heads(rows.series[early]))], INSTANT]
+    return times
 
 
 def _sitting(
@@ -88,6 +95,46 @@ def _sitting(
     return Sitting(cell[index], rows.outcome[index], groups, bounds, time, issued, hidden, n_tested)
 
 
+@kernel
+def _find_first_hidden(ends: Floats, cutoffs: Floats, hidden_from: Floats, out: Ints) -> None:
+    """The rounds of `out` are the last of `ends`. `hidden_from` may be empty."""
+    guess = 0
+    for t in range(len(out)):
+        cutoff, low, high = cutoffs[t], 0, len(ends) - len(out) + t
+        own = hidden_from[t] if len(hidden_from) else np.inf
+        probe = min(guess, high - 1)
+        for step in range(128):  # A bisection, which first tries one past the last answer.
+            if low == high:
+                break
+            if ends[probe] <= cutoff and ends[probe] < own:
+                low = probe + 1
+            else:
+                high = probe
+            probe = min(max(probe + 1, low), high - 1) if step == 0 else (low + high) // 2
+        out[t] = guess = low
+
+
+def first_hidden(earlier: Floats, sitting: Sitting, timing: Timing) -> Ints | None:
+    """Return the first round that each tested round could not see; None if none can overlap.
+
+    Rounds are counted from the first of the `earlier` times.
+    """
+    n_old, n = len(earlier), sitting.n_tested
+    if not n or not (timing.delay or sitting.issued.size):
+        return None
+    if timing.hidden_times and sitting.hidden_from is None and not sitting.issued.size:
+        first = np.arange(n_old - timing.hidden_times, n_old - timing.hidden_times + n)
+        return np.maximum(first, 0, out=first)
+    time = np.concatenate([earlier, sitting.time[:n]])
+    issued = np.concatenate([earlier[:, : sitting.issued.shape[1]], sitting.issued[:n]])
+    across = Timing(0, timing.block) if timing.block and timing.hidden_times else timing
+    cutoffs = across.cutoffs(np.zeros(len(time), np.int64), time, issued)[n_old:]
+    ends, first = owned(time[:, INSTANT]), np.empty(n, np.int64)
+    own = np.zeros(0) if sitting.hidden_from is None else owned(sitting.hidden_from)
+    _find_first_hidden(np.maximum.accumulate(ends) if timing.block else ends, cutoffs, own, first)
+    return first
+
+
 def _overdue(time: Floats, settled: Flags, awaited: Flags, patience: int) -> Flags:
     """Flag awaited rows that have `patience` later times with outcomes, or with 0 their own."""
     if not awaited.any():
@@ -107,12 +154,7 @@ def select(
     `n_remembered` cells come from the ledger. `subject` is the seat of a model that must be awake,
     or -1 if that model has not appeared yet.
     """
-    ledger, cell, offer, counts = (
-        admission.ledger,
-        admission.cell,
-        admission.offer,
-        admission.counts,
-    )
+    ledger, cell, offer, _, counts = admission
     rows, timing = ledger.rows, question.timing
     time = rows.time[:, INSTANT]
     period = timing.block_starts(rows.time[:, CLOCK]) if timing.block else time
@@ -125,10 +167,7 @@ def select(
     np.copyto(cell, offer, where=offered)
     np.copyto(rows.forecast[:, 0], 0.0, where=offered)  # Marks a row whose forecasts we hold.
 
-    awake = np.empty(len(cell), np.int64)
-    _count_awake(ledger.advice, owned(cell), -1 if subject is None else subject, awake)
-    if subject == -1:
-        np.minimum(awake, 1, out=awake)
+    awake = _awake(ledger.advice, cell, subject)
     advised, known = (awake > 0) & rows.open, ~np.isnan(rows.outcome)
     settled = advised & known
     overdue = _overdue(time, settled, rows.open & ~known, question.patience)
@@ -145,7 +184,8 @@ def select(
     sealed = max(sealed, latest if whole is None else period.max(where=whole, initial=-np.inf))
     over = (period <= sealed) & (period < period.min(where=awaited, initial=np.inf))
     counts["ahead"] = len(np.unique(period[awaited & (period > latest)]))
-    hidden = _hidden_from(rows, timing) if timing.hidden_times else None
+    by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
+    hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
     final, provisional = (
         _sitting(rows, cell, live & part, period, hidden, sealed)
         for part in (over, ~over & (period <= max(latest, sealed)))
