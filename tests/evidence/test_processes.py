@@ -1,5 +1,6 @@
 """The e-processes, against their formulas and against Ville's inequality."""
 
+import copy
 import itertools
 import math
 
@@ -73,6 +74,37 @@ def test_streaming_equals_batch(name, game):
     np.testing.assert_allclose(steps, path, atol=1e-12)
     assert stream.p_value == pytest.approx(ev.anytime_p_values(path)[-1])
     assert stream.rejects(0.3) == (stream.p_value <= 0.3)
+
+
+@pytest.mark.parametrize("name", TESTS)
+def test_a_copy_goes_its_own_way_and_the_input_is_left_alone(name, game):
+    weights, losses = (np.asfortranarray(array) for array in game[:2])
+    weights.flags.writeable = losses.flags.writeable = False
+    test = TESTS[name]()
+    test.update(weights[0], losses[0])
+    twin = copy.copy(test)
+    steps = [test.update(*row) for row in zip(weights[1:], losses[1:], strict=True)]
+    np.testing.assert_allclose(twin.run(weights[1:], losses[1:]), steps, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_experts", [1, 8, 19])
+def test_a_lag_and_a_prior_with_holes_equal_the_formulas(n_experts):
+    rng, lag = np.random.default_rng(2), 3
+    prior = np.append(1.0, rng.random(n_experts - 1) < 0.7)
+    weights, losses = rng.dirichlet(np.ones(n_experts)), rng.random((40, n_experts))
+    regrets = (losses @ weights)[:, None] - losses
+    regrets = np.vstack([regrets, -np.ones((lag - 1, n_experts))])  # Open bets count as lost.
+    r, v = regrets.sum(axis=0) / lag, (regrets**2).sum(axis=0) / lag
+    eta = (np.arange(20_000) + 0.5)[:, None] / 40_000
+    stakes = np.linspace(0.1, 0.9, 11)
+    linear = np.prod(1 + stakes[:, None, None] * regrets, axis=1) ** (1 / lag)
+    for test, by_expert in [
+        (ev.HedgeTest(n_experts, prior, 0.3, lag), np.exp(0.3 * r - 42 / lag * 0.045)),
+        (ev.SquintTest(n_experts, prior, lag), np.exp(eta * r - eta**2 * v).mean(axis=0)),
+        (ev.IProdTest(n_experts, prior, stakes, lag=lag), linear.mean(axis=0)),
+    ]:
+        test.run(weights, losses)
+        assert test.e_value == pytest.approx(prior @ by_expert / prior.sum(), rel=1e-8)
 
 
 def best_stopped_mean(make, n, lag):

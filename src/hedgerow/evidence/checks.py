@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
+from hedgerow.experts.checks import as_floats
 from hedgerow.numerics.arrays import Floats
 
 ROUNDING = 1e-9
+SLACK = 1e-6  # How far weights may be from summing to 1.
 
 
 def checked_alpha(alpha: object) -> float:
@@ -21,10 +23,7 @@ def checked_array(
     given: ArrayLike, name: str, shape: tuple[int | None, ...], low: float, high: float
 ) -> Floats:
     """Return numbers from `low` to `high` in this shape, where None stands for any length."""
-    try:
-        array = np.asarray(given, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from None
+    array = as_floats(given, name)
     fits = (want in (None, got) for want, got in zip(shape, array.shape, strict=True))
     if array.ndim != len(shape) or not all(fits):
         wanted = str(shape).replace("None", "any")
@@ -38,6 +37,6 @@ def checked_array(
 def checked_weights(given: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
     weights = checked_array(given, "weights", shape, 0.0, 1.0 + ROUNDING)
     totals = weights.sum(axis=-1, keepdims=True)
-    if (abs(totals - 1) > 1e-6).any():
+    if (abs(totals - 1) > SLACK).any():
         raise InputError("each round's weights must sum to 1")
     return weights / totals  # type: ignore[no-any-return]

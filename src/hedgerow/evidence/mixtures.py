@@ -7,17 +7,16 @@ With forecasts made `lag` rounds ahead, each bet counts with exponent 1 / lag, a
 that are still open count as lost (see `pacing`).
 """
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.evidence.checks import checked_array
 from hedgerow.evidence.bettors import STAKE_PRIOR, STAKES
+from hedgerow.evidence.checks import checked_array
+from hedgerow.evidence.mixture_rounds import hedge_rounds, iprod_rounds, squint_rounds
 from hedgerow.evidence.process import EProcess, log_sum, logarithm, running
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive
-from hedgerow.experts.squint_integral import log_integral, potential
+from hedgerow.experts.squint_integral import potential
 from hedgerow.numerics.arrays import Floats
 
 MOST_LAG = 10**9
@@ -29,17 +28,15 @@ class _Mixture(EProcess):
         masses = np.ones(n_experts) if prior is None else prior
         self.prior = checked_masses(masses, n_experts, "prior")
         self.lag = checked_count(lag, "lag", MOST_LAG)
-        self.regret, self.variance = np.zeros(n_experts), np.zeros(n_experts)
-        self._log_prior, self._open = logarithm(self.prior), 1 - 1 / self.lag
+        self._log_prior, self._sums = logarithm(self.prior), np.zeros((3, n_experts))
 
-    def _sums(self, regrets: Floats) -> tuple[Floats, Floats]:
-        """Return R and V after each round, as the bets count them."""
-        regret, variance = running(self.regret, regrets), running(self.variance, regrets**2)
-        self.regret, self.variance = regret[-1].copy(), variance[-1].copy()
-        return regret / self.lag - self._open, variance / self.lag + self._open
+    @property
+    def regret(self) -> Floats:
+        return np.array(self._sums[0])
 
-    def _times(self, n: int) -> Floats:
-        return np.arange(self.rounds + 1.0, self.rounds + n + 1)
+    @property
+    def variance(self) -> Floats:
+        return np.array(self._sums[1])
 
 
 class HedgeTest(_Mixture):
@@ -56,9 +53,9 @@ class HedgeTest(_Mixture):
         self.rate = min(checked_positive(rate, "rate"), 1e100)
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        clock = self._times(len(regrets)) / self.lag + self._open
-        gains = log_sum(self._log_prior + self.rate * self._sums(regrets)[0])
-        return gains - clock * self.rate**2 / 2
+        path, self._sums = np.empty(len(regrets)), self._sums.copy()
+        hedge_rounds(regrets, self._sums, self._log_prior, self.lag, self.rate, self.rounds, path)
+        return path
 
 
 class SquintTest(_Mixture):
@@ -71,7 +68,9 @@ class SquintTest(_Mixture):
     """
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        return math.log(2) + log_sum(self._log_prior + log_integral(*self._sums(regrets)))
+        path, self._sums = np.empty(len(regrets)), self._sums.copy()
+        squint_rounds(regrets, self._sums, self._log_prior, self.lag, path)
+        return path
 
 
 class IProdTest(_Mixture):
@@ -97,15 +96,14 @@ class IProdTest(_Mixture):
         if masses is None:
             masses = STAKE_PRIOR if stakes is None else np.ones(len(self.stakes))
         start = logarithm(checked_masses(masses, len(self.stakes), "masses"))
-        self._capital = (start + self._open * np.log1p(-self.stakes))[:, None] + self._log_prior
-        self._cells = self._capital.size
+        start += (1 - 1 / self.lag) * np.log1p(-self.stakes)
+        self._capital = np.add.outer(self._log_prior, start).ravel()
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        self._sums(regrets)
-        steps = np.log1p(self.stakes[:, None] * regrets[:, None, :]) / self.lag
-        capital = running(self._capital, steps)
-        self._capital = capital[-1].copy()
-        return log_sum(capital.reshape(len(regrets), -1))
+        path = np.empty(len(regrets))
+        self._sums, self._capital = self._sums.copy(), self._capital.copy()
+        iprod_rounds(regrets, self._sums, self.stakes, self.lag, self._capital, path)
+        return path
 
 
 _NODES, _MASSES = np.polynomial.legendre.leggauss(64)
@@ -147,14 +145,16 @@ class ImproperSquintTest(_Mixture):
         return float(self.prior[held] @ potential(self.regret[held], self.variance[held]))
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        times = self._times(len(regrets))[:, None]
+        times = np.arange(self.rounds + 1.0, self.rounds + len(regrets) + 1)[:, None]
         if self.horizon is not None and times[-1, 0] > self.horizon:
             raise InputError(f"this test ends at its horizon of {self.horizon:,} rounds")
         c = 0.5 + np.log1p(times if self.horizon is None else np.full_like(times, self.horizon))
         lift, unit = (1 + 2 * c, (1 + c) ** 2) if self.horizon is None else (c, c)
-        regret, variance = self._sums(regrets)
+        regret, variance = running(self.regret, regrets), running(self.variance, regrets**2)
+        self._sums = np.array([regret[-1], variance[-1]])
         best = np.clip(regret / np.maximum(2 * variance, 1e-300), 0.0, 0.5)
         steep = best * (regret - best * variance) > 100
         logs = np.log(potential(np.where(steep, 0.0, regret), variance) + lift)
-        logs[steep] = _log_steep_potential(regret[steep], variance[steep])
+        if steep.any():
+            logs[steep] = _log_steep_potential(regret[steep], variance[steep])
         return log_sum(self._log_prior + logs - np.log(unit))

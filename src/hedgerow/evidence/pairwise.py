@@ -235,4 +235,4 @@ def bet(scores: Scores, rounds: Rounds, pairs: Pairs, accounts: Accounts) -> Flo
             in_halves(partial(work, span), n_pairs, n_rows)
         else:
             work(span, 0, slice(None))
-    return np.logaddexp(*outs, out=outs[0]) if halved else outs[0]
+    return np.logaddexp(outs[0], outs[1], out=outs[0]) if halved else outs[0]

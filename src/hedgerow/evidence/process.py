@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.evidence.checks import checked_alpha, checked_array, checked_weights
-from hedgerow.experts.checks import checked_count, checked_masses
+from hedgerow.evidence.checks import SLACK, checked_alpha, checked_array, checked_weights
+from hedgerow.experts.checks import as_floats, checked_count, checked_masses
 from hedgerow.experts.learner import MOST_EXPERTS
 from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import blocks, lane_sum, spread, where
 
 LARGEST_E_VALUE = 1e300
 _CELLS_AT_ONCE = 32_768  # Temporaries of this size stay in the cache.
@@ -58,13 +60,29 @@ def running(start: Floats, steps: Floats) -> Floats:
     return np.concatenate([start[None], steps]).cumsum(axis=0)[1:]
 
 
+@kernel
+def _to_regrets(weights: Floats, losses: Floats) -> bool:
+    """Scale one round's weights and turn its losses into regrets, if both are in order."""
+    total, ours, faults = spread(0.0), spread(0.0), spread(0.0)
+    for k in blocks(len(losses)):
+        w, loss = weights[k], losses[k]
+        faults += where((w >= 0.0) & (w <= 1.0) & (loss >= 0.0) & (loss <= 1.0), 0.0, 1.0)
+        total, ours = total + w, ours + w * loss
+    if lane_sum(faults) or abs(lane_sum(total) - 1.0) > SLACK:
+        return False
+    scale = 1.0 / lane_sum(total)
+    mixed = min(scale * lane_sum(ours), 1.0)
+    for k in blocks(len(losses)):
+        weights[k], losses[k] = scale * weights[k], mixed - losses[k]
+    return True
+
+
 class EProcess(ABC):
     """Evidence that some expert beats the weights, which must be chosen before their round."""
 
     def __init__(self, n_experts: int) -> None:
         self.n_experts = checked_count(n_experts, "n_experts", MOST_EXPERTS)
         self.rounds, self.log_e_value, self._peak = 0, 0.0, 0.0
-        self._cells = self.n_experts  # Per round.
 
     @abstractmethod
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
@@ -78,13 +96,13 @@ class EProcess(ABC):
         losses = checked_array(losses, "losses", (None, self.n_experts), 0.0, 1.0)
         shape = losses.shape if np.ndim(weights) == 2 else losses.shape[1:]
         weights = np.broadcast_to(checked_weights(weights, shape), losses.shape)
-        path, stride = np.empty(len(losses)), max(_CELLS_AT_ONCE // self._cells, 1)
+        path, stride = np.empty(len(losses)), max(_CELLS_AT_ONCE // self.n_experts, 1)
         before = vars(self).copy()
         try:
             for start in range(0, len(losses), stride):
                 part = slice(start, start + stride)
                 ours = np.einsum("tk,tk->t", weights[part], losses[part])
-                regrets = np.minimum(ours, 1.0)[:, None] - losses[part]
+                regrets = np.subtract(np.minimum(ours, 1.0)[:, None], losses[part], order="C")
                 path[part] = self._advance(weights[part], regrets)
                 self.rounds += len(regrets)
         except BaseException:  # A run that fails, or is interrupted, changes nothing.
@@ -96,8 +114,18 @@ class EProcess(ABC):
 
     def update(self, weights: ArrayLike, losses: ArrayLike) -> float:
         """Take one round, and return the log e-value."""
-        row = checked_array(losses, "losses", (self.n_experts,), 0.0, 1.0)
-        return float(self.run(weights, row[None])[0])
+        played, row = as_floats(weights, "weights").copy(), as_floats(losses, "losses").copy()
+        if not (played.shape == row.shape == (self.n_experts,) and _to_regrets(played, row)):
+            checked = checked_array(row, "losses", (self.n_experts,), 0.0, 1.0)
+            return float(self.run(weights, checked[None])[0])  # It names any other fault.
+        before = vars(self).copy()
+        try:
+            latest = self._advance(played[None], row[None]).item()
+        except BaseException:
+            vars(self).update(before)
+            raise
+        self.rounds, self.log_e_value, self._peak = self.rounds + 1, latest, max(self._peak, latest)
+        return latest
 
     @property
     def e_value(self) -> float:
@@ -133,11 +161,11 @@ class Average(EProcess):
         super().__init__(tests[0].n_experts)
         given = np.ones(len(tests)) if masses is None else masses
         self._log_masses = logarithm(checked_masses(given, len(tests), "masses"))
-        self._tests, self._cells = [*map(copy, tests)], max(test._cells for test in tests)
+        self._tests = [*map(copy, tests)]
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        self._tests = [copy(test) for test in self._tests]
-        paths = [test._advance(weights, regrets) for test in self._tests]
-        for test in self._tests:
+        self._tests, total = [copy(test) for test in self._tests], np.full(len(regrets), -np.inf)
+        for test, log_mass in zip(self._tests, self._log_masses.tolist(), strict=True):
+            total = np.logaddexp(total, test._advance(weights, regrets) + log_mass)
             test.rounds += len(regrets)
-        return log_sum(np.column_stack(paths) + self._log_masses)
+        return total
