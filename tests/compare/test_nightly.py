@@ -206,6 +206,14 @@ def test_a_job_may_start_with_nothing_to_test(models):
     assert monitor.run({"time": [2], "y": [2.0]}).rounds == 1
 
 
+def test_a_night_of_outcomes_alone_still_knows_the_timing_rule():
+    table, monitor = duel().with_columns(cutoff=pl.col("time") - 7), hr.Monitor("a", "b")
+    monitor.run(table.drop("y"))
+    result = monitor.run(table[:50].select("time", "series", "y"))
+    assert "up to its 'cutoff'" in result.timing
+    assert "start anew" not in " ".join(result.summary().split())
+
+
 def test_forecasts_further_ahead_than_the_timing_rule_are_pointed_out():
     def summary(last_outcome, **timing):
         table = duel().with_columns(y=pl.when(pl.col("time") <= last_outcome).then("y"))

@@ -16,7 +16,7 @@ ALARM_STATUS = 3
 
 _LOSSES = (
     "absolute, pinball:0.9, brier or log; with --bounds also square or percentage."
-    " Default: brier for probabilities, else absolute."
+    " Default: brier for probabilities, pinball for a hub's quantiles, else absolute."
 )
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Test")]
 Alpha = Annotated[

@@ -134,7 +134,8 @@ class _Story:
             longest * (len(chosen) < len(sizes)),
             outcomes.latest_only(most, int(sizes.max())),
         ]
-        return outcomes.over_time(views, "The forecasts that were tested.", notes)
+        level = "" if self.record.level is None else f", at level {self.record.level:g}"
+        return outcomes.over_time(views, f"The forecasts that were tested{level}.", notes)
 
 
 def _strength(result: Comparison | Audit) -> list[Tile]:

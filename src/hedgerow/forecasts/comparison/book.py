@@ -11,8 +11,8 @@ from hedgerow.evidence.pacing import Recent, no_rounds, pace
 from hedgerow.evidence.pairwise import Accounts, Pairs, Rounds, Scores, bet, new_accounts
 from hedgerow.forecasts.comparison.question import Question
 from hedgerow.forecasts.comparison.sittings import Sitting, first_hidden
+from hedgerow.forecasts.ledger import Ledger
 from hedgerow.numerics.arrays import Floats, Ints, concatenate, owned, take
-from hedgerow.statefile import Arrays, named_arrays, restored, restored_array
 from hedgerow.tables.limits import memory
 from hedgerow.tables.times import INSTANT
 
@@ -83,30 +83,10 @@ def _new_models(n: int) -> Models:
     return Models(*(np.full(n, start) for start in (0.0, 0.0, 0.0, 0.0, 0.0, np.nan)))
 
 
-def blank_book(n_clocks: int) -> Book:
-    recent, sources = no_rounds(n_clocks)
+def blank_book(ledger: Ledger) -> Book:
+    recent, sources = no_rounds(ledger.rows.time.shape[1])
     streams = plain_mean.new_streams(0)
     return Book(_new_models(0), new_accounts(0), recent, streams, sources, np.array([0, 0, 1]))
-
-
-def flatten_book(book: Book) -> Arrays:
-    arrays: Arrays = {"sources": book.sources, "counters": book.counters}
-    for name in Book._fields[:4]:
-        arrays |= named_arrays(name, getattr(book, name))
-    return arrays
-
-
-def rebuild_book(arrays: Arrays, question: Question, n_models: int, n_clocks: int) -> Book:
-    """Raise ValueError unless the arrays fit together."""
-    blank = blank_book(n_clocks)
-    return Book(
-        restored("models", blank.models, arrays, n_models),
-        restored("accounts", blank.accounts, arrays, count_pairs(question, n_models)),
-        restored("recent", blank.recent, arrays),
-        restored("streams", blank.streams, arrays),
-        restored_array("sources", blank.sources, arrays, 2),
-        restored_array("counters", blank.counters, arrays, 3),
-    )
 
 
 def _admit(book: Book, question: Question, scores: Scores, starts: Ints) -> Ints:

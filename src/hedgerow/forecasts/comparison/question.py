@@ -12,6 +12,7 @@ from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.timing import Span, Timing, canonical_span
 
 AUTO = "auto"
+QUANTILES = "pinball"  # With no level: each row of a hub's table has its own.
 KINDS = ("shortlist", "audit", "compare")  # By the number of models named.
 
 
@@ -38,6 +39,7 @@ class Question:
     delay: int | str
     block: int | str
     patience: int
+    strict: bool = False  # See `Timing`. A hub's first table decides it.
 
     @classmethod
     def checked(
@@ -58,9 +60,10 @@ class Question:
         names = tuple(map(str, models))
         if len(set(names)) < len(names):
             raise InputError(f"{names[0]!r} cannot be compared with itself")
+        loss = AUTO if loss is None else str(loss)
         return cls(
             names,
-            AUTO if loss in (None, AUTO) else canonical_name(str(loss)),
+            loss if loss in (AUTO, QUANTILES) else canonical_name(loss),
             checked_alpha(alpha),
             _checked_bounds(bounds),
             canonical_span(delay or 0, "delay"),
@@ -74,4 +77,4 @@ class Question:
 
     @property
     def timing(self) -> Timing:
-        return Timing(self.delay, self.block)
+        return Timing(self.delay, self.block, self.strict)

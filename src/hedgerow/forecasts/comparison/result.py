@@ -37,7 +37,9 @@ COUNTS = {
 
 class Record(NamedTuple):
     question: Question
-    table: ForecastTable
+    table: ForecastTable  # For a hub, that of one `level`.
+    level: float | None
+    issued: str | None
     models: list[str]
     before: Book
     after: Book
@@ -84,11 +86,11 @@ class Verdict(Presentable, ABC):
         self._record, question, book = record, record.question, record.after
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
         self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
-        self.timing = question.timing.describe(record.table.layout.issued).partition(";")[0]
+        self.timing = question.timing.describe(record.issued).partition(";")[0]
         self.rounds, self.lag = int(book.counters[ROUNDS]), int(book.counters[LAG])
         losses = means(book.models.loss, book.models.rows)
         self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
-        self.counts = {"rows": len(record.table.outcome)} | {k: record.counts[k] for k in COUNTS}
+        self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
         self._level = -math.log(question.alpha)
         self._unit = "block" if question.block else "time"
 
@@ -197,7 +199,7 @@ class Verdict(Presentable, ABC):
                 f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
                 " If they will never come, give --patience 0."
             )
-        if record.counts["ahead"] > 1 and not (record.question.delay or record.table.layout.issued):
+        if record.counts["ahead"] > 1 and not (record.question.delay or record.issued):
             notes.append(
                 f"Forecasts for {record.counts['ahead']:,} coming {self._unit}s are already in. If"
                 " forecasts are made that far ahead, the test must allow for the overlap: start"

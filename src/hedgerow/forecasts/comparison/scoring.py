@@ -7,7 +7,8 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.evidence.pairwise import Scores
-from hedgerow.forecasts.comparison.question import AUTO, Question
+from hedgerow.forecasts.comparison.question import AUTO, QUANTILES, Question
+from hedgerow.forecasts.comparison.sittings import Sitting
 from hedgerow.losses import (
     ABSOLUTE,
     PERCENTAGE,
@@ -73,6 +74,7 @@ def _score(
     cell: Ints,
     seats: Ints,
     outcome: Floats,
+    levels: Floats,
     extremes: Floats,
     steepness: float,
     classes: bool,
@@ -100,20 +102,27 @@ def _score(
                 elif classes:  # Every outcome is a corner.
                     losses[row] = corners[int(outcome[row]), row]
                 else:
-                    losses[row] = value(loss, column[row - begin], outcome[row])
+                    own = Loss(loss.kind, levels[row]) if len(levels) else loss
+                    losses[row] = value(own, column[row - begin], outcome[row])
 
 
-def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: Floats) -> Scores:
+def score(
+    question: Question, advice: Floats, levels: Floats, seats: Ints, sitting: Sitting
+) -> Scores:
     """Score the models that stand at `seats` in `advice`; -1 is one that has not appeared yet.
+
+    `levels` has each cell's quantile level if the table is a hub's, and is empty otherwise.
 
     For a loss of bounded slope, that slope times the forecast serves as the only corner. For the
     others, the difference of two losses is largest at one of a few extreme outcomes.
     """
-    width = advice.shape[1]
+    width, cell, outcome = advice.shape[1], sitting.cell, sitting.outcome
     name = "absolute" if question.loss == AUTO else question.loss
     loss, bounds = named_loss(name, width if width > 1 else 0), question.bounds or (0.0, 1.0)
     steepness, extremes, classes = 1.0, np.zeros(0), width > 1 or name in PROBABILITY_LOSSES
-    if loss.kind == PINBALL:
+    if name == QUANTILES:
+        levels = levels[cell]
+    elif loss.kind == PINBALL:
         steepness = max(loss.parameter, 1 - loss.parameter)
     elif loss.kind == PERCENTAGE:
         steepness = 1 / min(map(abs, bounds))
@@ -123,6 +132,8 @@ def score(question: Question, advice: Floats, cell: Ints, seats: Ints, outcome: 
         extremes = np.array(bounds)
     shape = len(seats), max(len(extremes), 1), len(cell)
     out = Scores(np.empty(shape[::2]), np.empty(shape))
-    rows = owned(advice), owned(cell), seats, owned(outcome)
+    rows = owned(advice), owned(cell), seats, owned(outcome), levels
     _score(loss, *rows, extremes, steepness, classes, np.empty(512), out)
+    if name == QUANTILES:
+        out.corners[...] *= np.maximum(levels, 1 - levels)
     return out
