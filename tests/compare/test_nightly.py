@@ -179,6 +179,15 @@ def test_an_error_changes_nothing():
     same(monitor.run(table[30:]), hr.compare(table, "a", "b", loss="square", bounds=(-5, 5)))
 
 
+@pytest.mark.parametrize("name", ["A", "a:v2"])
+def test_a_respelt_column_does_not_become_a_third_model(name):
+    table, monitor = duel(), hr.Monitor("a", "b")
+    monitor.run(table[:30])
+    with pytest.raises(hr.InputError, match=f"{name}': this is neither 'a' nor 'b'"):
+        monitor.run(table[30:].rename({"a": name}))
+    same(monitor.run(table[30:]), hr.compare(table, "a", "b"))
+
+
 def test_a_state_belongs_to_one_job(tmp_path):
     path = tmp_path / "state.json"
     hr.Monitor("a", "b").save(path)

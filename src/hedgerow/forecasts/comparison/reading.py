@@ -41,6 +41,10 @@ def read(
         intake = _read_wide(source, options, question, past, whole)
     if past.ledger is None:
         _check_named(intake.tested.source, question.models, intake.tested.shown_experts)
+    if question.kind == "compare":  # A name also finds "NAME" and "name:v2".
+        for name in set(intake.tested.experts) - set(question.models):
+            cause = f"this is neither {' nor '.join(map(repr, question.models))}; rename it"
+            raise source.error(cause, name)
     if whole:
         _check_rivals(intake.tested, question)
     return intake
