@@ -4,6 +4,7 @@ A name ending in .json gives one JSON document. Any other gives NumPy's .npz con
 carry a checksum of their meaning, so damage is noticed but reformatting does no harm.
 """
 
+import base64
 import hashlib
 import io
 import json
@@ -26,6 +27,7 @@ from hedgerow.storage import replacing
 FORMAT, VERSION = "hedgerow state", 1
 _DTYPES = {"float64": "<f8", "int64": "<i8", "bool": "?"}
 _LOCK_SECONDS = 60
+_MOST_SPELT_OUT = 128  # JSON holds longer arrays as base64 of their zlib-packed bytes.
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, EOFError)
 _DAMAGE_IN_CONTAINER = (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, MemoryError)
 
@@ -87,12 +89,25 @@ def _checksum(contents: Contents) -> str:
 
 
 def _to_json(array: NDArray[Any]) -> dict[str, Any]:
-    flat = array.ravel()
+    flat, entry = array.ravel(), {"dtype": array.dtype.name, "shape": array.shape}
+    if len(flat) > _MOST_SPELT_OUT:
+        raw = flat.astype(_DTYPES[array.dtype.name], copy=False).view(np.uint8).data
+        # Measurements do not shrink, and trying takes ten times as long as storing them.
+        shrinks = 2 * len(zlib.compress(raw[:4096], 1)) < len(raw[:4096])
+        return entry | {"zlib": base64.b64encode(zlib.compress(raw, int(shrinks))).decode()}
     values = flat.astype(object)
     if array.dtype.kind == "f":
         values[np.isnan(flat)] = None
         values[flat == np.inf], values[flat == -np.inf] = "inf", "-inf"
-    return {"dtype": array.dtype.name, "shape": array.shape, "values": values.tolist()}
+    return entry | {"values": values.tolist()}
+
+
+def _from_json(entry: dict[str, Any]) -> NDArray[Any]:
+    dtype = np.dtype(_DTYPES[entry["dtype"]])
+    if "values" in entry:
+        return np.array(entry["values"], dtype).reshape(entry["shape"])
+    raw = zlib.decompress(base64.b64decode(entry["zlib"], validate=True))
+    return np.frombuffer(raw, dtype).reshape(entry["shape"]).copy()
 
 
 def _decode(raw: bytes) -> tuple[dict[str, Any], Arrays]:
@@ -113,9 +128,7 @@ def _parse(raw: bytes, path: Path) -> Contents:
                 f"{path}: its format version is {document['version']!r}, and this release reads"
                 f" {VERSION}; upgrade hedgerow"
             )
-        for name, entry in document.get("arrays", {}).items():
-            flat = np.array(entry["values"], _DTYPES[entry["dtype"]])
-            arrays[name] = flat.reshape(entry["shape"])
+        arrays |= {name: _from_json(entry) for name, entry in document.get("arrays", {}).items()}
         contents = Contents(document["kind"], document["header"], arrays)
         if _checksum(contents) != document["checksum"]:
             raise ValueError("its checksum does not match")

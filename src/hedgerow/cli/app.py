@@ -1,5 +1,7 @@
 """The entry point: commands, and the exit status of errors."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -62,6 +64,9 @@ def _interrupted(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    # The imports make a million lasting objects, and searching them for cycles is slow.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("hedgerow").addHandler(Notes())
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:

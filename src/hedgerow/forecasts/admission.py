@@ -8,6 +8,7 @@ import polars as pl
 
 from hedgerow.forecasts.ledger import Ledger, Rows, reseated, seats_among
 from hedgerow.numerics.arrays import Flags, Floats, Ints, concatenate, owned, take
+from hedgerow.numerics.columns import reordered
 from hedgerow.tables.cells import positions
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.ordering import run_heads, run_starts, sort_order
@@ -148,7 +149,7 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
     if order is None:
         order = np.arange(n_old + n)
     else:
-        rows = take(rows, order)
+        rows = Rows(*reordered(rows, order))
     origin = order - n_old
     cell, answer = origin + n_open, np.empty(n, np.int64)
     counts: Counter[str] = Counter()

@@ -11,6 +11,7 @@ from hedgerow.forecasts.ledger import Ledger, Rows, retire
 from hedgerow.forecasts.memory import Issued, Memory, assign_tracks, enlarged, track_groups
 from hedgerow.forecasts.scheduling import Agenda, plan
 from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, owned, take
+from hedgerow.numerics.columns import reordered
 from hedgerow.numerics.threads import announce
 from hedgerow.pool.lessons import Moments
 from hedgerow.tables.forecast_table import ForecastTable
@@ -122,7 +123,7 @@ def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> L
         new = new[group_order(track[new], int(track.max(initial=0)) + 1)]
     if in_order(cell[new]):
         return merged
-    advice = merged.advice.take(np.concatenate([np.arange(n_open), cell[new]]), axis=0)
+    (advice,) = reordered([merged.advice], np.concatenate([np.arange(n_open), cell[new]]))
     cell[new] = np.arange(n_open, len(advice))
     return merged._replace(advice=advice)
 

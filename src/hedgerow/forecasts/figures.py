@@ -79,10 +79,12 @@ class Figures:
             "column": np.zeros(0, np.int64),
             "value": np.zeros(0),
         }
-        if len(advance.flags):
+        if advance.flags.any() or self.standing.flags.any():
             flags, cells = advance.flags.copy(), advance.cells
             flags[advance.open_cells] |= self.standing.flags
-            rows = np.flatnonzero((cells >= 0) & flags[np.maximum(cells, 0)].any(axis=1))
+            flagged = np.zeros(len(flags) + 2, bool)  # The last two stand for rows without a cell.
+            flagged[np.flatnonzero(flags) // flags.shape[1]] = True
+            rows = np.flatnonzero(flagged[cells])
             cells = cells[rows]
             values = np.column_stack([advance.hand.advice[cells, 0], advance.hand.outcome[cells]])
             which, column = np.nonzero(flags[cells])

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.experts.driver import Scratch, mix, new_scratch
-from hedgerow.losses import Loss, slope, target_of, value
-from hedgerow.losses.custom import raise_faults
+from hedgerow.losses import SQUARE, Loss, slope, target_of, value
+from hedgerow.losses.custom import is_custom, raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, routine
-from hedgerow.numerics.lanes import blocks, where
+from hedgerow.numerics.lanes import any_lane, blocks, where
 from hedgerow.numerics.reductions import dot
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
 
@@ -23,6 +23,7 @@ _HISTORY = 12
 _MOST_ITERATIONS = 400
 _MOST_TRIALS = 25
 _CHECK_EVERY = 6
+_MOST_SUMMARISED = 100  # Experts. With more, a Gram matrix costs as much as it saves.
 
 
 class _Problem(NamedTuple):
@@ -31,6 +32,7 @@ class _Problem(NamedTuple):
     outcome: Floats
     allowed: Floats  # 1 for each expert that may have weight.
     scratch: Scratch
+    gram: Floats  # Under square loss, the products of a track's errors; else empty.
 
 
 class _Work(NamedTuple):
@@ -44,8 +46,46 @@ class _Work(NamedTuple):
     shares: Floats
 
 
+@inline
+def _summarise(problem: _Problem, cells: Ints) -> bool:
+    """Fill the Gram matrix, and tell whether it can stand for the rows: nobody may be asleep."""
+    gram = problem.gram
+    if not 0 < len(gram) < len(cells):
+        return False
+    for j in range(len(gram)):
+        for k in blocks(len(gram)):
+            gram[j][k] = 0.0
+    for cell in cells:
+        advice, outcome = problem.advice[cell, 0], problem.outcome[cell]
+        for k in blocks(len(gram)):
+            error = advice[k] - outcome
+            if any_lane(error != error):
+                return False
+            for j in range(len(gram)):
+                gram[j][k] += (advice[j] - outcome) * error
+    return True
+
+
+@inline
+def _evaluate_summary(problem: _Problem, point: Floats, gradient: Floats) -> float:
+    masses = problem.scratch.masses
+    for k in blocks(len(point)):
+        masses[k] = (point[k] * point[k] + 1e-100) * problem.allowed[k]
+    share = 1.0 / dot(masses, problem.allowed)
+    for j in range(len(point)):
+        gradient[j] = share * dot(masses, problem.gram[j])
+    total = share * dot(masses, gradient)
+    for k in blocks(len(point)):
+        gradient[k] = 4.0 * share * point[k] * problem.allowed[k] * (gradient[k] - total)
+    return max(total, 0.0)
+
+
 @routine
-def _evaluate(problem: _Problem, cells: Ints, point: Floats, gradient: Floats) -> float:
+def _evaluate(
+    problem: _Problem, cells: Ints, summarised: bool, point: Floats, gradient: Floats
+) -> float:
+    if summarised:
+        return _evaluate_summary(problem, point, gradient)
     scratch, total = problem.scratch, 0.0
     for k in blocks(len(point)):
         gradient[k] = 0.0
@@ -107,7 +147,9 @@ def _minimise(
         own = cells[starts[track] : starts[track + 1]]
         for k in blocks(len(work.point)):
             work.point[k] = 1.0
-        best[track] = loss = checkpoint = _evaluate(problem, own, work.point, work.gradient)
+        summarised = _summarise(problem, own)
+        loss = checkpoint = _evaluate(problem, own, summarised, work.point, work.gradient)
+        best[track] = loss
         for n_moves in range(_MOST_ITERATIONS):
             _choose_direction(work, n_moves)
             descent = dot(work.gradient, work.direction)
@@ -116,7 +158,7 @@ def _minimise(
             step, too_short, too_long = 1.0, 0.0, np.inf
             for _ in range(_MOST_TRIALS):
                 _add(work.trial, work.point, -step, work.direction)
-                trial_loss = _evaluate(problem, own, work.trial, work.trial_gradient)
+                trial_loss = _evaluate(problem, own, summarised, work.trial, work.trial_gradient)
                 best[track] = min(best[track], trial_loss)
                 if not trial_loss <= loss - 1e-4 * step * descent:
                     too_long = step
@@ -146,10 +188,14 @@ def best_fixed_mix(
     _, width, k = advice.shape
     best = np.zeros(len(starts) - 1)
     tolerance = 1e-8 if len(cells) * k < 1e6 else 1e-4  # Large tables settle for four digits.
+    quadratic = loss.kind == SQUARE and width == 1 and not is_custom(loss)
+    d = k if quadratic and k <= _MOST_SUMMARISED else 0
 
     def arguments() -> tuple[object, ...]:
         shapes = [(k,)] * 5 + [(_HISTORY, k)] * 2 + [(_HISTORY,)]
-        problem = _Problem(loss, advice, outcome, allowed, new_scratch(width, k))
+        problem = _Problem(
+            loss, advice, outcome, allowed, new_scratch(width, k), aligned_zeros((d, d))
+        )
         return problem, cells, starts, tolerance, _Work(*map(aligned_zeros, shapes)), best
 
     over_tracks("Finding the best fixed mix", _minimise, starts, 50 * k, arguments)

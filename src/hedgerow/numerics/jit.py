@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, overload, register_jitable
 
 from hedgerow.numerics.arrays import Bundle, take
@@ -34,6 +35,16 @@ def _sources_digest() -> str:
     return hashlib.sha256(compiled).hexdigest()[:10]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load machine code without first importing all of the compiler, SciPy's BLAS included.
+
+        That is a quarter of a small command's time, and compiling does it anyway when it must.
+        """
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _dispatcher(function: Function, label: str, cached: bool) -> Function:
     # The cache file is named after the function, so a renamed copy gets a file of its own.
     renamed = types.FunctionType(function.__code__, function.__globals__)
@@ -42,7 +53,7 @@ def _dispatcher(function: Function, label: str, cached: bool) -> Function:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(renamed)
     if COMPILED and cached and os.environ.get("HEDGEROW_CACHE") != "0":
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(renamed)
         except RuntimeError:  # No folder is writable: each process compiles for itself.
             return cast(Function, dispatcher)
     return cast(Function, dispatcher)

@@ -5,16 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.experts.driver import (
-    Scratch,
-    mix,
-    new_scratch,
-)
+from hedgerow.experts.driver import Scratch, mix, new_scratch
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import blocks, where
 from hedgerow.numerics.reductions import dot
-from hedgerow.numerics.threads import DONE, over_tracks
+from hedgerow.numerics.threads import DONE, STOP, over_tracks
 from hedgerow.pool.lessons import Setup, Sums
 from hedgerow.pool.mixes import Record, merit
 from hedgerow.pool.notes import HIGHEST, LOWEST, N_FEATURES, Notes, Sheet
@@ -99,6 +95,8 @@ def _apply(
 ) -> None:
     for i in range(cuts[first], cuts[last]):
         cell, b = cells[i], bucket[i]
+        if pulse[STOP]:
+            return
         pulse[DONE] += 1
         if cell < 0 or fits.latest[b] > min(limit[cell], 1e308):
             continue

@@ -1,5 +1,6 @@
 """Sharing, step one: list the lessons of a run, and add them up by moment."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -157,24 +158,29 @@ def add_up(
 ) -> Sums:
     """Sum the lessons into buckets, of which `moment` lists the moments."""
     _, width, k = sheet.advice.shape
+    run = max(_RUN_PER_BUCKET * len(moment), _SHORTEST_RUN)
     halves: dict[int, Sums] = {}
 
-    # Pairwise: the fit magnifies the rounding of long sums, which depends on the order of series.
-    def total(first: int, last: int) -> Sums:
-        if last - first > max(_RUN_PER_BUCKET * len(moment), _SHORTEST_RUN):
-            middle = (first + last) // 2
-            return merge_sums(total(first, middle), total(middle, last))
-        sums, span = start_sums(len(moment), k), slice(first, last)
+    def total(span: slice) -> Sums:
+        sums = start_sums(len(moment), k)
         sums.released[:, 0] = moment
         space = new_scratch(width, k), aligned_zeros((n_inputs(k),))
         sum_lessons(setup, notes, sheet, time, cells[span], bucket[span], sums, *space)
         return sums
 
     def work(half: int, span: slice) -> None:
-        halves[half] = total(*span.indices(len(bucket))[:2])
+        halves[half] = _pairwise(total, *span.indices(len(bucket))[:2], run)
 
     in_halves(work, len(bucket), 4 * k)
     return merge_sums(halves[0], halves[1])
+
+
+def _pairwise(total: Callable[[slice], Sums], first: int, last: int, run: int) -> Sums:
+    """The fit magnifies the rounding of long sums, which depends on the order of the series."""
+    if last - first <= run:
+        return total(slice(first, last))
+    middle = (first + last) // 2
+    return merge_sums(_pairwise(total, first, middle, run), _pairwise(total, middle, last, run))
 
 
 def merge_sums(first: Sums, second: Sums) -> Sums:

@@ -13,9 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.experts.driver import (
-    Schedule,
-)
+from hedgerow.experts.driver import Schedule
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import kernel

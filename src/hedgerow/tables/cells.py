@@ -125,20 +125,43 @@ def label_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars()
 
 
+def _first_appearances(column: pl.Series) -> tuple[pl.Series, Ints]:
+    """Return the rows in which a value is new, and each row's value's place among those."""
+    firsts = column.arg_unique()
+    known = column.gather(firsts)
+    if len(known) == len(column):
+        found = firsts
+    elif column.dtype == pl.String and not known.has_nulls():  # Twice as fast as the join.
+        found = column.cast(pl.Enum(known)).to_physical()
+    else:
+        lookup = known.to_frame("cell").with_row_index()
+        joined = column.to_frame("cell").join(
+            lookup, "cell", nulls_equal=True, maintain_order="left"
+        )
+        found = joined["index"]
+    return firsts, found.to_numpy().astype(np.int64)
+
+
 def encode_labels(source: Source, names: Sequence[str]) -> tuple[Ints, pl.Series]:
     """Number the distinct labels by first appearance. Several columns are joined with "|"."""
     columns = [source.frame[name] for name in names]
-    runs = (columns[0] if len(columns) == 1 else pl.DataFrame(columns).to_struct()).rle_id()
-    heads = runs.is_first_distinct() if len(runs) < 2 else (runs != runs.shift()).fill_null(True)
+    rows = columns[0] if len(columns) == 1 else pl.DataFrame(columns).to_struct()
+    runs = rows.rle_id()  # Sorted tables have long runs, and each is looked up once.
+    heads = (runs != runs.shift()).fill_null(True).arg_true()
+    if len(heads) > len(rows) // 2:
+        firsts, codes = _first_appearances(rows)
+    else:
+        firsts, codes = _first_appearances(rows.gather(heads))
+        firsts, codes = heads.gather(firsts), codes[runs.to_numpy()]
     parts = []
-    for column in columns:  # Sorted tables have long runs, so each run is looked at once.
-        text = label_text(column.filter(heads))
+    for column in columns:
+        text = label_text(column.gather(firsts))
         if (empty := text.fill_null("") == "").any():
-            source.refuse(empty.gather(runs), column.name, "cannot identify a row")
+            source.refuse(empty.gather(codes), column.name, "cannot identify a row")
         parts.append(text.str.replace_all(r"[\\|]", r"\$0") if len(columns) > 1 else text)
     joined = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="|"))[:, 0]
     labels = joined.unique(maintain_order=True)
-    return positions(joined, labels)[runs.to_numpy()], labels
+    return codes if len(labels) == len(joined) else positions(joined, labels)[codes], labels
 
 
 def refuse_respelt(source: Source, name: str, labels: pl.Series) -> None:

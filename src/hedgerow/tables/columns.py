@@ -1,8 +1,10 @@
 """Find which columns are the keys, the outcome and the candidates for experts."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from hedgerow.errors import InputError, listed, suggestion
@@ -80,14 +82,24 @@ class Layout(NamedTuple):
 def matching(name: str, columns: Sequence[str]) -> list[str]:
     if name in columns:
         return [name]
-    return [column for column in columns if folded(column) == folded(name)]
+    return list(_by_folded_name(tuple(columns)).get(folded(name), ()))
+
+
+@lru_cache(maxsize=4)
+def _by_folded_name(columns: tuple[str, ...]) -> dict[str, list[str]]:
+    alike = defaultdict(list)
+    for column in columns:
+        alike[folded(column)].append(column)
+    return alike
 
 
 def select(source: Source, names: Names, option: str, may_lack: Sequence[str]) -> list[str]:
     """Return the named columns; an expert's name stands for all its `expert:class` columns."""
     columns, chosen = source.frame.columns, []
+    exact = set(columns) if names else set()
     for name in _names(names):
-        found = matching(name, columns) or [c for c in columns if c.rpartition(":")[0] == name]
+        found = [name] if name in exact else matching(name, columns)
+        found = found or [c for c in columns if c.rpartition(":")[0] == name]
         if not found and name not in may_lack:
             raise source.error(f"--{option}: no column {name!r}; {suggestion(name, columns)}")
         chosen += found
@@ -121,13 +133,14 @@ def find_layout(source: Source, options: ColumnOptions, may_lack: Sequence[str])
     target, issued, identifier = (
         next(iter(roles[role]), None) for role in ("target", "issued", "id")
     )
+    quantiles = set(intervals)
     return Layout(
         target,
         roles["time"][0],
         tuple(roles["series"]),
         issued,
         identifier,
-        [name for name in rest if name not in intervals],
+        [name for name in rest if name not in quantiles],
         intervals,
         [name for name in columns if name in used and name != target],
     )

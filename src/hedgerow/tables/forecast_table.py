@@ -10,6 +10,7 @@ import polars as pl
 
 from hedgerow.errors import InputError, listed
 from hedgerow.numerics.arrays import Flags, Floats, Ints
+from hedgerow.numerics.columns import extremes_of, side_by_side
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.cells import (
     encode_labels,
@@ -136,15 +137,17 @@ def _class_outcomes(source: Source, target: str, classes: list[str]) -> Floats:
     return np.where(found < 0, np.nan, found)
 
 
-def _check_values(source: Source, column: pl.Series, probability: bool) -> None:
+def _has_values(source: Source, name: str, values: Floats, probability: bool) -> bool:
+    """Tell whether a column holds any number, and refuse those that are out of range."""
     low, high = (0, 1) if probability else (-LARGEST_VALUE, LARGEST_VALUE)
-    values = column.to_numpy()
-    if len(values) and (np.fmin.reduce(values) < low or np.fmax.reduce(values) > high):
+    least, most = extremes_of(values)
+    if least < low or most > high:
         cause = (
             "is not a probability from 0 to 1" if probability else "is too large; the limit is 1e70"
         )
         kind = NoProbabilityError if probability else InputError
-        source.refuse(pl.Series((values < low) | (values > high)), column.name, cause, kind)
+        source.refuse(pl.Series((values < low) | (values > high)), name, cause, kind)
+    return least <= most
 
 
 def _check_distributions(source: Source, advice: Floats, experts: list[str], label: str) -> None:
@@ -184,13 +187,11 @@ def _forecast_columns(
             if vouched(name) or mostly_numbers(frame[name]):
                 source.refuse(faults[name], name, f"is not a number; correct it, or {_CHOOSE}")
         elif name != layout.target:
-            unnamed_and_empty = name.startswith("Unnamed: ") and _is_empty(numbers[name])
+            unnamed_and_empty = (
+                name.startswith("Unnamed: ") and not numbers[name].is_not_nan().any()
+            )
             names += [] if unnamed_and_empty else [name]
     return numbers, faults, names
-
-
-def _is_empty(column: pl.Series) -> bool:
-    return column.max() is None or bool(np.isnan(column.max()))  # type: ignore[arg-type]
 
 
 def _numeric_outcomes(
@@ -201,7 +202,7 @@ def _numeric_outcomes(
         truth = words.replace_strict({"true": 1.0, "false": 0.0}, default=None)
         source.refuse(faults & truth.is_null(), column.name, "is not a number")
         column = column.fill_null(truth)
-    _check_values(source, column, probability=False)
+    _has_values(source, column.name, column.to_numpy(), probability=False)
     if binary:
         cause = "is not 0 or 1; for more classes, name the forecasts expert:class"
         source.refuse(
@@ -241,16 +242,17 @@ def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation)
         outcome = parsed.to_numpy(writable=True)
         target = parsed if source.separator else source.frame[layout.target]
 
+    columns = {name: numbers[name].to_numpy() for name in names}
     if options.experts is None and not classes and n:
         around = Surroundings(keys.series, keys.time, keys.issued, outcome)
-        for name in sorted(set(names) - set(expect.experts), key=names.index):
-            if why := why_no_forecast(name, numbers[name].to_numpy(), around):
+        known = set(expect.experts)
+        for name, values in columns.items():
+            if name not in known and (why := why_no_forecast(name, values, around)):
                 raise source.error(f"this is no forecast: {why}; {_CHOOSE}", name)
-    for name in names:
-        _check_values(source, numbers[name], expect.probabilities or bool(classes))
+    probabilities = expect.probabilities or bool(classes)
+    present = {name for name in names if _has_values(source, name, columns[name], probabilities)}
 
     suffixes = [f":{label}" for label in classes] or [""]
-    present = {name for name in names if not _is_empty(numbers[name])}
     experts = sorted(
         {*expect.experts}
         | {name for name in shown_experts if any(name + suffix in present for suffix in suffixes)}
@@ -258,11 +260,9 @@ def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation)
     if not experts:
         raise source.error("the table has no rows" if not n else "the table has no forecasts")
     check_cells(source.file, n, len(suffixes) * len(experts), "forecasts")
-    asleep = pl.repeat(np.nan, n, eager=True)
+    asleep = np.full(n, np.nan)
     grid = [expert + suffix for suffix in suffixes for expert in experts]
-    cells = pl.DataFrame(
-        {name: numbers[name] if name in present else asleep for name in grid}
-    ).to_numpy(order="c", writable=True)
+    cells = side_by_side([columns.get(name, asleep) for name in grid])
     advice = cells.reshape(n, len(suffixes), len(experts))
     if classes:
         _check_distributions(source, advice, experts, classes[0])
@@ -271,7 +271,7 @@ def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation)
     if layout.issued:
         cause = "does not say when this forecast was issued"
         source.refuse(pl.Series(advised & np.isinf(keys.issued[:, INSTANT])), layout.issued, cause)
-    ignored = [name for name in layout.candidates if name not in set(names)]
+    ignored = [name for name in layout.candidates if name not in columns]
     return ForecastTable(
         source,
         layout,

@@ -64,12 +64,14 @@ def _split_wide(
 ) -> Grid:
     layout = find_layout(source, options, may_lack)
     columns: dict[float, dict[str, str]] = {level: {} for level in known if level is not None}
+    excluded, chosen = set(options.exclude or ()), set(options.experts or ())
+    taken = {*excluded, *layout.candidates, *layout.keys}
     for name in source.frame.columns:
-        found = INTERVAL.fullmatch(name)
-        if not found or name in (*(options.exclude or ()), *layout.candidates, *layout.keys):
+        found = name not in taken and INTERVAL.fullmatch(name)
+        if not found:
             continue
         model, side, width = found.groups()
-        if model in (options.exclude or ()) or model not in (options.experts or [model]):
+        if model in excluded or (chosen and model not in chosen):
             continue
         if not 0 < float(width) < 100:
             raise source.error("an interval's level must lie between 0 and 100", name)
