@@ -5,6 +5,7 @@ asks what tuning is worth: each task is scored by the variant that is best on al
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def log_ratios(suites, changes):
 
     def one(table, options, reference):
         combiner = hr.Combiner(**options)
-        combiner._recipe = Recipe(**changes)
+        combiner.job = replace(combiner.job, recipe=Recipe(**changes))
         totals = combiner.run(table)._first.totals  # `losses` would also fit the best mix.
         return np.log(totals.combined / totals.rows / reference)
 

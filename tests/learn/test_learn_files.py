@@ -135,3 +135,12 @@ def test_the_command_learns_resumes_and_predicts(table, tmp_path):
         "made with --loss" in hedgerow(first, "--state", state, "--loss", "hinge", status=2).stderr
     )
     assert state.read_bytes() == saved
+
+
+def test_dates_saved_as_day_numbers_are_no_feature(tmp_path):
+    for name, day in (("text", "2024-01-{:02}"), ("serial", "453{:02}")):
+        rows = (f"{day.format(i)},{i % 7},{i % 5}\n" for i in range(1, 29))
+        (tmp_path / f"{name}.csv").write_text("Date,x,y\n" + "".join(rows))
+    text, serial = (hr.learn(tmp_path / f"{name}.csv") for name in ("text", "serial"))
+    assert serial.summary() == text.summary()
+    assert list(serial.coefficients) == ["x"]

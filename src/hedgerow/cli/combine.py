@@ -85,8 +85,8 @@ def combine(
             check_same_settings(state, combiner.settings, fresh.settings, settings)
         needs_all_rows = weights or report or (json and not output) or "outcomes" in columns
         streamable = len(files) == 1 and not needs_all_rows
-        if streamable and (streamed := stream(combiner, files[0], columns, output, not state)):
-            combiner, result = streamed
+        if streamable and (streamed := stream(combiner.job, files[0], columns, output, not state)):
+            combiner.job, result = streamed
             return out.deliver(result, combiner if state else None, written=True)
         if state:
             return out.deliver(combiner.run(files, **columns), combiner)

@@ -1,15 +1,35 @@
-"""A Combiner's memory as a header and named arrays, and back."""
+"""A combining job as a header and named arrays, and back."""
 
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hedgerow.forecasts.games import Game
+from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.ledger import Ledger
-from hedgerow.forecasts.ledger_state import flatten_ledger
+from hedgerow.forecasts.ledger_state import flatten_ledger, rebuild_ledger
 from hedgerow.forecasts.memory import Memory, blank_memory, part_sizes
+from hedgerow.forecasts.settings import Settings
+from hedgerow.losses.custom import CustomLoss, resumed_loss
+from hedgerow.pool.recipe import MEMBERS
 from hedgerow.pool.regression import Regression
-from hedgerow.statefile import Arrays, check_indices, named_arrays, restored
+from hedgerow.statefile import (
+    Arrays,
+    Contents,
+    StateFiles,
+    blaming,
+    check_indices,
+    named_arrays,
+    restored,
+)
+from hedgerow.tables.columns import ColumnOptions
+from hedgerow.tables.grids import Level
+
+KIND = "Combiner"
+Entries = list[dict[str, Any]]  # One per level.
 
 
 def _pack(bundle: Any) -> Any:
@@ -29,7 +49,7 @@ def _unpack(bundle: Any) -> Any:
     return bundle._replace(shrinkage=matrix)
 
 
-def flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
+def _flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
     header, arrays = flatten_ledger(memory.ledger)
     bundles = {"tracks": memory.tracks, "issued": memory.issued, "notes": memory.notes}
     for name, bundle in (bundles | memory.parts).items():
@@ -37,7 +57,7 @@ def flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
     return header | {"covered": memory.covered}, arrays
 
 
-def rebuild(ledger: Ledger, arrays: Arrays, game: Game, covered: int) -> Memory:
+def _rebuild(ledger: Ledger, arrays: Arrays, game: Game, covered: int) -> Memory:
     """Raise ValueError unless the arrays fit together."""
     blank, n_open = blank_memory(ledger, game), len(ledger.advice)
     tracks = restored("tracks", blank.tracks, arrays)
@@ -55,3 +75,48 @@ def rebuild(ledger: Ledger, arrays: Arrays, game: Game, covered: int) -> Memory:
     return Memory(
         ledger, issued, restored("notes", blank.notes, arrays, n_open), tracks, parts, covered
     )
+
+
+def flatten_memories(memories: Mapping[Level, Memory]) -> tuple[Entries, Arrays]:
+    entries: Entries = []
+    arrays: Arrays = {}
+    for number, (level, memory) in enumerate(memories.items()):
+        entry, own = _flatten(memory)
+        entries.append(entry | {"level": level})
+        arrays |= {f"{number}/{name}": array for name, array in own.items()}
+    return entries, arrays
+
+
+def rebuild_memories(job: Job, entries: Entries, arrays: Arrays) -> dict[Level, Memory]:
+    memories = {}
+    for number, entry in enumerate(entries):
+        prefix, level = f"{number}/", entry["level"]
+        own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+        ledger = rebuild_ledger(entry, own)
+        game = job.game(ledger.shape, ledger.experts, level)
+        memories[level] = _rebuild(ledger, own, game, entry["covered"])
+    return memories
+
+
+def save_job(job: Job, path: Path, files: StateFiles) -> None:
+    entries, arrays = flatten_memories(job.memories)
+    header = {
+        "settings": asdict(job.settings),
+        "columns": asdict(job.columns),
+        "members": MEMBERS if job.settings.method == "auto" else [job.settings.method],
+        "hub": job.hub,
+        "habits": job.habits,
+        "memories": entries,
+    }
+    files.save(path, Contents(KIND, header, arrays))
+
+
+def load_job(path: Path, files: StateFiles, loss: CustomLoss | None = None) -> Job:
+    _, header, arrays = files.load(path, KIND)
+    with blaming(path):
+        saved = header["settings"]
+        settings = Settings.checked(**saved | {"loss": resumed_loss(path, saved["loss"], loss)})
+        job = Job(
+            settings, ColumnOptions(**header["columns"]), {}, header["hub"], dict(header["habits"])
+        )
+        return replace(job, memories=rebuild_memories(job, header["memories"], arrays))

@@ -4,8 +4,7 @@ A backtest equals a job fed in pieces, so the file is simply fed in pieces that 
 """
 
 from collections import Counter, deque
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.forecasts.combiner import Combiner
+from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.result import CombineResult
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.columns import ColumnOptions, find_layout, matching
@@ -55,7 +54,7 @@ def _part(block: Source, rows: slice) -> Source:
     return replace(block, frame=block.frame[rows], row_numbers=numbers)
 
 
-def _pieces(path: Path, options: ColumnOptions, combiner: Combiner) -> Iterator[Source]:
+def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -> Iterator[Source]:
     waiting: list[Source] = []
     latest = -np.inf
     for block in read_blocks(path, options.reading._replace(keys=None)):
@@ -68,9 +67,8 @@ def _pieces(path: Path, options: ColumnOptions, combiner: Combiner) -> Iterator[
             raise _NotStreamable
         latest = moments[:, INSTANT].max(initial=latest)
         # Each run copies the state, so a piece should not be much smaller than that.
-        remembered = sum(len(memory.ledger.rows.open) for memory in combiner._memories.values())
         cut = int(np.flatnonzero(steps).max(initial=0))
-        if cut and sum(len(part.frame) for part in waiting) + cut >= remembered // 2:
+        if cut and sum(len(part.frame) for part in waiting) + cut >= remembered() // 2:
             yield _joined([*waiting, _part(block, slice(cut))])
             waiting = [_part(block, slice(cut, None))]
         else:
@@ -79,22 +77,27 @@ def _pieces(path: Path, options: ColumnOptions, combiner: Combiner) -> Iterator[
 
 
 def stream(
-    combiner: Combiner, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
-) -> tuple[Combiner, StreamedResult] | None:
-    """Write the forecasts, and return the advanced copy of `combiner` with its result.
+    job: Job, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
+) -> tuple[Job, StreamedResult] | None:
+    """Write the forecasts, and return the next job with its result.
 
     Return None, with nothing changed, unless the file is large and sorted by time of issue.
     """
     if not is_large(path):
         return None
-    job, options = copy(combiner), replace(combiner._columns, **columns)
     counts: Counter[str] = Counter()
     flagged, last = [], deque[CombineResult](maxlen=1)
 
+    def remembered() -> int:
+        return sum(len(memory.ledger.rows.open) for memory in job.memories.values())
+
     def forecasts() -> Iterator[pl.DataFrame]:
-        for piece in _pieces(path, options, job):
+        nonlocal job
+        for piece in _pieces(path, replace(job.columns, **columns), remembered):
             last.clear()
-            last.append(job._run(piece, columns, backtest and not counts))
+            job, result = job.run(piece, columns, backtest and not counts)
+            last.append(result)
+            del result  # Or it would live through the next run.
             counts.update(last[0].counts)
             flagged.append(last[0]._flagged)
             announce(f"Combined {counts['rows']:,} rows")

@@ -1,6 +1,5 @@
 """A Combiner for libraries that pass bare matrices, with neither names nor times."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ class NumberedCombiner:
     def predict(self, advice: Floats) -> Floats:
         """Forecast each row as if it were the next one, and remember none."""
         table = self._table(advice, np.full(len(advice), np.nan), np.full(len(advice), self.time))
-        result = copy(self._combiner).run(table)  # A run replaces the state and never edits it.
+        _, result = self._combiner.job.run(table, {}, backtest=False)
         return np.array(result.forecasts["forecast"])
 
     def next_weights(self, latest: CombineResult) -> Floats:

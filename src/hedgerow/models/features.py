@@ -16,6 +16,7 @@ from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.cells import is_text, label_text, mostly_numbers, parse_numbers, tidy
 from hedgerow.tables.libsvm import MOST_FEATURES, SparseBlock
 from hedgerow.tables.source import Source
+from hedgerow.tables.times import holds_serial_dates
 
 NUMBER, CATEGORY, TIME = "number", "category", "time"
 TOO_LARGE = f"is infinite, or beyond the limit of {gaps.LARGEST:g}"
@@ -199,7 +200,7 @@ class Features:
                     cause = "is not a number; correct it, or name the column with --categories"
                     source.refuse(faults[name], name, cause)
             elif name not in self.kinds and numbers[name].is_not_nan().any():
-                kinds[name] = NUMBER
+                kinds[name] = TIME if holds_serial_dates(source, name, numbers[name]) else NUMBER
         kept = [name for name in doubtful if kinds.get(name, self.kinds.get(name)) == NUMBER]
         return numbers[kept] if kept else pl.DataFrame(), kinds
 

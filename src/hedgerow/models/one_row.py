@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.models import gaps
-from hedgerow.models.features import CATEGORY, NUMBER, TOO_LARGE, Key
+from hedgerow.models.features import CATEGORY, NUMBER, TIME, TOO_LARGE, Key
 from hedgerow.models.margin_losses import HINGE, classifies
 from hedgerow.models.memory import Memory
 from hedgerow.models.rows import Lesson, Rows
@@ -64,7 +64,7 @@ class OneRow:
             name = str(given)
             if name in (settings.exclude or ()) or name not in (settings.features or (name,)):
                 continue
-            if name == settings.target:
+            if name == settings.target or kinds.get(name) == TIME:
                 continue
             kind = CATEGORY if name in (settings.categories or ()) else kinds.get(name)
             if (

@@ -12,7 +12,7 @@ from hedgerow.models.rows import Rows
 from hedgerow.models.settings import Settings
 from hedgerow.models.targets import Targets
 from hedgerow.numerics.arrays import owned
-from hedgerow.statefile import Contents, check_indices
+from hedgerow.statefile import Contents, check_indices, restored_array
 
 KIND = "Learner"
 
@@ -75,6 +75,8 @@ def rebuild(contents: Contents) -> Memory:
         prefix = f"models/{number}/"
         own = {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
         model.restore(own)
+        for name, array in model.arrays().items():
+            restored_array(name, array, own, len(array))
     pending = _pending(contents, features.width)
     memory = Memory(settings, targets.copy(), models, features, pending, arrays["pending/codes"])
     memory.make_room()

@@ -35,7 +35,7 @@ def parse_libsvm(text: bytes, file: str, first_line: int) -> SparseBlock:
     lines = pl.Series("word", text.decode("utf-8-sig", "replace").splitlines(), pl.String)
     word = pl.col("word")
     if b"#" in text or b"\t" in text or b"qid:" in text:
-        lines = lines.str.replace(r"#.*", "").str.replace_all(r"\t|\bqid:\S*", " ")
+        lines = lines.str.replace(r"#.*", "").str.replace_all(r"\sqid:\S*|\t", " ")
     words = (
         lines.to_frame()
         .lazy()

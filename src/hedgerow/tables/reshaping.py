@@ -12,7 +12,7 @@ from hedgerow.tables.keys import comparable_keys, first_filled, first_rows
 from hedgerow.tables.limits import check_cells
 from hedgerow.tables.source import Source
 
-_LONG_NAMES = {
+LONG_NAMES = {
     "model": ("model", "model_id", "expert"),
     "value": ("value", "forecast", "prediction", "yhat", "y_hat"),
 }
@@ -42,7 +42,7 @@ def _long_columns(source: Source, options: ColumnOptions, resumed: bool) -> list
     spoken_for = [options.target, options.id, *(options.series or ()), *(options.exclude or ())]
     free = [c for c in columns if not any(matching(name, [c]) for name in spoken_for if name)]
     found = {}
-    for role, usual in _LONG_NAMES.items():
+    for role, usual in LONG_NAMES.items():
         names = [given] if (given := getattr(options, role)) else usual
         found[role] = next((c for name in names for c in matching(name, free)), None)
     if all(found.values()):

@@ -158,6 +158,12 @@ def _parse(source: Source, name: str, layout: str | None) -> tuple[pl.Series, Fl
     return typed.gather(index), None if offsets is None else offsets[index]
 
 
+def holds_serial_dates(source: Source, name: str, column: pl.Series) -> bool:
+    """Tell whether a text file's column holds dates that a spreadsheet saved as day numbers."""
+    named = source.separator and "date" in name.lower() and column.dtype.is_numeric()
+    return bool(named and column.count() and column.is_between(*_SERIAL_DAYS).all())
+
+
 def read_times(source: Source, name: str, layout: str | None) -> Times:
     column, offsets = source.frame[name], None
     if is_text(column) or (layout and column.dtype.is_integer()):
@@ -170,8 +176,7 @@ def read_times(source: Source, name: str, layout: str | None) -> Times:
     if column.dtype.is_integer() and column.is_between(1900_01_01, 2199_12_31).all():
         dates = column.cast(pl.String).str.to_date("%Y%m%d", strict=False)
         column = dates if dates.null_count() == column.null_count() < len(column) else column
-    is_date = source.separator and "date" in name.lower() and column.dtype.is_numeric()
-    if is_date and column.count() and column.is_between(*_SERIAL_DAYS).all():
+    if holds_serial_dates(source, name, column):
         seconds = ((column.cast(pl.Float64) - _SERIAL_DAYS[0]) * 86_400).round().to_numpy()
         moments = as_datetimes(seconds * 1e6).alias(name)
         column = moments.dt.date() if column.dtype.is_integer() else moments

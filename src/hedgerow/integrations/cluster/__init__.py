@@ -2,7 +2,7 @@
 
 A run is four rounds of pure tasks. `survey` decides what holds for the whole table; `routing`
 sends each row to its series' shard; `pooling` adds up what the shards learn together; and `shard`
-runs an ordinary Combiner on each. `job` makes those calls in order.
+runs an ordinary job on each. `job` makes those calls in order.
 """
 
 from hedgerow.errors import HedgerowError

@@ -4,7 +4,7 @@ No lesson depends on a shared forecast. So a shard first plays as a `Scout`, who
 lessons, and then as a `Follower`, who is handed the fits to all shards' sums.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,18 +12,14 @@ import numpy as np
 
 from hedgerow.experts.tally import empty_tally
 from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.games import Game, Hand, Parts, Played, Start
-from hedgerow.forecasts.ledger import Shape
-from hedgerow.forecasts.settings import Settings
+from hedgerow.forecasts.games import Hand, Parts, Played, Start
 from hedgerow.forecasts.standing import NEXT
 from hedgerow.numerics.arrays import Bundle, Floats, Ints, take
 from hedgerow.pool.fits import Fits, apply_fits
 from hedgerow.pool.lessons import Setup, Sums, add_up, list_events
 from hedgerow.pool.local import LOCAL_STARTS
 from hedgerow.pool.notes import Notes, Sheet
-from hedgerow.pool.recipe import Recipe
 from hedgerow.pool.sharing import Panel, in_buckets, note_first_lessons, seat_newcomers
-from hedgerow.tables.grids import Level
 
 
 class Buckets(NamedTuple):
@@ -102,14 +98,3 @@ class Follower(ShardGame):
                 raise RuntimeError("the input changed while the cluster was working on it")
             apply_fits(setup, notes, sheet, hand.moments.limit, *chunk.forecasts, take(fits, span))
             first = span.stop
-
-
-@dataclass(frozen=True)
-class ShardSettings(Settings):
-    """Has a Combiner play `recast(level, game)` wherever series would learn together."""
-
-    recast: Callable[[Level, AutoGame], Game]
-
-    def game(self, shape: Shape, experts: Sequence[str], level: Level, recipe: Recipe) -> Game:
-        game = super().game(shape, experts, level, recipe)
-        return self.recast(level, game) if isinstance(game, AutoGame) and game.shares else game

@@ -1,6 +1,5 @@
 """`combine` and the daily job, on Dask."""
 
-import copy
 import os
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ import polars as pl
 from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
 from hedgerow.forecasts.combiner import Combiner
+from hedgerow.forecasts.saving import flatten_memories, load_job, save_job
 from hedgerow.forecasts.settings import Settings
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.frames import Frames
@@ -57,7 +57,7 @@ def take_totals(outcome: Outcome | None) -> Totals | None:
 
 
 def take_state(outcome: Outcome | None) -> ShardState | None:
-    return ShardState.of(outcome.memories) if outcome else None
+    return ShardState(*flatten_memories(outcome.memories)) if outcome else None
 
 
 def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.DataFrame) -> Ints:
@@ -75,7 +75,7 @@ class ClusterCombiner:
 
     def __init__(self, *, shards: int | None = None, **options: Any) -> None:
         self.shards = None if shards is None else checked_count(shards, "shards", MOST_SHARDS)
-        self._template = Combiner(**options)
+        self._template = Combiner(**options).job
         self._commons: dict[Level, Commons] = {}
         self._states: list[Task] = []
         self._files, self._saves = StateFiles(), 0
@@ -153,9 +153,7 @@ class ClusterCombiner:
             raise StateError(
                 f"{generation.parent}: a shard is missing; do the workers share a disk?"
             )
-        template = copy.copy(self._template)
-        template._files = StateFiles()
-        template.save(generation / folders.TEMPLATE)
+        save_job(self._template, generation / folders.TEMPLATE, StateFiles())
         levels = []
         arrays: Arrays = {}
         for i, (level, (_, panel, horizons, totals)) in enumerate(self._commons.items()):
@@ -183,12 +181,10 @@ class ClusterCombiner:
             if folders.generation_number(header["generation"]) < 0:
                 raise ValueError("it names no generation")
             generation = folder.resolve() / header["generation"]
-            job._template, job.shards = (
-                Combiner.load(generation / folders.TEMPLATE),
-                header["shards"],
-            )
+            job._template = load_job(generation / folders.TEMPLATE, StateFiles())
+            job.shards = header["shards"]
             for i, entry in enumerate(header["commons"]):
-                experts = job._template._memories[entry["level"]].ledger.experts
+                experts = job._template.memories[entry["level"]].ledger.experts
                 k, horizons = len(experts), np.array(entry["horizons"], float).reshape(-1, 2)
                 job._commons[entry["level"]] = Commons(
                     experts,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.combiner import Combiner
+from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.ledger import seats_among
 from hedgerow.forecasts.memory import enlarge
 from hedgerow.forecasts.standing import NEXT
@@ -54,11 +54,8 @@ _Totals = dict[Level, Sums]
 _Fitted = dict[Level, tuple[Floats, Fits]]
 
 
-def _sharing_games(template: Combiner) -> dict[Level, AutoGame]:
-    games = {
-        level: template.settings.game(m.ledger.shape, m.ledger.experts, level, template._recipe)
-        for level, m in template._memories.items()
-    }
+def _sharing_games(template: Job) -> dict[Level, AutoGame]:
+    games = template.games()
     return {level: g for level, g in games.items() if isinstance(g, AutoGame) and g.shares}
 
 
@@ -199,7 +196,7 @@ def _fit(
 
 
 def learn_together(
-    template: Combiner,
+    template: Job,
     old: dict[Level, Commons],
     plan: Task,
     shards: list[Task],
@@ -210,7 +207,7 @@ def learn_together(
     if not games:
         return unguided, {}
     commons = {
-        level: _with_room(old.get(level), template._memories[level].ledger.experts, [])
+        level: _with_room(old.get(level), template.memories[level].ledger.experts, [])
         for level in games
     }
     panels = {level: common.panel for level, common in commons.items()}

@@ -1,26 +1,26 @@
 """The tasks of one shard. None changes its arguments, so any may be run again."""
 
 import copy
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.combiner import Combiner
 from hedgerow.forecasts.games import Game
-from hedgerow.forecasts.ledger_state import rebuild_ledger
+from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.memory import Memory, blank_memory, group_horizons, widened
 from hedgerow.forecasts.result import CombineResult
-from hedgerow.forecasts.saving import flatten, rebuild
+from hedgerow.forecasts.saving import Entries, rebuild_memories
 from hedgerow.forecasts.standing import standing
 from hedgerow.integrations.cluster.games import (
     Buckets,
     Follower,
     Guidance,
     Scout,
-    ShardSettings,
     joined,
 )
 from hedgerow.integrations.cluster.survey import Plan
@@ -36,29 +36,8 @@ BUCKETS_PER_MARK = 64
 class ShardState:
     """A shard's memories, by level, as they are saved."""
 
-    def __init__(self, entries: list[dict[str, Any]], arrays: Arrays) -> None:
+    def __init__(self, entries: Entries, arrays: Arrays) -> None:
         self.entries, self.arrays = entries, arrays
-
-    @classmethod
-    def of(cls, memories: dict[Level, Memory]) -> "ShardState":
-        state = cls([], {})
-        for number, (level, memory) in enumerate(memories.items()):
-            entry, own = flatten(memory)
-            state.entries.append(entry | {"level": level})
-            state.arrays |= {f"{number}/{name}": array for name, array in own.items()}
-        return state
-
-    def memories(self, combiner: Combiner) -> dict[Level, Memory]:
-        memories = {}
-        for number, entry in enumerate(self.entries):
-            prefix, level = f"{number}/", entry["level"]
-            own = {
-                n.removeprefix(prefix): a for n, a in self.arrays.items() if n.startswith(prefix)
-            }
-            ledger = rebuild_ledger(entry, own)
-            game = combiner.settings.game(ledger.shape, ledger.experts, level, combiner._recipe)
-            memories[level] = rebuild(ledger, own, game, entry["covered"])
-        return memories
 
     def __sizeof__(self) -> int:  # Dask spills by this.
         labels = sum(len(entry["series"]) for entry in self.entries)
@@ -70,19 +49,20 @@ def _run(
     rows: pl.DataFrame,
     state: ShardState | None,
     recast: Callable[[Level, AutoGame], Game],
-) -> tuple[Combiner, CombineResult]:
-    combiner = copy.copy(plan.template)
-    combiner.settings = settings = ShardSettings(**vars(combiner.settings), recast=recast)
-    saved = state.memories(combiner) if state else {}
-    combiner._memories = {}
-    for level, blank in plan.template._memories.items():
-        ledger = blank.ledger
-        game = settings.game(ledger.shape, ledger.experts, level, combiner._recipe)
+) -> tuple[Job, CombineResult]:
+    def for_shard(level: Level, game: Game) -> Game:
+        return recast(level, game) if isinstance(game, AutoGame) and game.shares else game
+
+    job = replace(plan.template, recast=for_shard)
+    saved, memories = rebuild_memories(job, state.entries, state.arrays) if state else {}, {}
+    for level, game in job.games().items():
+        ledger = job.memories[level].ledger
         memory = saved.get(level) or blank_memory(ledger, game)
-        combiner._memories[level] = widened(memory, ledger.experts, game)
+        memories[level] = widened(memory, ledger.experts, game)
     # A column of words may look empty, or like numbers, to one shard.
     rows = rows.drop(plan.ignored, strict=False)
-    return combiner, plan.origins.read(rows, combiner.run, merge=plan.may_repeat(rows))
+    run = partial(replace(job, memories=memories).run, columns={}, backtest=False)
+    return plan.origins.read(rows, run, merge=plan.may_repeat(rows))
 
 
 class Sighting(NamedTuple):
@@ -109,10 +89,10 @@ def scout(
         scouts[level] = Scout(**vars(game), panel=panel, first_lesson=never)
         return scouts[level]
 
-    combiner, result = _run(plan, rows, state, recast)
+    job, result = _run(plan, rows, state, recast)
     sightings, buckets = {}, {}
     for level, game in scouts.items():
-        memory = combiner._memories[level]
+        memory = job.memories[level]
         standing(memory, game, result._first.timing)
         if not game.found:
             continue
@@ -132,7 +112,7 @@ def scout(
 
 class Outcome(NamedTuple):
     rows: pl.DataFrame
-    memories: dict[Level, Memory]
+    memories: Mapping[Level, Memory]
     result: CombineResult
 
 
@@ -143,7 +123,7 @@ def follow(
     rows = unpack(parcel)
     if not len(rows) and state is None:
         return None
-    combiner, result = _run(
+    job, result = _run(
         plan, rows, state, lambda level, game: Follower(**vars(game), guidance=guidance.get(level))
     )
-    return Outcome(rows, combiner._memories, result)
+    return Outcome(rows, job.memories, result)

@@ -1,10 +1,9 @@
 """Decide once what one process decides for the whole table: experts, classes, levels, layouts.
 
-An ordinary Combiner reads a sample: the table's first rows, and the first row to show each thing
+An ordinary job reads a sample: the table's first rows, and the first row to show each thing
 that could change a decision. Emptied of what it learned, it is the template for every shard.
 """
 
-import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.combiner import Combiner
 from hedgerow.forecasts.intake import optional_names
+from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.ledger import blank_ledger
 from hedgerow.forecasts.memory import blank_memory
 from hedgerow.forecasts.result import CombineResult
@@ -26,7 +25,7 @@ from hedgerow.tables.cells import tidy
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
 from hedgerow.tables.grids import hub_layout, is_hub
 from hedgerow.tables.keys import filled
-from hedgerow.tables.reshaping import _LONG_NAMES
+from hedgerow.tables.reshaping import LONG_NAMES
 from hedgerow.tables.source import Source
 
 Names = tuple[str, ...]
@@ -41,7 +40,7 @@ _FEWEST_SHARDS = 8
 class Plan:
     """What every shard is told."""
 
-    template: Combiner
+    template: Job
     origins: Origins
     layout: Layout
     ignored: list[str]
@@ -83,8 +82,8 @@ def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: Names) -> set
             found.update((column.fill_nan(None) != column.round()).arg_true()[:1])
         else:
             found.update(column.is_not_null().arg_true()[:1])
-    models = _named(rows, options.model, (*_LONG_NAMES["model"], "output_type", "output_type_id"))
-    if models and (values := _named(rows, options.value, _LONG_NAMES["value"])):
+    models = _named(rows, options.model, (*LONG_NAMES["model"], "output_type", "output_type_id"))
+    if models and (values := _named(rows, options.value, LONG_NAMES["value"])):
         empty = (filled(rows[name]).is_null() for name in values)
         found.update(
             rows.select(*(m for m in models if m not in series), *empty).to_struct().arg_unique()
@@ -118,11 +117,11 @@ def _look(options: ColumnOptions, series: Names, times: Names, rows: pl.DataFram
     return _Look(witnesses, len(rows), _sketch(rows, series), _sketch(rows, times))
 
 
-def _enough_shards(looks: list[_Look], width: int, sampled: Combiner) -> int:
+def _enough_shards(looks: list[_Look], width: int, sampled: Job) -> int:
     """Leave each shard room for its rows, for its state, and for its sums by moment."""
     rows, series = sum(look.rows for look in looks), _count(look.series for look in looks)
     state = per_bucket = 0.0
-    for memory in sampled._memories.values():
+    for memory in sampled.memories.values():
         k, known = len(memory.ledger.experts), max(len(memory.ledger.series_labels), 1)
         state += series * len(memory.tracks.series) / known * (400 + 20 * k)
         per_bucket += bucket_floats(k) / 4  # Few copies are made of these.
@@ -143,31 +142,28 @@ def _first_rows(partitions: Partitions) -> pl.DataFrame:
     return stack(heads)[:_FIRST_ROWS]
 
 
-def _key_columns(job: Combiner, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
+def _key_columns(job: Job, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
     """Return the columns that name the series, and those that hold times."""
-    if job._hub is not None or (not job._memories and is_hub(source)):
+    if job.hub is not None or (not job.memories and is_hub(source)):
         found, _, series = hub_layout(source, options)
         return tuple(series), tuple(filter(None, (found["time"], found["issued"])))
     # The trial checks these names, which in a long table may be those of models.
-    layout = find_layout(source, options, optional_names(options) + optional_names(job._columns))
+    layout = find_layout(source, options, optional_names(options) + optional_names(job.columns))
     return layout.series, tuple(filter(None, (layout.time, layout.issued)))
 
 
-def _emptied(combiner: Combiner) -> Combiner:
-    template = copy.copy(combiner)
-    template._memories = {}
-    for level, memory in combiner._memories.items():
-        shape, experts = memory.ledger.shape, memory.ledger.experts
-        game = combiner.settings.game(shape, experts, level, combiner._recipe)
-        template._memories[level] = blank_memory(blank_ledger(shape, experts), game)
-    return template
+def _emptied(job: Job) -> Job:
+    ledgers = {level: memory.ledger for level, memory in job.memories.items()}
+    memories = {
+        level: blank_memory(blank_ledger(ledgers[level].shape, ledgers[level].experts), game)
+        for level, game in job.games().items()
+    }
+    return replace(job, memories=memories)
 
 
-def survey(
-    job: Combiner, partitions: Partitions, columns: dict[str, Any], backtest: bool
-) -> Survey:
-    """`job` is the template so far; it is not changed."""
-    origins, options = partitions.origins, replace(job._columns, **columns)
+def survey(job: Job, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Survey:
+    """`job` is the template so far."""
+    origins, options = partitions.origins, replace(job.columns, **columns)
     head = _first_rows(partitions)
     series, times = origins.read(head, partial(_key_columns, job, options))
     looks = gathered(task(partial(_look, options, series, times), p) for p in partitions.tasks)
@@ -175,11 +171,10 @@ def survey(
     rows = rows.unique(ORIGIN, keep="first", maintain_order=True)
     sample = rows[sorted(_witnesses(rows, options, series).union(range(len(head))))]
 
-    combiner = copy.copy(job)
-    trial = origins.read(
-        sample, lambda source: combiner._run(source, columns, backtest), merge=True, quiet=False
+    sampled, trial = origins.read(
+        sample, lambda source: job.run(source, columns, backtest), merge=True, quiet=False
     )
     table = trial._first.table
-    plan = Plan(_emptied(combiner), origins, table.layout, table.ignored, sample.clear())
+    plan = Plan(_emptied(sampled), origins, table.layout, table.ignored, sample.clear())
     aligned = trial._grid.hub is None and trial._grid.source.aligned
-    return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, combiner))
+    return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, sampled))
