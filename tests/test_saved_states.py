@@ -1,6 +1,6 @@
 """A state saved in any released format opens whole, and goes on as if it had never been saved.
 
-Run this file to write the fixtures of the present format version. Never rewrite older ones.
+Run this file to write the missing fixtures of the present format version. Never rewrite older ones.
 """
 
 from pathlib import Path
@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hedgerow as hr
-from hedgerow import experts
+from hedgerow import convex, experts
+from hedgerow.domains import Box
 from hedgerow.statefile import VERSION
 
 STATES = Path(__file__).parent / "states"
@@ -53,6 +54,10 @@ KINDS = {
     ),
     "learner.json": (hr.Learner, lambda job, rows: job.run(WAVES[rows, 1:], Y[rows]).predictions),
     "expert.json": (lambda: experts.Squint(3), lambda job, rows: job.run(WAVES[rows] ** 2).weights),
+    "convex.json": (
+        lambda: convex.Constrained(convex.MetaGrad(3), Box([-0.1, -0.2, 0], 0.5)),
+        lambda job, rows: job.run(WAVES[rows]).points,
+    ),
 }
 EARLY, LATE = slice(40), slice(40, None)
 
@@ -68,9 +73,10 @@ def test_a_saved_state_goes_on_as_the_live_one_does(name, version):
 
 
 if __name__ == "__main__":
-    (folder := STATES / f"v{VERSION}").mkdir(parents=True)
+    (folder := STATES / f"v{VERSION}").mkdir(parents=True, exist_ok=True)
     for file, (begin, feed) in KINDS.items():
-        feed(job := begin(), EARLY)
-        job.save(folder / file)
+        if not (folder / file).exists():
+            feed(job := begin(), EARLY)
+            job.save(folder / file)
     for lock in folder.glob(".*.lock"):
         lock.unlink()

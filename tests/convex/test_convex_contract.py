@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from convex_extremes import trial
 from metagrad import load, optimum, regrets
 
 import hedgerow as hr
@@ -33,6 +34,11 @@ LEARNERS = BY_SIZE | {
     "diagonal FreeGrad": partial(cx.FreeGrad, diagonal=True),
     "hinted FreeGrad": partial(cx.FreeGrad, hints=True, restarts=False),
     "hinted matrix": partial(cx.MatrixFreeGrad, hints=True),
+    "MetaGrad on a simplex": partial(cx.MetaGrad, domain=Simplex()),
+    "sketch on an L1 ball": partial(cx.MetaGradSketch, sketch=2, domain=L1Ball(0.5)),
+    "from parts": lambda dim: cx.ExponentialWeights(
+        cx.Gaussian(dim, [0.1] * dim), cx.Quadratic(0.5), 2.0, Box(-np.arange(1, dim + 1), 0.5)
+    ),
     "constrained": lambda dim: cx.Constrained(cx.KT(dim), L1Ball()),
 }
 each_learner = pytest.mark.parametrize("name", LEARNERS)
@@ -108,6 +114,61 @@ def test_batches_steps_and_copies_agree(name):
         learner = copy.deepcopy(pickle.loads(pickle.dumps(learner)))
         played.append(learner.run(part, contexts_for(learner, part)).points)
     np.testing.assert_allclose(np.vstack(played), points, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", BY_SIZE)
+def test_the_bound_holds_to_the_last_digit_under_extreme_settings(name):
+    played = 0
+    for seed in range(150):
+        try:
+            learner, options, gradients, points, rivals = trial(BY_SIZE[name], seed)
+        except cx.DivergenceError:
+            continue
+        except hr.InputError as error:
+            if "lower the rate" in str(error):
+                continue
+            raise
+        played += 1
+        for u in rivals:
+            with np.errstate(all="ignore"):
+                regret = true_regret(learner, gradients, points, u, options.get("forgetting", 1.0))
+            if getattr(learner, "surrogate", cx.Linear()) == cx.Linear():
+                regret = max(regret, learner.regret(u))
+            assert np.nan_to_num(regret) <= learner.regret_bound(u), seed
+    assert played > 75
+
+
+@each_learner
+@pytest.mark.parametrize("file", ["state.json", "state"])
+def test_a_saved_learner_resumes_even_between_predict_and_update(name, file, tmp_path):
+    learner = LEARNERS[name](DIM)
+    gradients, _ = sequence(learner, "switching", 60)
+    contexts = contexts_for(learner, gradients)
+    learner.predict(None if contexts is None else contexts[1])
+    learner.save(tmp_path / file)
+    twins = [type(learner).load(tmp_path / file), copy.copy(learner)]
+    twins[0].save(tmp_path / file)
+    learner.update(gradients[1])
+    expected = learner.run(gradients, contexts).points
+    for twin in twins:
+        twin.update(gradients[1])
+        np.testing.assert_array_equal(twin.run(gradients, contexts).points, expected)
+        u = expected[-1]
+        assert (twin.regret(u), twin.regret_bound(u)) == (
+            learner.regret(u),
+            learner.regret_bound(u),
+        )
+
+
+def test_a_learner_that_holds_code_is_not_saved(tmp_path):
+    class Mine:
+        dim = 1
+
+    entropy = cx.Cumulant(1, lambda b: np.exp(b).sum(), np.exp)
+    for learner in (cx.MirrorDescent(1, entropy), cx.Constrained(Mine(), Box())):
+        with pytest.raises(hr.StateError, match="holds only data"):
+            learner.save(tmp_path / "state")
+    assert not list(tmp_path.iterdir())
 
 
 @each_learner
@@ -231,6 +292,9 @@ def test_samples_match_the_posterior(name):
         (lambda: cx.MetaGrad(10**5), "dim must be"),
         (lambda: cx.MetaGrad(2, domain=Slab()).run([[1, 0]], [[1, 1]]), "multiple of the features"),
         (lambda: cx.OnlineRidge(2).predict(), "each round's features"),
+        (lambda: cx.OnlineRidge(1).predict(np.array([np.nan])), "features must be finite"),
+        (lambda: cx.OnlineRidge(1).run([1, 1], [1, np.inf]), "features in row 1 must be finite"),
+        (lambda: cx.MetaGradSketch(10**5, domain=Box()), "at most 2,000"),
         (lambda: cx.KT(2).update([1, 1]), "gradient_bound"),
         (lambda: cx.FreeGrad(1, hints=True).run([2.0], [1.0]), "within the hint"),
         (lambda: cx.UniversalPortfolio(2).update([1, 1]), "negative multiple"),

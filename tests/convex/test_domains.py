@@ -43,6 +43,21 @@ def test_projections_are_optimal(domain, support, violation):
             assert support(pull) - pull @ w <= 1e-8 * np.linalg.norm(pull)
 
 
+@pytest.mark.parametrize("domain", [L1Ball(2), Simplex(2), Box(-0.1, 0.3)])
+@pytest.mark.parametrize("dim", [1, 2, 17, 60])
+def test_projections_onto_polytopes_are_optimal_at_any_size_and_with_ties(domain, dim):
+    rng = np.random.default_rng(dim)
+    for size in np.tile([0.3, 3, 100], 10):
+        rows = rng.normal(size=(dim // 2 + 1, dim)) * 10 ** rng.uniform(-1, 2)
+        v, matrix = size * rng.normal(size=dim), np.eye(dim) + rows.T @ rows
+        if rng.random() < 0.3:
+            v, matrix = size * v.round().clip(-1, 1), np.eye(dim) + rng.integers(2)
+        w = domain.project(v, matrix)
+        pull = matrix @ (v - w)
+        assert domain.contains(w)
+        assert domain.support(pull) - pull @ w <= 1e-8 * np.linalg.norm(pull)
+
+
 def test_the_slab():
     rng = np.random.default_rng(0)
     v, x = 5 * rng.normal(size=(2, 8))
@@ -56,7 +71,7 @@ def test_the_slab():
 @pytest.mark.parametrize("decades", [0, 3, 6])
 def test_the_compiled_projection_onto_a_ball(decades):
     rng = np.random.default_rng(0)
-    state, matrix = curvature.new_curvature(1, 30, 1.0, ball=True), np.eye(30)
+    state, matrix = curvature.new_curvature(1, 30, 1.0, L2Ball.kind), np.eye(30)
     for v in rng.normal(size=(20, 30)) * 10 ** rng.uniform(-1, decades / 2, (20, 1)):
         curvature.add(
             state._replace(roots=state.roots[:, :, :30], work=state.work[:, :30]), 0, 1.0, v, 0 * v

@@ -10,6 +10,7 @@ from importlib import import_module
 import literal
 import numpy as np
 import pytest
+from extremes import trial
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hedgerow import InputError, StateError, experts
@@ -115,6 +116,16 @@ def test_bound_and_potential_hold_against_every_adversary(case):
                     assert weights.min() >= 0
                     assert weights.sum() == pytest.approx(1, abs=1e-10)
                     assert_guarantee(learner)
+
+
+@where(lambda case: not case.options)
+def test_the_bound_holds_to_the_last_digit_under_extreme_settings(case):
+    for seed in [*range(200), 391, 1133, 1753]:  # The last three once found faults.
+        learner, _ = trial(case.kind, seed)
+        assert np.all(learner.regret <= learner.regret_bound()), seed
+        if not isinstance(learner, ComponentLearner):
+            q = np.random.default_rng(seed).dirichlet(np.full(learner.n_experts, 0.1))
+            assert learner.regret_against(q) <= learner.regret_bound(q), seed
 
 
 @where(lambda case: case.any_range)

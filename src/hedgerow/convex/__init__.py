@@ -5,7 +5,8 @@ from hedgerow.convex.exponential_weights import ExponentialWeights
 from hedgerow.convex.freegrad import FreeGrad
 from hedgerow.convex.learner import ConvexLearner, DivergenceError, Run
 from hedgerow.convex.matrix_freegrad import MatrixFreeGrad
-from hedgerow.convex.metagrad import MetaGrad, MetaGradCoordinate, MetaGradSketch
+from hedgerow.convex.metagrad import MetaGrad, MetaGradCoordinate
+from hedgerow.convex.metagrad_sketch import MetaGradSketch
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import (
     Atoms,

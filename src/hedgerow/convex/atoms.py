@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.convex.driver import absorb, propose
+from hedgerow.convex.driver import SLACK, absorb, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import Atoms
@@ -81,7 +81,7 @@ class Finite(Engine):
             shares = 1.0 * (points == u).all(axis=1)
         with np.errstate(divide="ignore"):
             evidence = self.log_prior + self.rate * rounds * np.log(shares)
-        return -float(np.logaddexp.reduce(evidence)) / self.rate
+        return float(SLACK - np.logaddexp.reduce(evidence)) / self.rate + SLACK * float(rounds)
 
     def posterior(self, state: AtomState, point: Floats | None) -> Posterior:
         weights, points = _weights(state), state.points

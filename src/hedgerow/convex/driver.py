@@ -10,27 +10,26 @@ from typing import Any, NamedTuple
 from hedgerow.domains.region import Region
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import generic, inline
-from hedgerow.numerics.lanes import any_lane, blocks, spread, where
-from hedgerow.numerics.rank_one import add_multiple, set_multiple
+from hedgerow.numerics.lanes import any_lane, blocks, lane_sum, spread, where
+from hedgerow.numerics.rank_one import set_multiple
 from hedgerow.numerics.reductions import dot
 
 LARGEST_GRADIENT = 1e120
 LARGEST_POINT = 1e150
+SLACK = (
+    1e-13  # Many bounds can be met exactly, so each allows this share of its terms for rounding.
+)
 
 # Why the loop stopped.
-DONE, OUTSIDE, DIVERGED, NOT_FINITE, REFUSED = range(5)
+DONE, DIVERGED, NOT_FINITE, BAD_CONTEXT, REFUSED = range(5)
 # Entries of the cursor, and values of its stage.
 ROUND, STAGE = range(2)
-IDLE, PROJECTED, READY = range(3)
+IDLE, READY = range(2)
 
 
 @generic
 def propose(state: Any, region: Region, point: Floats, projected: bool) -> bool:
-    """Write the point to play. Only scratch space may change, so asking twice does no harm.
-
-    Return False if that needs a projection that is left to Python; the call is then repeated with
-    `projected`.
-    """
+    """Write the point to play. Only scratch space may change, so asking twice does no harm."""
     raise NotImplementedError(f"no propose is registered for {type(state).__name__}")
 
 
@@ -58,6 +57,7 @@ class Rounds(NamedTuple):
 class Tally(NamedTuple):
     point: Floats  # The one on offer.
     sums: Floats  # The sum of the gradients, then of their inner products with the points.
+    sizes: Floats  # The same sums of absolute values, which scale the rounding errors.
     cursor: Ints
 
 
@@ -77,6 +77,19 @@ def multiple_of(gradient: Floats, x: Floats) -> tuple[float, bool]:
     return multiple, multiple * along >= (1 - 1e-9) * dot(gradient, gradient)
 
 
+@inline
+def _record(tally: Tally, gradient: Floats, played: Floats) -> None:
+    paid, size = spread(0.0), spread(0.0)
+    for k in blocks(len(gradient)):
+        g, w = gradient[k], tally.point[k]
+        played[k] = w
+        tally.sums[k] += g
+        tally.sizes[k] += abs(g)
+        paid, size = paid + g * w, size + abs(g * w)
+    tally.sums[len(gradient)] += lane_sum(paid)
+    tally.sizes[len(gradient)] += lane_sum(size)
+
+
 def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -> int:
     """Play the rounds from `first` on, then propose the next point if that can be done."""
     point, cursor = tally.point, tally.cursor
@@ -87,8 +100,9 @@ def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -
                 if t >= len(rounds.contexts):
                     break
                 set_multiple(region.context, 1.0, rounds.contexts[t])
-            if not propose(state, region, point, cursor[STAGE] == PROJECTED):
-                return OUTSIDE
+                if not within(region.context, LARGEST_POINT):
+                    return BAD_CONTEXT
+            propose(state, region, point, False)
             if not within(point, LARGEST_POINT):
                 return DIVERGED
             cursor[STAGE] = READY
@@ -98,8 +112,6 @@ def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -
                 return NOT_FINITE
             if not absorb(state, region, point, gradient):
                 return REFUSED
-            set_multiple(rounds.points[t], 1.0, point)
-            add_multiple(tally.sums[: len(point)], 1.0, gradient)
-            tally.sums[len(point)] += dot(gradient, point)
+            _record(tally, gradient, rounds.points[t])
             cursor[STAGE] = IDLE
     return DONE

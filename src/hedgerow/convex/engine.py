@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from hedgerow.convex.posterior import Posterior
-from hedgerow.domains import Domain
-from hedgerow.domains.region import Region
 from hedgerow.numerics.arrays import Floats
 
 
@@ -23,6 +21,3 @@ class Engine(ABC):
     @abstractmethod
     def posterior(self, state: Any, point: Floats | None) -> Posterior:
         """`point` is the one on offer, unless that depends on a context."""
-
-    def project_outside(self, state: Any, domain: Domain, region: Region) -> None:
-        raise NotImplementedError

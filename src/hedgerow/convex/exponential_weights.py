@@ -9,6 +9,7 @@ from hedgerow.convex import rates
 from hedgerow.convex import surrogates as s
 from hedgerow.convex.atoms import Finite
 from hedgerow.convex.descent import Descent
+from hedgerow.convex.driver import SLACK
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.learner import ConvexLearner, Run, checked_domain
 from hedgerow.convex.newton import Newton
@@ -131,7 +132,8 @@ class ExponentialWeights(ConvexLearner):
         return self.engine.posterior(self.state, None if self.context else self.predict())
 
     def bound(self, u: Floats) -> float:
-        return self.engine.bound(self.state, u)
-
-    def project_outside(self) -> None:
-        self.engine.project_outside(self.state, self.domain, self.region)
+        bound = self.engine.bound(self.state, u)
+        if isinstance(self.prior, Gaussian):
+            # Sums of |u - w|^2 are kept expanded. Their terms cancel at u, and add up at -u.
+            bound += SLACK * self.engine.bound(self.state, -u)
+        return bound

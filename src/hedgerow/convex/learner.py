@@ -1,25 +1,31 @@
 """The Python face of a convex learner: checked input in, the driver's results out."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.convex import driver as d
+from hedgerow.convex.rates import Rate
+from hedgerow.convex.surrogates import Surrogate
 from hedgerow.domains import Domain, Slab, Space
 from hedgerow.domains.sets import checked_vector
 from hedgerow.errors import HedgerowError, InputError
-from hedgerow.experts.checks import checked_count
+from hedgerow.experts.checks import checked_count, checked_positive
+from hedgerow.experts.saving import Rebuildable, Saveable, descendants
 from hedgerow.numerics.arrays import Floats, aligned_copy, aligned_zeros, owned
 from hedgerow.numerics.binding import bound
 from hedgerow.numerics.jit import kernel_for
+from hedgerow.statefile import Arrays
 
 MOST_DIMENSIONS = 2**26
 _CELLS_PER_SLICE = 1 << 18  # Between slices of a run, Ctrl-C gets through.
+# Fields of a state that the constructor or `propose` writes again.
+_UNSAVED = ("work", "basis", "bands", "played", "solved", "spare", "family")
 
 
 class DivergenceError(HedgerowError, OverflowError):
@@ -32,6 +38,13 @@ class Run(NamedTuple):
 
 def checked_dim(dim: object, most: int = MOST_DIMENSIONS) -> int:
     return checked_count(dim, "dim", most)
+
+
+def checked_scale(given: object, name: str) -> float:
+    """Check a setting whose square, and one over that, must be finite."""
+    if not 1e-100 <= (scale := checked_positive(given, name)) <= 1e100:
+        raise InputError(f"{name} must be from 1e-100 to 1e100, not {given!r}")
+    return scale
 
 
 def checked_domain(domain: object) -> Domain:
@@ -47,6 +60,18 @@ def duplicate(state: Any) -> Any:
     return aligned_copy(state) if floats else deepcopy(state)
 
 
+def _arrays_in(state: Any, prefix: str) -> Arrays:
+    if isinstance(state, ConvexLearner):
+        return {f"{prefix}/{name}": array for name, array in state._learned().items()}
+    if not isinstance(state, tuple):
+        return {prefix: state} if isinstance(state, np.ndarray) else {}
+    arrays: Arrays = {}
+    for name, part in state._asdict().items():  # type: ignore[attr-defined]
+        if name not in _UNSAVED:
+            arrays |= _arrays_in(part, f"{prefix}/{name}")
+    return arrays
+
+
 def _matrix(given: ArrayLike, name: str, dim: int) -> Floats:
     try:
         matrix = np.asarray(given, np.float64)
@@ -59,7 +84,7 @@ def _matrix(given: ArrayLike, name: str, dim: int) -> Floats:
     return owned(matrix)
 
 
-class ConvexLearner(ABC):
+class ConvexLearner(Saveable):
     """Plays a point of its domain in each round, then sees the gradient of a convex loss there.
 
     Some learners are shown a `context` before they play: the round's features, for a slab and for
@@ -75,16 +100,13 @@ class ConvexLearner(ABC):
         self.dim, self.state, self.domain = dim, state, checked_domain(domain)
         self.context = "features" if isinstance(self.domain, Slab) else context
         self.region = self.domain.region(dim)
-        self._tally = d.Tally(aligned_zeros((dim,)), np.zeros(dim + 1), np.zeros(2, np.int64))
+        sums = (aligned_zeros((size,)) for size in (dim, dim + 1, dim + 1))
+        self._tally = d.Tally._make([*sums, np.zeros(2, np.int64)])
         self._calls: tuple[Callable[[], int], Callable[[], int], Floats] | None = None
 
     @abstractmethod
     def bound(self, u: Floats) -> float:
         """Return the theorem's bound against a checked point of the domain."""
-
-    def project_outside(self) -> None:
-        """Do the projections that `propose` left to Python."""
-        raise NotImplementedError
 
     def _play(self) -> Callable[..., int]:
         return kernel_for(d.play, self.state) if self.compiled else d.play
@@ -110,30 +132,36 @@ class ConvexLearner(ABC):
         if given is not None and not self.context:
             raise InputError(f"{self!r} takes no context")
 
-    def _resolve(self, status: int, place: str = "") -> None:
-        """Let the driver go on, or raise the reason why it cannot."""
-        if status == d.OUTSIDE:
-            self.project_outside()
-            self._tally.cursor[d.STAGE] = d.PROJECTED
-        elif status == d.DIVERGED:
+    def _check_status(self, status: int, place: str = "") -> None:
+        """Raise the reason why the driver stopped early, if it did."""
+        if status == d.DIVERGED:
             raise DivergenceError(
                 f"{self!r} has diverged{place}: its point passed {d.LARGEST_POINT:g}. If the"
                 " gradients keep pointing one way, give it a domain, or wrap it in Constrained"
             )
-        elif status == d.NOT_FINITE:
+        if status == d.NOT_FINITE:
             raise InputError(f"the gradient{place} must be finite, within {d.LARGEST_GRADIENT:g}")
-        elif status == d.REFUSED:
+        if status == d.BAD_CONTEXT:
+            self.region.context[:] = 0.0
+            limit = d.LARGEST_POINT
+            raise InputError(f"the {self.context}{place} must be finite, within {limit:g}")
+        if status == d.REFUSED:
             raise InputError(f"the gradient{place} must {self.promise}")
+
+    def _fill(self, row: Floats, given: Any, name: str) -> None:
+        """Copy a vector. The driver checks that one in its own form is finite."""
+        plain = type(given) is np.ndarray and given.shape == row.shape and given.dtype == float
+        row[:] = given if plain else checked_vector(given, name, self.dim)
 
     def predict(self, context: ArrayLike | None = None) -> Floats:
         """Return the point for the next round."""
         cursor = self._tally.cursor
         if context is not None or self.context:
             self._check_context(context)
-            self.region.context[:] = checked_vector(context, str(self.context), self.dim)  # type: ignore[arg-type]
             cursor[d.STAGE] = d.IDLE
-        while cursor[d.STAGE] != d.READY:
-            self._resolve((self._calls or self._bind())[0]())
+            self._fill(self.region.context, context, str(self.context))
+        if cursor[d.STAGE] != d.READY:
+            self._check_status((self._calls or self._bind())[0]())
         return self._tally.point.copy()
 
     def update(self, gradient: ArrayLike) -> None:
@@ -142,14 +170,11 @@ class ConvexLearner(ABC):
         cursor = self._tally.cursor
         if cursor[d.STAGE] != d.READY:
             self.predict()
-        if type(gradient) is np.ndarray and gradient.shape == row.shape and gradient.dtype == float:
-            row[:] = gradient
-        elif self.dim > 1 and np.isscalar(gradient):
+        if type(gradient) is not np.ndarray and self.dim > 1 and np.isscalar(gradient):
             raise InputError(f"the gradient must have shape ({self.dim},), not ()")
-        else:
-            row[:] = checked_vector(gradient, "the gradient", self.dim)
+        self._fill(row, gradient, "the gradient")
         if (status := update()) and not cursor[d.ROUND]:  # Trouble with the next point can wait.
-            self._resolve(status)
+            self._check_status(status)
 
     def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> Run:
         """Predict, then update, for each row of a matrix. On an error nothing is learned."""
@@ -157,8 +182,8 @@ class ConvexLearner(ABC):
         matrix, shown = _matrix(gradients, "gradients", self.dim), None
         if contexts is not None:
             shown = _matrix(contexts, "contexts", self.dim)
-            if len(shown) != len(matrix) or not np.isfinite(shown).all():
-                raise InputError("contexts must be finite, with one row for each gradient")
+            if len(shown) != len(matrix):
+                raise InputError("contexts must have one row for each gradient")
         points, backup = np.empty_like(matrix), (duplicate(self.state), duplicate(self._tally))
         cursor, step = self._tally.cursor, max(_CELLS_PER_SLICE // self.dim, 1)
         cursor[:] = 0, d.IDLE
@@ -167,7 +192,7 @@ class ConvexLearner(ABC):
                 rounds = self._rounds(matrix[: first + step], shown, points)
                 status = self._play()(self.state, self.region, rounds, self._tally, first)
                 if cursor[d.ROUND] < len(matrix):
-                    self._resolve(status, f" in row {cursor[d.ROUND]}")
+                    self._check_status(status, f" in row {cursor[d.ROUND]}")
         except BaseException:
             (self.state, self._tally), self._calls = backup, None
             self._tally.cursor[d.STAGE] = d.IDLE
@@ -185,9 +210,34 @@ class ConvexLearner(ABC):
         With a slab, the comparator must have been inside in every round; that is not checked.
         """
         u = checked_vector(comparator, "the comparator", self.dim)
-        if not isinstance(self.domain, Slab | Space) and not self.domain.contains(u):
-            return math.inf
-        return float(self.bound(u))
+        doubt, sizes = d.SLACK * np.abs(u), self._tally.sizes
+        if not isinstance(self.domain, Slab | Space):
+            if not self.domain.contains(u):
+                return math.inf
+            doubt += np.abs(self.domain.project(u) - u)
+        theorem = self.bound(u)
+        return float(theorem + d.SLACK * (abs(theorem) + sizes[-1]) + sizes[:-1] @ doubt)
+
+    @classmethod
+    def _parts(cls) -> list[type]:
+        bases = Rebuildable, Domain, Rate, *get_args(Surrogate)
+        return [kind for base in bases for kind in descendants(base)]
+
+    def _learned(self) -> Arrays:
+        arrays = _arrays_in(self.state, "state")
+        if self.context:  # `update` may follow a `predict` that came before the save.
+            arrays |= {"context": self.region.context, "stage": self._tally.cursor[d.STAGE :]}
+        return arrays | {"sums": self._tally.sums, "sizes": self._tally.sizes}
+
+    def _resume(self) -> None:
+        if self._tally.cursor[d.STAGE] != d.IDLE:
+            try:
+                self.predict(self.region.context.copy())
+            except DivergenceError:
+                raise ValueError("the point on offer is not finite") from None
+
+    def __copy__(self) -> Self:
+        return deepcopy(self)  # Compiled code writes in place, so no array can be shared.
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_calls": None}

@@ -17,7 +17,7 @@ from hedgerow.convex.betting import ROUNDING
 from hedgerow.convex.driver import absorb, propose
 from hedgerow.convex.freegrad import SMALLEST, clipping_cost, keep_in_reach, tame
 from hedgerow.convex.learner import ConvexLearner, checked_dim
-from hedgerow.domains.region import Region
+from hedgerow.domains.region import BALL, Region
 from hedgerow.experts.checks import checked_positive
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import inline
@@ -89,7 +89,7 @@ class MatrixFreeGrad(ConvexLearner):
     def __init__(self, dim: int, endowment: float = 1.0, hints: bool = False) -> None:
         dim, numbers = checked_dim(dim, c.MOST_FULL), np.zeros(6)
         numbers[[ENDOWMENT, HINTED]] = checked_positive(endowment, "endowment"), hints
-        curvature = c.new_curvature(1, dim, 1.0, ball=True)
+        curvature = c.new_curvature(1, dim, 1.0, BALL)
         state = MatrixFreeGradState(curvature, np.eye(dim), aligned_zeros((3, dim)), numbers)
         super().__init__(dim, state, context="hint" if hints else None)
 

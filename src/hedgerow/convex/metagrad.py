@@ -5,7 +5,7 @@ learning rate 2^i that could matter, under tilted exponential weights over those
     K = |u|^2 / (2 sigma^2) + ln det(I + sigma^2 sum g g' / (2 B^2)) + 2 ln(rates) + 1/2
     R <= 3 sqrt(V K / 2) + 4 B K + 2 B
 
-The coordinate version is one copy of all this per coordinate.
+A SIMD lane is a learning rate. The coordinate version is one copy of all this per coordinate.
 """
 
 import math
@@ -14,137 +14,173 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
-from hedgerow.convex.driver import absorb, multiple_of, propose
-from hedgerow.convex.learner import ConvexLearner, checked_dim, checked_domain
-from hedgerow.domains import Box, Domain, L2Ball, Space
-from hedgerow.domains.region import SLAB, Region, project, support
+from hedgerow.convex import rate_grid as rg
+from hedgerow.convex import triangles as t
+from hedgerow.convex.driver import absorb, propose
+from hedgerow.convex.learner import ConvexLearner, checked_dim, checked_domain, checked_scale
+from hedgerow.domains import Box, Domain, L2Ball, Slab, Space
+from hedgerow.domains.region import BALL, SLAB, Region, contains, project
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import checked_count, checked_positive
-from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
-from hedgerow.numerics.jit import inline, routine
-from hedgerow.numerics.rank_one import add_multiple, padded, set_multiple
-from hedgerow.numerics.reductions import dot
+from hedgerow.numerics.arrays import Floats, aligned_zeros
+from hedgerow.numerics.jit import inline, routine, select
+from hedgerow.numerics.lanes import (
+    WIDTH,
+    any_lane,
+    blocks,
+    lane_sum,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
+from hedgerow.numerics.rank_one import add_multiple, padded
 
-SLOTS = 40  # At most 1 + log2(t) rates are active, so they can share a ring of this size.
 MOST_FULL = 1000
-# Columns of `control`.
-RANGE, RANGE_SUM, RANGE_SHARES, REFERENCE, PLAYED_SQUARES, SQUARES, ROUNDS = range(7)
-LOWEST, COUNT = range(2)
-RATE, WEIGHT = range(2)
 
 
 class MetaGradState(NamedTuple):
-    curvature: c.Curvature
-    means: Floats  # (copies x SLOTS, dim of a copy)
+    grid: rg.RateGrid
+    triangles: Floats  # (copies, blocks of rates, entries, 8): the covariances.
+    means: Floats  # (copies, blocks of rates, dim of a copy, 8)
     played: Floats  # The means, projected onto this round's domain.
-    experts: Floats  # (copies x SLOTS, 2)
-    grid: Ints  # (copies, 2): the lowest active exponent, and how many are active.
-    control: Floats  # (copies, 7)
-    cross: Floats  # (dim,): the sum of (w . g) g.
-    outer: Floats  # The sum of g g', if the matrices are exact.
-    solved: Floats
-    coordinatewise: bool
+    outer: Floats  # The sum of g g', unless there is a copy per coordinate.
+    work: Floats  # (dim of a copy, 8)
+    solved: Floats  # (dim of a copy,)
+    spare: c.Curvature  # Where one rate at a time is projected onto a ball or a polytope.
+
+
+@routine
+def _project_each(state: MetaGradState, region: Region, block: int, lanes: int) -> None:
+    played, mean = state.played[0, block], state.solved
+    for lane in range(lanes):
+        for i in range(len(mean)):
+            mean[i] = played[i, lane]
+        if not contains(region, mean):
+            t.write_root(state.triangles[0, block], lane, state.spare.roots[0])
+            c.project(state.spare, 0, region, mean)
+            for i in range(len(mean)):
+                played[i, lane] = mean[i]
 
 
 @inline
-def _slot(state: MetaGradState, copy: int, position: int) -> int:
-    return copy * SLOTS + (state.grid[copy, LOWEST] + position) % SLOTS  # type: ignore[no-any-return]
+def _project(state: MetaGradState, region: Region, copy: int, block: int, lanes: int) -> None:
+    """Write `played`: each rate's mean, projected in the norm of its own precision."""
+    means, played, x = state.means[copy, block], state.played[copy, block], region.context
+    for k in blocks(WIDTH):
+        if not len(state.outer):
+            low, high = region.limits[0, copy], region.limits[1, copy]
+            played[0][k] = minimum(maximum(means[0][k], low), high)
+            return
+        for i in range(len(means)):
+            played[i][k] = means[i][k]
+        if region.kind == SLAB:
+            along, width = t.inner(means, x, len(x), k), region.radius[0]
+            excess = along - minimum(maximum(along, -width), width)
+            if any_lane(excess != 0.0):
+                square = t.multiply(state.triangles[copy, block], x, state.work, k)
+                step = where(square > 0.0, excess / square, 0.0)
+                for i in range(len(means)):
+                    played[i][k] -= step * state.work[i][k]
+            return
+    _project_each(state, region, block, lanes)
 
 
 @propose.register(MetaGradState)
 def _propose(state: MetaGradState, region: Region, point: Floats, projected: bool) -> bool:
-    size, inside, idle = state.means.shape[1], True, False
-    for copy in range(len(state.grid)):
-        own, total = point[copy * size : (copy + 1) * size], 0.0
+    size, idle = len(state.work), False
+    for copy in range(len(state.means)):
+        grid, total = select(state.grid, copy), spread(0.0)
+        for block in range(rg.whole_blocks(grid)):
+            _project(state, region, copy, block, min(rg.n_active(grid) - block * WIDTH, WIDTH))
+        for k in blocks(WIDTH * rg.whole_blocks(grid)):
+            grid.solved[k] = grid.weights[k] * grid.rates[k]
+            total += grid.solved[k]
+        unit = 1.0 / lane_sum(total) if lane_sum(total) else 0.0
+        idle |= unit == 0.0
         for i in range(size):
-            own[i] = 0.0
-        for position in range(state.grid[copy, COUNT]):
-            slot = _slot(state, copy, position)
-            played = state.played[slot]
-            if state.coordinatewise:
-                low, high = region.limits[0, copy], region.limits[1, copy]
-                played[0] = min(max(state.means[slot, 0], low), high)
-            elif not projected:
-                set_multiple(played, 1.0, state.means[slot])
-                inside &= c.project(state.curvature, slot, region, played)
-            tilt = state.experts[slot, WEIGHT] * state.experts[slot, RATE]
-            add_multiple(own, tilt, played)
-            total += tilt
-        if total:
-            set_multiple(own, 1.0 / total, own)
-        idle |= total == 0.0
+            tilted = spread(0.0)
+            for block in range(rg.whole_blocks(grid)):
+                for k in blocks(WIDTH):
+                    tilted += grid.solved[block * WIDTH :][k] * state.played[copy, block, i][k]
+            point[copy * size + i] = lane_sum(tilted) * unit
     if idle:
         project(region, point, point[:0])
-    return inside
+    return True
 
 
 @routine
-def _regrid(state: MetaGradState, copy: int) -> None:
-    """Keep the rates from 1 / (2 (S + B)) to 1 / (2 B). Logarithms would misround their ends."""
-    control, grid = state.control[copy], state.grid[copy]
-    mantissa, exponent = math.frexp(control[RANGE])
-    highest = -exponent - (mantissa > 0.5)
-    lowest = max(-math.frexp(control[RANGE_SUM] + control[RANGE])[1], highest + 1 - SLOTS)
-    newcomers = (min(grid[LOWEST], highest + 1) if grid[COUNT] else highest + 1) - lowest
-    grid[LOWEST], grid[COUNT] = lowest, highest + 1 - lowest
-    for position in range(newcomers):
-        slot = _slot(state, copy, position)
-        state.experts[slot, RATE], state.experts[slot, WEIGHT] = (
-            2.0 ** float(lowest + position),
-            1.0,
-        )
-        set_multiple(state.means[slot], 0.0, state.means[slot])
-        c.reset(state.curvature, slot, state.curvature.variance)
+def _move_rates(state: MetaGradState, copy: int, dropped: int, kept: int) -> None:
+    """Shift the Gaussians of the rates that stay, and put the prior in all later positions."""
+    triangles, means = state.triangles[copy], state.means[copy]
+    used = max(dropped + kept, rg.n_active(select(state.grid, copy)))
+    for position in range(0 if dropped else kept, used):
+        block, lane = divmod(position, WIDTH)
+        source, origin = divmod(position + dropped, WIDTH)
+        for j in range(means.shape[1]):
+            stays, first = position < kept, t.column_start(j)
+            means[block, j, lane] = means[source, j, origin] if stays else 0.0
+            for i in range(first, first + j + 1):
+                prior = state.spare.variance if i == first + j else 0.0
+                triangles[block, i, lane] = triangles[source, i, origin] if stays else prior
 
 
-@routine
-def _learn(state: MetaGradState, copy: int, w: Floats, g: Floats, span: float) -> None:
-    control, loss = state.control[copy], dot(w, g)
-    control[ROUNDS] += 1.0
-    control[PLAYED_SQUARES] += loss * loss
-    control[SQUARES] += dot(g, g)
-    add_multiple(state.cross[copy * len(g) : (copy + 1) * len(g)], loss, g)
-    for i in range(len(state.outer)):
-        add_multiple(state.outer[i][: len(g)], g[i], g)
-    largest, before, after = max(control[RANGE], span), 0.0, 0.0
-    if largest < 1e-150:
+@inline
+def _learn(state: MetaGradState, copy: int, loss: float, g: Floats, span: float) -> None:
+    grid = select(state.grid, copy)
+    if not rg.open_round(grid, loss, g, span):
         return
-    clip = control[RANGE] / largest
-    for position in range(state.grid[copy, COUNT]):
-        slot = _slot(state, copy, position)
-        rate, played = state.experts[slot, RATE], state.played[slot]
-        gain = rate * (loss - dot(played, g))
-        before += state.experts[slot, WEIGHT]
-        state.experts[slot, WEIGHT] *= math.exp(gain * clip * (1.0 - gain * clip))
-        after += state.experts[slot, WEIGHT]
-        c.add(state.curvature, slot, 2.0 * rate * rate, g, state.solved)
-        set_multiple(state.means[slot], 1.0, played)
-        add_multiple(state.means[slot], -rate * (1.0 - 2.0 * gain), state.solved)
-    control[RANGE_SUM] += min(span, control[RANGE])
-    control[RANGE] = largest
-    control[RANGE_SHARES] += span / largest
-    restart = largest > control[REFERENCE] * control[RANGE_SHARES]
-    if restart:
-        control[REFERENCE] = largest
-    for position in range(state.grid[copy, COUNT]):
-        expert = state.experts[_slot(state, copy, position)]
-        expert[WEIGHT] = 1.0 if restart else max(expert[WEIGHT] * (before / after), 1e-100)
-    _regrid(state, copy)
+    for block in range(rg.whole_blocks(grid)):
+        means, played = state.means[copy, block], state.played[copy, block]
+        for k in blocks(WIDTH):
+            rate = grid.rates[block * WIDTH :][k]
+            gain = rate * (loss - t.inner(played, g, len(g), k))
+            grid.solved[block * WIDTH :][k] = gain
+            unit = t.add_outer(state.triangles[copy, block], rate, g, state.work, k)
+            step = rate * unit * (1.0 - 2.0 * gain)
+            for i in range(len(g)):
+                means[i][k] = played[i][k] - step * state.work[i][k]
+    dropped, kept = rg.close_round(grid, span)
+    if dropped or kept < rg.n_active(grid):
+        _move_rates(state, copy, dropped, kept)
 
 
 @absorb.register(MetaGradState)
 def _absorb(state: MetaGradState, region: Region, point: Floats, gradient: Floats) -> bool:
-    if state.coordinatewise:
-        for i in range(len(point)):
-            span = (region.limits[1, i] - region.limits[0, i]) * abs(gradient[i])
-            _learn(state, i, point[i : i + 1], gradient[i : i + 1], span)
-        return True
-    if region.kind == SLAB and not multiple_of(gradient, region.context)[1]:
-        return False
-    loss = dot(point, gradient)
-    span = max(support(region, gradient, 1.0) - loss, support(region, gradient, -1.0) + loss)
-    _learn(state, 0, point, gradient, span)
+    size, span = len(state.work), 0.0
+    if len(state.outer):
+        span = rg.range_of(region, point, gradient)
+        if span == math.inf:
+            return False
+        for i in range(size):
+            add_multiple(state.outer[i][:size], gradient[i], gradient)
+    for copy in range(len(state.means)):
+        g, loss = gradient[copy * size : (copy + 1) * size], 0.0
+        for i in range(size):
+            loss += g[i] * point[copy * size + i]
+        if not len(state.outer):
+            span = (region.limits[1, copy] - region.limits[0, copy]) * abs(g[0])
+        _learn(state, copy, loss, g, span)
     return True
+
+
+def _start(copies: int, size: int, sigma: float, domain: Domain, full: bool) -> MetaGradState:
+    shape, apart = (copies, rg.SLOTS // WIDTH), full and not isinstance(domain, Slab)
+    return MetaGradState(
+        rg.new_grid(copies, size),
+        t.new_triangles(shape, size, sigma**2),
+        means=aligned_zeros((*shape, size, WIDTH)),
+        played=aligned_zeros((*shape, size, WIDTH)),
+        outer=aligned_zeros((size * full, padded(size))),
+        work=aligned_zeros((size, WIDTH)),
+        solved=aligned_zeros((size,)),
+        spare=c.new_curvature(int(apart), size * apart, sigma**2, domain.kind if apart else BALL),
+    )
+
+
+def bounded_or_slab(domain: Domain | None, sigma: float) -> Domain:
+    if domain is not None and checked_domain(domain) == Space():
+        raise InputError("the domain of MetaGrad must be a slab, or bounded")
+    return domain or L2Ball(sigma)
 
 
 class MetaGrad(ConvexLearner):
@@ -163,77 +199,31 @@ class MetaGrad(ConvexLearner):
     promise = "be a multiple of the features, or its range over a slab is infinite"
 
     def __init__(self, dim: int, sigma: float = 1.0, domain: Domain | None = None) -> None:
-        self._set_up(checked_dim(dim, MOST_FULL), sigma, domain, sketch=0, coordinatewise=False)
-
-    def _set_up(
-        self, dim: int, sigma: float, domain: Domain | None, sketch: int, coordinatewise: bool
-    ) -> None:
-        self.sigma = sigma = checked_positive(sigma, "sigma")
-        if domain is None:
-            domain = Box(-sigma, sigma) if coordinatewise else L2Ball(sigma)
-        if checked_domain(domain) == Space() or (coordinatewise and not isinstance(domain, Box)):
-            needed = (
-                "a box; for another, use Constrained" if coordinatewise else "a slab, or bounded"
-            )
-            raise InputError(f"the domain of {type(self).__name__} must be {needed}")
-        copies, size = (dim, 1) if coordinatewise else (1, dim)
-        slots, exact = copies * SLOTS, not (sketch or coordinatewise)
-        state = MetaGradState(
-            c.new_curvature(slots, size, sigma**2, isinstance(domain, L2Ball), sketch),
-            means=aligned_zeros((slots, size)),
-            played=aligned_zeros((slots, size)),
-            experts=np.zeros((slots, 2)),
-            grid=np.zeros((copies, 2), np.int64),
-            control=np.zeros((copies, 7)),
-            cross=np.zeros(dim),
-            outer=aligned_zeros((dim * exact, padded(dim))),
-            solved=aligned_zeros((size,)),
-            coordinatewise=coordinatewise,
-        )
-        super().__init__(dim, state, domain)
-
-    def project_outside(self) -> None:
-        state = self.state
-        for position in range(state.grid[0, COUNT]):
-            slot = _slot(state, 0, position)
-            factor = c.factor_of(state.curvature, slot, self.dim)
-            state.played[slot] = self.domain.nearest(state.means[slot], factor, self.region)
+        dim, self.sigma = checked_dim(dim, MOST_FULL), checked_scale(sigma, "sigma")
+        domain = bounded_or_slab(domain, self.sigma)
+        super().__init__(dim, _start(1, dim, self.sigma, domain, full=True), domain)
 
     def bound(self, u: Floats) -> float:
-        state, variance = self.state, self.sigma**2
-        active = state.control[:, RANGE] > 0
-        control, sketch = state.control[active], state.curvature.sketch
-        if not active.any():
-            return 0.0
-        own, cross = (part.reshape(len(active), -1)[active] for part in (u, state.cross))
-        span, squares, length = control[:, RANGE], control[:, SQUARES], (own**2).sum(axis=1)
-        scaled = variance / (2 * span**2)
-        if len(state.outer):
-            outer = state.outer[:, : self.dim]
-            along = u @ outer @ u
-            volume = np.log1p(scaled * np.maximum(np.linalg.eigvalsh(outer), 0)).sum()
-        else:  # Only the trace of the sum of g g' is known; for one coordinate that is all of it.
-            rank = min(2 * sketch, self.dim) or 1
-            along = (length + 2 * variance * (0 < sketch <= self.dim)) * squares
-            volume = rank * np.log1p(scaled * squares / rank)
-        spread = np.maximum(control[:, PLAYED_SQUARES] - 2 * (cross * own).sum(axis=1) + along, 0)
-        rates = 1 + np.floor(2 * np.log2(control[:, ROUNDS]))
-        cost = length / (2 * variance) + volume + 2 * np.log(rates) + 0.5
-        return float((3 * np.sqrt(spread / 2) * np.sqrt(cost) + span * (4 * cost + 2)).sum())
+        grid, outer = self.state.grid, self.state.outer[:, : self.dim]
+        spectrum = np.maximum(np.linalg.eigvalsh(outer), 0)
+        volume = np.log1p(rg.volume_unit(grid, self.sigma) * spectrum).sum()
+        return rg.grid_bound(grid, u, self.sigma, u @ outer @ u, volume)
 
 
-class MetaGradSketch(MetaGrad):
-    """MetaGrad that keeps only about `sketch` directions of each matrix."""
-
-    def __init__(
-        self, dim: int, sketch: int = 10, sigma: float = 1.0, domain: Domain | None = None
-    ) -> None:
-        sketch = checked_count(sketch, "sketch", 500)
-        self._set_up(checked_dim(dim, 2**21 // sketch), sigma, domain, sketch, coordinatewise=False)
-
-
-class MetaGradCoordinate(MetaGrad):
+class MetaGradCoordinate(ConvexLearner):
     """MetaGrad on each coordinate of a box. `sigma` guesses the comparator's largest entry."""
 
     def __init__(self, dim: int, sigma: float = 1.0, domain: Box | None = None) -> None:
-        self._set_up(checked_dim(dim, 2**18), sigma, domain, sketch=0, coordinatewise=True)
+        dim, self.sigma = checked_dim(dim, 2**18), checked_scale(sigma, "sigma")
+        domain = domain or Box(-self.sigma, self.sigma)
+        if not isinstance(domain, Box):
+            raise InputError(
+                "the domain of MetaGradCoordinate must be a box; for another, use Constrained"
+            )
+        super().__init__(dim, _start(dim, 1, self.sigma, domain, full=False), domain)
+
+    def bound(self, u: Floats) -> float:
+        grid = self.state.grid
+        squares = grid.control[:, rg.SQUARES]
+        volume = np.log1p(rg.volume_unit(grid, self.sigma) * squares)
+        return rg.grid_bound(grid, u, self.sigma, u**2 * squares, volume)

@@ -19,7 +19,7 @@ from hedgerow.convex.learner import checked_dim
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import Gaussian
 from hedgerow.convex.surrogates import Quadratic, SquaredLoss
-from hedgerow.domains import Domain, L2Ball
+from hedgerow.domains import Domain
 from hedgerow.domains.region import Region
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import routine
@@ -27,7 +27,7 @@ from hedgerow.numerics.rank_one import add_multiple, set_multiple
 from hedgerow.numerics.reductions import dot
 
 # Rows of `vectors`. The ANCHOR rows sum 1, w and w^2 over the pulls that forgetting added.
-MEAN, SOLVED, ANCHOR, ANCHOR_FIRST, ANCHOR_SECOND, AXIS, PROJECTION = range(7)
+MEAN, SOLVED, ANCHOR, ANCHOR_FIRST, ANCHOR_SECOND, AXIS = range(6)
 WEIGHT, REGRESSION, FORWARD, LAZY, KEPT, PRIOR, ROUNDS, GAPS, N_NUMBERS = range(9)
 
 
@@ -40,11 +40,12 @@ class NewtonState(NamedTuple):
 @propose.register(NewtonState)
 def _propose(state: NewtonState, region: Region, point: Floats, projected: bool) -> bool:
     vectors, x = state.vectors, region.context
-    set_multiple(point, 1.0, vectors[PROJECTION if projected else MEAN])
+    set_multiple(point, 1.0, vectors[MEAN])
     if state.numbers[FORWARD]:
         c.solve(state.curvature, 0, x, vectors[SOLVED])
         add_multiple(point, -dot(x, point) / (0.5 + dot(x, vectors[SOLVED])), vectors[SOLVED])
-    return projected or c.project(state.curvature, 0, region, point)
+    c.project(state.curvature, 0, region, point)
+    return True
 
 
 @routine
@@ -100,7 +101,7 @@ class Newton(Engine):
         domain: Domain,
     ) -> None:
         checked_dim(prior.dim, c.MOST_FULL)
-        self.prior, self.rate, self.ball = prior, rate, isinstance(domain, L2Ball)
+        self.prior, self.rate, self.domain = prior, rate, domain
         self.settings = settings = np.zeros(N_NUMBERS)
         settings[[LAZY, KEPT, PRIOR]] = lazy, forgetting, 1 / (rate * prior.variance)
         if isinstance(surrogate, Quadratic):
@@ -111,10 +112,10 @@ class Newton(Engine):
 
     def start(self) -> NewtonState:
         dim, variance = self.prior.dim, float(1 / self.settings[PRIOR])
-        vectors = aligned_zeros((7, dim))
+        vectors = aligned_zeros((6, dim))
         vectors[MEAN] = self.prior.mean
         return NewtonState(
-            c.new_curvature(1, dim, variance, self.ball), vectors, self.settings.copy()
+            c.new_curvature(1, dim, variance, self.domain.kind), vectors, self.settings.copy()
         )
 
     def bound(self, state: NewtonState, u: Floats) -> float:
@@ -122,10 +123,6 @@ class Newton(Engine):
         prior = numbers[PRIOR] * numbers[KEPT] ** numbers[ROUNDS] * (u - self.prior.mean) ** 2
         pulls = vectors[ANCHOR] * u**2 - 2 * vectors[ANCHOR_FIRST] * u + vectors[ANCHOR_SECOND]
         return float((prior + np.maximum(pulls, 0)).sum() / 2 + numbers[GAPS])
-
-    def project_outside(self, state: NewtonState, domain: Domain, region: Region) -> None:
-        factor = c.factor_of(state.curvature, 0, self.prior.dim)
-        state.vectors[PROJECTION] = domain.nearest(state.vectors[MEAN], factor, region)
 
     def posterior(self, state: NewtonState, point: Floats | None) -> Posterior:
         mean = state.vectors[MEAN].copy() if point is None else point

@@ -14,6 +14,7 @@ from hedgerow.domains import Box, Domain, L1Ball, Simplex, Space
 from hedgerow.domains.sets import checked_vector
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive
+from hedgerow.experts.saving import Rebuildable
 from hedgerow.numerics.arrays import Floats
 
 POISSON, BERNOULLI, GAMMA, CATEGORICAL, SIGNED = range(5)
@@ -33,14 +34,14 @@ class UserFamily(NamedTuple):
     project: Callable[[Floats], ArrayLike] | None
 
 
-class Gaussian:
+class Gaussian(Rebuildable):
     def __init__(self, dim: int, mean: ArrayLike = 0.0, variance: float = 1.0) -> None:
         self.dim = checked_dim(dim)
         self.mean = checked_vector(mean, "the mean", self.dim)
         self.variance = checked_positive(variance, "variance")
 
 
-class Tilted(ABC):
+class Tilted(Rebuildable, ABC):
     """A prior that is known through its cumulant function F(b) = ln E exp(b . w)."""
 
     dim: int
@@ -83,7 +84,7 @@ class Tilted(ABC):
 def _entropy(u: Floats, reference: Any) -> float:
     from scipy.special import rel_entr
 
-    return float(rel_entr(np.where(np.abs(u) < 1e-15, 0.0, u), reference).sum())
+    return float(rel_entr(np.where((u >= 0) & (u < 1e-15), 0.0, u), reference).sum())
 
 
 def _positive(given: ArrayLike, name: str, dim: int, ceiling: float = math.inf) -> Floats:
@@ -255,7 +256,7 @@ class Cumulant(Tilted):
         return Posterior(mean, None, (lambda rng, n: sampler(natural, rng, n)) if sampler else None)
 
 
-class Atoms:
+class Atoms(Rebuildable):
     """Finitely many points, such as a sample from any prior, with equal or given masses."""
 
     def __init__(self, points: ArrayLike, masses: ArrayLike | None = None) -> None:

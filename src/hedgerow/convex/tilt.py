@@ -14,15 +14,17 @@ import numpy as np
 
 from hedgerow.convex import priors as p
 from hedgerow.convex import rates as r
-from hedgerow.convex.driver import absorb, propose
+from hedgerow.convex.driver import SLACK, absorb, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.posterior import Posterior
-from hedgerow.domains import Domain
+from hedgerow.domains import Domain, Space
 from hedgerow.domains.region import SIMPLEX, Region
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import generic, inline, routine
+from hedgerow.numerics.lanes import blocks, inside, lane_sum, spread, where
 from hedgerow.numerics.rank_one import add_multiple, set_multiple
-from hedgerow.numerics.reductions import dot
+from hedgerow.numerics.reductions import dot, extremes, largest_awake
+from hedgerow.numerics.special import exp
 
 # Rows of `vectors`. MEMORY is b for a greedy learner and -G for a lazy one.
 MEMORY, WEIGHTED, PLAYED, MOVED, MOVED_MEAN = range(5)
@@ -60,30 +62,31 @@ def _squared_size(family: p.Family, gradient: Floats) -> float:
     """On corners, what counts is half the range of the corners' losses."""
     if family.kind < p.CATEGORICAL:
         return dot(gradient, gradient)
-    low, high = math.inf, -math.inf
-    for entry in gradient:
-        low, high = min(low, entry), max(high, entry)
+    low, high = extremes(gradient)
     return (max(high, -low) if family.kind == p.SIGNED else (high - low) / 2) ** 2
 
 
 @inline
 def _normaliser(family: p.Family, b: Floats, mean: Floats) -> float:
     """For a prior on corners, return F and write the mean, without overflow."""
-    signed, parameters = family.kind == p.SIGNED, family.parameters
-    top, total = -math.inf, 0.0
-    for i in range(len(b)):
-        if signed or parameters[i] > 0:
-            top = max(top, parameters[0] * abs(b[i]) if signed else b[i])
-    for i in range(len(b)):
-        if signed:
-            up, down = math.exp(parameters[0] * b[i] - top), math.exp(-parameters[0] * b[i] - top)
-            mean[i] = parameters[0] * (up - down) / (2 * len(b))
-            total += (up + down) / (2 * len(b))
-        else:
-            mean[i] = parameters[i] * math.exp(min(b[i] - top, 0.0))
-            total += mean[i]
-    set_multiple(mean, 1.0 / total, mean)
-    return top + math.log(total)
+    parameters, mass = family.parameters, spread(0.0)
+    if family.kind == p.SIGNED:
+        (low, high), radius, share = extremes(b), parameters[0], 0.5 / len(b)
+        largest = max(high, -low)
+        top = radius * largest
+        for k in blocks(len(b)):
+            # Subtracting first makes the leader's exponent exactly 0.
+            up, down = exp(radius * (b[k] - largest)), exp(radius * (-b[k] - largest))
+            mean[k] = radius * share * (up - down)
+            mass += where(inside(k), share * (up + down), 0.0)
+    else:
+        top = largest_awake(b, parameters)
+        for k in blocks(len(b)):
+            weight = parameters[k] * exp(b[k] - top)
+            mean[k] = weight
+            mass += weight
+    set_multiple(mean, 1.0 / lane_sum(mass), mean)
+    return top + math.log(lane_sum(mass))  # type: ignore[no-any-return]
 
 
 @routine
@@ -144,9 +147,10 @@ def _absorb(state: TiltState, region: Region, point: Floats, gradient: Floats) -
     if not math.isfinite(after):
         return False
     gap = (after - before) * inverse + dot(gradient, point)
-    if (
-        not inverse or gap < 1e-12 * (1.0 + abs(before)) * inverse
-    ):  # It has cancelled; convexity bounds it.
+    noise = 1e-15 * (1.0 + abs(before)) * inverse
+    if inverse and gap >= 1000.0 * noise:
+        gap += noise
+    else:  # It has cancelled; convexity bounds it.
         gap = max(dot(gradient, point) - dot(gradient, vectors[MOVED_MEAN]), 0.0)
     if numbers[r.LAZY]:
         add_multiple(vectors[MEMORY], -1.0, gradient)
@@ -175,8 +179,12 @@ class Tilt(Engine):
         numbers = state.numbers
         if not numbers[r.INVERSE]:
             return 0.0
-        drift = numbers[WEIGHTED_CUMULANT] - state.vectors[WEIGHTED] @ u
-        return float(self.prior.divergence(u) * numbers[r.INVERSE] + drift + numbers[r.GAPS])
+        cumulants, weighted = numbers[WEIGHTED_CUMULANT], state.vectors[WEIGHTED]
+        # Near the prior's mean the terms of the divergence cancel, and a small rate magnifies that.
+        terms = len(u) + np.abs(u).sum() if self.prior.own_domain() == Space() else 1.0
+        divergence = self.prior.divergence(u) + SLACK * terms
+        drift = cumulants - weighted @ u + SLACK * (abs(cumulants) + np.abs(weighted) @ np.abs(u))
+        return float(divergence * numbers[r.INVERSE] + drift + numbers[r.GAPS])
 
     def posterior(self, state: TiltState, point: Floats | None) -> Posterior:
         assert point is not None

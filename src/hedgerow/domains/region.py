@@ -1,13 +1,25 @@
 """A domain as compiled code sees it, and its projections under a diagonal metric."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel, routine
-from hedgerow.numerics.reductions import dot
+from hedgerow.numerics.lanes import (
+    Lanes,
+    blocks,
+    inside,
+    lane_max,
+    lane_sum,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
+from hedgerow.numerics.rank_one import set_multiple
+from hedgerow.numerics.reductions import dot, largest_awake
 
 SPACE, BALL, L1_BALL, BOX, SIMPLEX, SLAB = range(6)
 # A coordinate of weight 0 would move for free. It gets this share of the largest weight.
@@ -60,8 +72,8 @@ def contains(region: Region, v: Floats) -> bool:
 
 
 @inline
-def _weight(weights: Floats, i: int, heaviest: float) -> float:
-    return max(weights[i] / heaviest, _LIGHTEST) if heaviest else 1.0
+def _weight(weights: Floats, k: Any, heaviest: float) -> Lanes:
+    return maximum(weights[k] / heaviest, _LIGHTEST) if heaviest else spread(1.0)
 
 
 @routine
@@ -69,45 +81,46 @@ def _onto_ball(v: Floats, weights: Floats, heaviest: float, radius: float) -> No
     """Find the multiplier by Newton's method on 1 / |w|, which never overshoots."""
     multiplier = 0.0
     for _ in range(100 if heaviest else 0):
-        square = change = 0.0
-        for i in range(len(v)):
-            h = _weight(weights, i, heaviest)
-            w = v[i] * h / (h + multiplier)
-            square, change = square + w * w, change + w * w / (h + multiplier)
+        squares, change = spread(0.0), spread(0.0)
+        for k in blocks(len(v)):
+            h = _weight(weights, k, heaviest)
+            inverse = 1.0 / (h + multiplier)
+            w = v[k] * (h * inverse)
+            squares, change = squares + w * w, change + w * w * inverse
+        square = lane_sum(squares)
         if math.sqrt(square) <= radius * (1 + 1e-14):
             break
-        multiplier += (math.sqrt(square) / radius - 1) * square / change
-    for i in range(len(v)):
-        h = _weight(weights, i, heaviest)
-        v[i] *= h / (h + multiplier)
-    shrink = min(1.0, radius / math.sqrt(dot(v, v)))
-    for i in range(len(v)):
-        v[i] *= shrink
+        multiplier += (math.sqrt(square) / radius - 1) * square / lane_sum(change)
+    for k in blocks(len(v)):
+        h = _weight(weights, k, heaviest)
+        v[k] *= h / (h + multiplier)
+    set_multiple(v, min(1.0, radius / math.sqrt(dot(v, v))), v)
 
 
 @routine
 def _onto_simplex(v: Floats, weights: Floats, heaviest: float, total: float, signed: bool) -> None:
     """Raise a threshold until the coordinates above it sum to `total`; no sorting is needed."""
-    threshold, count, leader, lead = -math.inf, len(v) + 1, 0, -math.inf
+    threshold, count, lead = -math.inf, len(v) + 1.0, spread(-np.inf)
     while True:
-        mass, give, above = -total, 0.0, 0
-        for i in range(len(v)):
-            h, size = _weight(weights, i, heaviest), abs(v[i]) if signed else v[i]
-            if h * size > lead:
-                leader, lead = i, h * size
-            if h * size > threshold:
-                mass, give, above = mass + size, give + 1 / h, above + 1
-        if not 0 < above < count:
+        mass, give, above = spread(0.0), spread(0.0), spread(0.0)
+        for k in blocks(len(v)):
+            h, size = _weight(weights, k, heaviest), abs(v[k]) if signed else v[k]
+            height = where(inside(k), h * size, -np.inf)
+            counts, lead = where(height > threshold, 1.0, 0.0), maximum(height, lead)
+            mass, above = mass + counts * size, above + counts
+            give += counts / h if heaviest else counts
+        if not 0 < lane_sum(above) < count:
             break
-        threshold, count = mass / give, above
-    mass, first = 0.0, v[leader]
-    for i in range(len(v)):
-        size = max((abs(v[i]) if signed else v[i]) - threshold / _weight(weights, i, heaviest), 0.0)
-        v[i], mass = math.copysign(size, v[i]) if signed else size, mass + size
-    if mass == 0.0:  # The point was so far away that rounding swallowed the whole set.
-        v[leader], mass = math.copysign(1.0, first) if signed else 1.0, 1.0
-    for i in range(len(v)):
-        v[i] *= total / mass
+        threshold, count = (lane_sum(mass) - total) / lane_sum(give), lane_sum(above)
+    # From far enough away, rounding swallows the whole set. A floor leaves it to the leaders.
+    mass, highest = spread(0.0), lane_max(lead)
+    for k in blocks(len(v)):
+        h, size = _weight(weights, k, heaviest), abs(v[k]) if signed else v[k]
+        floor = where(h * size == highest, 1e-30 * total, 0.0)
+        size = maximum(size - threshold / h, floor)
+        mass += where(inside(k), size, 0.0)
+        v[k] = where(v[k] < 0.0, -size, size) if signed else size
+    set_multiple(v, total / lane_sum(mass), v)
 
 
 @inline
@@ -121,20 +134,20 @@ def project(region: Region, v: Floats, weights: Floats) -> None:
     """Move `v` to the nearest point, in the norm with these weights; none means Euclidean."""
     if contains(region, v):
         return
-    heaviest, x = 0.0, region.context
-    for weight in weights:
-        heaviest = max(heaviest, weight)
+    heaviest = max(largest_awake(weights, weights), 0.0) if len(weights) else 0.0
+    x = region.context
     if region.kind == BALL:
         _onto_ball(v, weights, heaviest, region.radius[0])
     elif region.kind == BOX:
-        for i in range(len(v)):
-            v[i] = min(max(v[i], region.limits[0, i]), region.limits[1, i])
+        for k in blocks(len(v)):
+            v[k] = minimum(maximum(v[k], region.limits[0][k]), region.limits[1][k])
     elif region.kind == SLAB:
-        excess, give = slab_excess(region, v), 0.0
-        for i in range(len(v)):
-            give += x[i] * x[i] / _weight(weights, i, heaviest)
-        for i in range(len(v)):
-            v[i] -= excess * x[i] / _weight(weights, i, heaviest) / give
+        give = spread(0.0)
+        for k in blocks(len(v)):
+            give += x[k] * x[k] / _weight(weights, k, heaviest)
+        step = slab_excess(region, v) / lane_sum(give)
+        for k in blocks(len(v)):
+            v[k] -= step * x[k] / _weight(weights, k, heaviest)
     else:
         _onto_simplex(v, weights, heaviest, region.radius[0], region.kind == L1_BALL)
 

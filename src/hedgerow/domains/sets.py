@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.domains import region as r
+from hedgerow.domains.polytopes import nearest_in_polytope
 from hedgerow.errors import InputError
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 
@@ -28,17 +29,6 @@ def checked_vector(given: ArrayLike, name: str, dim: int | None = None) -> Float
     if not np.isfinite(vector).all():
         raise InputError(f"{name} must be finite")
     return vector
-
-
-def _hull_point(corners: Floats, v: Floats, factor: Floats) -> Floats:
-    """Return the nearest point of the columns' convex hull, by non-negative least squares."""
-    from scipy.optimize import nnls
-
-    offsets = factor @ (corners - v[:, None])
-    offsets /= np.linalg.norm(offsets, axis=0).max()
-    system = np.vstack([offsets, np.ones(corners.shape[1])])
-    shares = nnls(system, np.eye(len(system))[-1], maxiter=50 * system.shape[1])[0]
-    return corners @ shares / shares.sum()  # type: ignore[no-any-return]
 
 
 class Domain:
@@ -110,14 +100,11 @@ class Domain:
             factor: Floats = np.asarray(np.linalg.cholesky((matrix + matrix.T) / 2).T, np.float64)
         except np.linalg.LinAlgError:
             raise InputError("the metric must be positive definite") from None
-        return self.nearest(v, factor, region)
-
-    def nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        """Return the w that minimises |factor (w - v)|."""
         return v if r.contains(region, v) else self._nearest(v, factor, region)
 
     def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        return v
+        """Return the w that minimises |factor (w - v)|."""
+        return nearest_in_polytope(region, v, np.asarray(np.linalg.inv(factor).T, np.float64))
 
 
 @dataclass(frozen=True)
@@ -153,10 +140,6 @@ class L1Ball(Domain):
     def _size(self) -> float:
         return self.radius
 
-    def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        corners = self.radius * np.eye(len(v))
-        return _hull_point(np.hstack([corners, -corners]), v, factor)
-
 
 @dataclass(frozen=True)
 class Simplex(Domain):
@@ -170,9 +153,6 @@ class Simplex(Domain):
 
     def diameter(self, dim: int) -> float:
         return math.sqrt(2) * self.total
-
-    def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        return _hull_point(self.total * np.eye(len(v)), v, factor)
 
 
 @dataclass(frozen=True)
@@ -203,6 +183,9 @@ class Box(Domain):
     kind = r.BOX
 
     def __post_init__(self) -> None:
+        for name in ("low", "high"):
+            if np.ndim(given := getattr(self, name)):  # The caller may change theirs later.
+                object.__setattr__(self, name, checked_vector(given, name))
         self.limits(max(np.size(self.low), np.size(self.high)))
 
     def limits(self, dim: int) -> Floats:
@@ -216,13 +199,3 @@ class Box(Domain):
 
     def diameter(self, dim: int) -> float:
         return float(np.linalg.norm(np.diff(self.limits(dim), axis=0)))
-
-    def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        from scipy.optimize import lsq_linear
-
-        low, high = region.limits
-        scaled = factor * (high - low)  # The solver's tolerances are absolute.
-        scaled /= np.abs(scaled).max()
-        wanted = scaled @ ((v - low) / (high - low))
-        found = lsq_linear(scaled, wanted, (0, 1), "bvls", tol=1e-15, max_iter=50 * len(v)).x
-        return np.clip(low + found * (high - low), low, high)  # type: ignore[no-any-return]

@@ -34,12 +34,15 @@ from hedgerow.experts.substitution import (
     mixable_rate,
     substitute,
 )
-from hedgerow.experts.tally import Tally
+from hedgerow.experts.tally import ROUNDING, Tally
 from hedgerow.losses import LINEAR, Loss, target_of, value, values
 from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread, where
-from hedgerow.numerics.reductions import largest_awake
+from hedgerow.numerics.reductions import extremes, largest_awake
 from hedgerow.numerics.special import exp
+
+_EPSILON = 1e-15
 
 
 class AggregatingState(NamedTuple):
@@ -69,9 +72,23 @@ def _blend(
         top, mass = lane_max(highest), spread(0.0)
         for k in blocks(len(losses)):
             mass += awake_prior[k] * exp(rate * (state.regret[k] - leader - losses[k] - top))
-        scratch.forecast[0] = -top - math.log(lane_sum(mass) * share) / rate
+        mixed = -top - math.log(lane_sum(mass) * share) / rate
+        # Losses far below 1 / rate drown in that logarithm. Hoeffding's lemma pins them down.
+        (low, high), mean = extremes(losses), scratch.forecast[0]
+        scratch.forecast[0] = min(max(mixed, mean - rate * (high - low) ** 2 / 8), mean)
         scratch.rounding[0] = 0.0
     return share
+
+
+@inline
+def _rounding_error(state: AggregatingState, losses: Floats, scratch: Scratch) -> float:
+    """The mix loss keeps the invariant with equality, so any rounding error can break it."""
+    unit, size = 1.0 / state.rate[0], spread(0.0)
+    for k in blocks(len(losses)):
+        regret, loss = state.regret[k] + scratch.regret[k], abs(losses[k])
+        contends = regret + _EPSILON * loss > -1000.0 * unit  # A wild loser's error is harmless.
+        size = maximum(where(contends, loss + maximum(regret, 0.0), 0.0), size)
+    return _EPSILON * (lane_max(size) + abs(scratch.forecast[0]) + unit)  # type: ignore[no-any-return]
 
 
 @observe.register(AggregatingState)
@@ -80,7 +97,9 @@ def _observe(
 ) -> float:
     """Take the true regrets: the gradient trick would lose the curvature that pays here."""
     if loss.kind == LINEAR:
-        return linearise(loss, sight, tally, scratch)
+        widest = linearise(loss, sight, tally, scratch)
+        tally.totals[ROUNDING] += _rounding_error(state, sight.rounds.advice[sight.row, 0], scratch)
+        return widest
     advice, width = sight.rounds.advice[sight.row], len(scratch.forecast)
     largest, worst = spread(0.0), spread(0.0)
     for k in blocks(len(sight.prior)):

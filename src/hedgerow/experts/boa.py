@@ -106,6 +106,7 @@ def _learn(state: BOAState, feedback: Feedback) -> None:
     if pace < 1.0:
         _admit_newcomers(state, feedback)
     plain, cancelled, gain = spread(1.0), spread(1.0), spread(0.0)
+    residue, wealth = spread(0.0), spread(_TINY)
     for k in blocks(len(state.score)):
         regret, played = feedback.regret[k], state.rate[k]
         variance = state.variance[k] + regret * regret
@@ -126,11 +127,15 @@ def _learn(state: BOAState, feedback: Feedback) -> None:
         # An expert's first regret was not played at a rate, so then nothing cancels.
         rest = where(rho > 0.0, rho * factor - pace * played * regret, np.inf)
         cancelled = maximum(rest, cancelled)
+        residue += where(played > 0.0, feedback.weights[k] * regret, 0.0)
+        wealth += feedback.weights[k] / limit
         gain += feedback.prior[k] * (1.0 - rho) * factor
         state.score[k] += pace * (regret - penalty)
         state.penalty[k] += penalty
         state.variance[k], state.rate[k] = variance, rate
-    growth = min(lane_max(plain), lane_max(cancelled))
+    # What should have vanished does not quite, if the regrets are near the rounding of the losses.
+    uncancelled = pace * max(lane_sum(residue), 0.0) / lane_sum(wealth)
+    growth = min(lane_max(plain), lane_max(cancelled) + uncancelled)
     if growth > 1.0:
         state.log_growth[0] += math.log(growth)
     state.gains[0] += lane_sum(gain) * math.exp(-state.log_growth[0])

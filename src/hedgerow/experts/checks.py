@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ ANY_RANGE = (-LARGEST_LOSS, LARGEST_LOSS)
 # With no mass below this share of the total, no weight can overflow.
 SMALLEST_MASS = 1e-100
 
+_LARGEST_GRID = 64_000_000  # Pairs of a rate and an expert.
 _NO_CONFIDENCE = np.zeros((0, 0))
 
 
@@ -32,6 +34,12 @@ def checked_count(given: object, name: str, most: int, least: int = 1) -> int:
     if not isinstance(given, Integral) or not least <= int(given) <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {given!r}")
     return int(given)
+
+
+def check_grid_size(n_rates: int, n_experts: int) -> None:
+    if n_rates * n_experts > _LARGEST_GRID:
+        most = _LARGEST_GRID // n_rates
+        raise InputError(f"with {n_rates:,} rates, n_experts must be at most {most:,}")
 
 
 def checked_positive(given: object, name: str) -> float:
@@ -81,13 +89,15 @@ def all_within(numbers: Floats, low: float, high: float) -> bool:
     return not any_lane(faults > 0.0)
 
 
-def check_range(matrix: Floats, limits: tuple[float, float], name: str) -> None:
-    if not all_within(matrix.ravel(), *limits):
-        row, expert = np.argwhere(~((matrix >= limits[0]) & (matrix <= limits[1])))[0]
+def check_range(matrix: Floats, limits: tuple[Any, Any], name: str) -> None:
+    """Each of the two `limits` is one number, or one per expert."""
+    low, high = limits
+    if not np.ndim(low) and all_within(matrix.ravel(), low, high):
+        return
+    for row, expert in np.argwhere(~((matrix >= low) & (matrix <= high)))[:1]:
+        low, high = (np.broadcast_to(limit, matrix.shape)[row, expert] for limit in limits)
         place = f"expert {expert}" + (f" in row {row}" if len(matrix) > 1 else "")
-        raise InputError(
-            f"{name} of {place} is {matrix[row, expert]}, outside [{limits[0]:g}, {limits[1]:g}]"
-        )
+        raise InputError(f"{name} of {place} is {matrix[row, expert]}, outside [{low:g}, {high:g}]")
 
 
 def checked_rounds(
@@ -108,13 +118,3 @@ def checked_rounds(
         matrix = matrix.copy()  # Numba would compile everything again for a read-only array.
     check_range(matrix, limits, "the loss")
     return matrix, confidence
-
-
-def checked_round(
-    losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
-) -> tuple[Floats, Floats]:
-    row = as_floats(losses, "losses")
-    if row.shape != (n_experts,):
-        raise InputError(f"losses must have shape ({n_experts},), not {row.shape}")
-    confidence = None if awake is None else as_floats(awake, "awake")[None]
-    return checked_rounds(row[None], confidence, n_experts, limits)

@@ -21,11 +21,16 @@ class Comparator(NamedTuple):
         return per_expert if self.distribution is None else per_expert @ self.distribution[:, None]
 
 
+def _margin(prior: Floats) -> Floats:
+    """A prior mass that has rounded to 1 must not promise a regret of 0, unless it is alone."""
+    return np.where(np.count_nonzero(prior, axis=1, keepdims=True) > 1, 1e-15, 0.0)
+
+
 def each_expert(masses: Floats) -> Comparator:
     mass = np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
     prior = masses / mass
     with np.errstate(divide="ignore"):
-        odds = 1 / prior
+        odds = (1 + _margin(prior)) / prior
     return Comparator(prior, mass, np.log(odds), odds, None)
 
 
@@ -33,5 +38,7 @@ def mixture(prior: Floats, distribution: Floats) -> Comparator:
     used = distribution > 0
     with np.errstate(divide="ignore"):
         ratio = distribution[used] / prior[:, used]
-    kl = np.maximum(np.log(ratio) @ distribution[used, None], 0.0)
-    return Comparator(prior, np.ones(1), kl, ratio.max(axis=1, keepdims=True), distribution)
+    margin = _margin(prior)
+    kl = np.maximum(np.log(ratio) @ distribution[used, None], 0.0) + margin
+    odds = ratio.max(axis=1, keepdims=True) * (1 + margin)
+    return Comparator(prior, np.ones(1), kl, odds, distribution)

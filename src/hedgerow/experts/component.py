@@ -20,12 +20,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import checked_count, checked_vector
+from hedgerow.experts.checks import check_grid_size, checked_count, checked_vector
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.component_round import ComponentState
 from hedgerow.experts.concepts import SINK, SOURCE, Paths, Subsets
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Seed
-from hedgerow.experts.projection import envelope
+from hedgerow.experts.projection import envelope, run_ends
 from hedgerow.experts.surrogates import (
     HORIZON,
     SURROGATES,
@@ -65,6 +65,8 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         horizon: int = HORIZON,
     ) -> None:
         n = checked_count(n_experts, "n_experts", MOST_EXPERTS)
+        rates = halving_rates(horizon)
+        check_grid_size(len(rates), n)
         if edges is not None and size != 1:
             raise InputError("give `size` for sets or `edges` for paths, not both")
         self.concepts = Subsets(n, size) if edges is None else Paths(n, edges)
@@ -73,7 +75,6 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         if prior is not None and not ((usage > 0) & (usage < 1)).all():
             raise InputError("prior must be strictly between 0 and 1 where there is a choice")
         self._usage = np.clip(usage, _MARGIN, 1 - _MARGIN)
-        rates = halving_rates(horizon)
         self.grid = grid_for(self.surrogate, rates, np.full(len(rates), 1 / len(rates)))
         super().__init__(n)
 
@@ -108,10 +109,11 @@ class ComponentLearner(ExpertLearner[ComponentState]):
                 f"the graph is too large: {n_nodes:,} nodes, with edges that span {width:,} of"
                 f" them; the product may be at most {_LARGEST_BAND // n_rates:,}"
             )
-        logit = np.outer(np.log(self._usage) - np.log1p(-self._usage), np.ones(n_rates))
+        odds = np.outer(self._usage / (1 - self._usage), np.ones(n_rates))
         sums = map(np.zeros, (n_rates, n_experts, n_experts, n_experts, 1))
-        work = (np.zeros((*x, n_rates)) for x in ([len(logit)], [], [n_nodes], [n_nodes, width]))
-        fields = (logit, *sums, [SURROGATES.index(self.surrogate)], rates, *network, reach, *work)
+        work = (np.zeros((*x, n_rates)) for x in ([len(odds)], [], [n_nodes], [n_nodes, width]))
+        layout = *network, reach, run_ends(network.tail, network.head)
+        fields = (odds, *sums, [SURROGATES.index(self.surrogate)], rates, *layout, *work)
         return ComponentState(*(np.repeat(np.array([x], float), n_tracks, 0) for x in fields))
 
     def bound(self, state: ComponentState, comparator: Comparator) -> Floats:
@@ -157,7 +159,7 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         ours, prior = np.append(chosen, 1 - chosen), np.append(self._usage, 1 - self._usage)
         kl = np.full((1, 1), max(ours @ np.log(np.maximum(ours, 1e-300) / prior), 0.0))
         rival = Comparator(self.prior[None], np.ones(1), kl, np.full((1, 1), np.inf), point)
-        return float(self.bound(self._state, rival)[0, 0])
+        return float(self.bound(self._state, rival)[0, 0] + self._rounding)
 
 
 class ComponentIProd(ComponentLearner):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from hedgerow.experts.driver import Scratch, blend, observe, observe_losses
-from hedgerow.experts.projection import project
+from hedgerow.experts.driver import TIE, Scratch, blend, observe, observe_losses
+from hedgerow.experts.projection import finite_odds, project
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.surrogates import factor
 from hedgerow.losses import Loss
@@ -16,7 +16,7 @@ _FACTORS_PER_LOGARITHM = 512  # Each is within [0.47, 1.5], so their product sta
 
 
 class ComponentState(NamedTuple):
-    logit: Floats  # (edges, rates); projected when the weights are next needed
+    odds: Floats  # (edges, rates); projected when the weights are next needed
     log_wealth: Floats  # (rates,)
     loss: Floats  # (components,)
     variance_in: Floats  # What a component adds to V if the comparator has it,
@@ -30,6 +30,7 @@ class ComponentState(NamedTuple):
     supply: Floats
     fixed: Floats
     reach: Floats  # The used length of each row of `band`.
+    run_end: Floats
     point: Floats  # (edges, rates)
     stake: Floats  # (rates,)
     shortfall: Floats  # (nodes, rates)
@@ -43,7 +44,11 @@ observe.register(ComponentState)(observe_losses)
 def _blend(
     state: ComponentState, loss: Loss, awake_prior: Floats, advice: Floats, scratch: Scratch
 ) -> float:
-    scratch.forecast[0] = dot(scratch.masses, advice[0])
+    total, size = spread(0.0), spread(0.0)
+    for k in blocks(len(scratch.masses)):
+        part = scratch.masses[k] * advice[0][k]
+        total, size = total + part, size + abs(part)
+    scratch.forecast[0], scratch.rounding[0] = lane_sum(total), TIE * lane_sum(size)
     return 1.0
 
 
@@ -81,5 +86,5 @@ def _learn(state: ComponentState, feedback: Feedback) -> None:
                 if_in = factor(surrogate, rate * ((usage - 1.0) * loss), 0.0, reach)
                 if_out = factor(surrogate, rate * (usage * loss), 0.0, reach)
                 growth = growth * (if_out + state.point[e][i] * (if_in - if_out))
-                state.logit[e][i] += log(if_in / if_out)
+                state.odds[e][i] = finite_odds(state.odds[e][i] * if_in / if_out)
             state.log_wealth[i] += log(growth) / n_edges

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.experts.protocol import Feedback, learn, weigh
-from hedgerow.experts.tally import Tally, record
+from hedgerow.experts.tally import ROUNDING, Tally, record
 from hedgerow.losses import LINEAR, Loss, slope, target_of
 from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
@@ -41,7 +41,8 @@ FORECAST, LEARN, UNINFORMED = 1, 2, 4
 ACTIONS = 8
 
 # Relative differences below this are rounding. Acting on them would make units matter.
-_ROUNDING = 1e-13
+TIE = 1e-13
+_UNDERFLOW = 1e-150  # The square of a smaller regret is lost.
 
 
 class Schedule(NamedTuple):
@@ -110,7 +111,7 @@ def mix(advice: Floats, scratch: Scratch) -> float:
             return 0.0
         share = 1.0 / lane_sum(mass)
         scratch.forecast[c] = lane_sum(total) * share
-        scratch.rounding[c] = _ROUNDING * lane_sum(size) * share
+        scratch.rounding[c] = TIE * lane_sum(size) * share
     return share
 
 
@@ -230,6 +231,8 @@ def play_tracks(
                 if loss.kind != LINEAR:
                     issued, outcome = rounds.forecast[row], rounds.outcome[row]
                     record(tally, loss, advice, outcome, issued, scratch.forecast, regret)
+                else:
+                    tally.totals[ROUNDING] += 2.0 * scratch.rounding[0] + _UNDERFLOW
 
 
 def play(

@@ -1,12 +1,10 @@
 """The Python face of an expert learner: checked input in, the driver's results out."""
 
 import inspect
-import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,17 +13,11 @@ from hedgerow.errors import InputError
 from hedgerow.experts.checks import LARGEST_LOSS, checked_count, checked_masses, checked_rounds
 from hedgerow.experts.comparator import Comparator, each_expert, mixture
 from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, Schedule, play
+from hedgerow.experts.saving import Saveable
 from hedgerow.experts.stepper import LINEAR_LOSS, Stepper, linear_rounds
-from hedgerow.experts.tally import empty_tally
+from hedgerow.experts.tally import ROUNDING, empty_tally
 from hedgerow.numerics.arrays import Floats, copy
-from hedgerow.statefile import (
-    Contents,
-    StateFiles,
-    blaming,
-    named_arrays,
-    restored,
-    restored_array,
-)
+from hedgerow.statefile import Arrays, StateFiles, named_arrays
 
 State = TypeVar("State", bound=tuple[Any, ...])
 Seed = np.random.Generator | int | None
@@ -38,18 +30,7 @@ class Run(NamedTuple):
     losses: Floats  # (rounds,): the learner's loss, NaN where nobody was awake
 
 
-def _as_data(argument: Any) -> Any:
-    """Return a constructor's argument as a plain value or an array of our own."""
-    if argument is None or isinstance(argument, str | int | float):
-        return argument
-    try:
-        data = argument if isinstance(argument, np.generic) else np.array(argument, float)
-        return data if data.ndim else data.item()
-    except (TypeError, ValueError):
-        return argument  # The constructor will say what is wrong with it.
-
-
-class ExpertLearner(ABC, Generic[State]):
+class ExpertLearner(Saveable, Generic[State]):
     """Plays a distribution over `n_experts` in each round, then sees each expert's loss.
 
     `prior` holds one non-negative mass per expert, in any scale. `awake`, wherever it is taken,
@@ -63,22 +44,12 @@ class ExpertLearner(ABC, Generic[State]):
     no_combine: str | None = None
     unsaved: tuple[str, ...] = ()  # State fields that `start` rebuilds: constants and work space.
 
-    _arguments: tuple[list[Any], dict[str, Any]]
-
-    def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        # Remembering the arguments here lets any subclass be saved without code of its own.
-        learner = super().__new__(cls)
-        named = {name: _as_data(option) for name, option in options.items()}
-        learner._arguments = ([*map(_as_data, arguments)], named)
-        return learner
-
     def __init__(self, n_experts: int, prior: ArrayLike | None = None) -> None:
         self.n_experts = n_experts = checked_count(n_experts, "n_experts", MOST_EXPERTS)
         masses = np.ones(n_experts) if prior is None else prior
         self.prior = checked_masses(masses, n_experts, "prior")
-        self._state = self.start(1, n_experts)
+        self._state = copy(self.start(1, n_experts))  # The copy is aligned for SIMD.
         self._tally = empty_tally(1, n_experts)
-        self._files = StateFiles()
 
     @abstractmethod
     def start(self, n_tracks: int, n_experts: int) -> State:
@@ -103,7 +74,11 @@ class ExpertLearner(ABC, Generic[State]):
     def for_any_range(cls) -> "ExpertLearner[Any] | None":
         """Return the variant that takes losses of any size, if there is one."""
         options: dict[str, Any] = {"any_range": True}
-        learner = cls(1, **options) if "any_range" in cls._signature().parameters else cls(1)
+        learner = (
+            cls(1, **options)
+            if "any_range" in inspect.signature(cls.__init__).parameters
+            else cls(1)
+        )
         return learner if learner.loss_range[1] == LARGEST_LOSS else None
 
     @classmethod
@@ -117,7 +92,12 @@ class ExpertLearner(ABC, Generic[State]):
 
     @cached_property
     def _stepper(self) -> Stepper:
-        return Stepper(self._state, self.prior, self._tally, self.loss_range)
+        return Stepper(self._state, self.prior, self._tally, *self._loss_limits())
+
+    def _loss_limits(self) -> tuple[Floats, Floats]:
+        """Return each expert's lowest and highest loss."""
+        low, high = self.loss_range
+        return np.full(self.n_experts, low), np.full(self.n_experts, high)
 
     def _adopt(self, state: State, tally: Any) -> None:
         self.__dict__.pop("_stepper", None)
@@ -181,53 +161,26 @@ class ExpertLearner(ABC, Generic[State]):
         """
         return self._against(comparator, lambda rival: self.guarantee(self._state, rival))
 
+    @property
+    def _rounding(self) -> float:
+        return float(self._tally.totals[0, ROUNDING])
+
     def _against(self, comparator: ArrayLike | None, bound: Callable[[Comparator], Floats]) -> Any:
         prior = self.prior[None]
         if comparator is None:
-            return bound(each_expert(prior))[0]
+            return bound(each_expert(prior))[0] + self._rounding
         distribution = checked_masses(comparator, self.n_experts, "comparator")
-        return float(bound(mixture(prior, distribution))[0, 0])
+        return float(bound(mixture(prior, distribution))[0, 0] + self._rounding)
 
     def potential(self) -> float:
         """Return the quantity that the proof keeps at most 0; the class says which."""
         return float(self.potential_of(self._state, self.prior[None])[0])
 
-    @classmethod
-    def _signature(cls) -> inspect.Signature:
-        return inspect.signature(cls.__init__)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
-
-        If another job has changed the file meanwhile, raise `StateConflictError`.
-        """
-        positional, named = self._arguments
-        options = dict(zip([*self._signature().parameters][1:], positional, strict=False)) | named
-        vectors = {name: x for name, x in options.items() if isinstance(x, np.ndarray)}
-        plain = {name: x for name, x in options.items() if name not in vectors}
-        arrays = {f"options/{name}": x for name, x in vectors.items()} | {"prior": self.prior}
-        arrays |= named_arrays("state", self._state) | named_arrays("tally", self._tally)
+    def _learned(self) -> Arrays:
+        arrays = named_arrays("state", self._state) | named_arrays("tally", self._tally)
         for name in self.unsaved:
             del arrays[f"state/{name}"]
-        self._files.save(Path(path), Contents(type(self).__name__, {"options": plain}, arrays))
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Return the learner that `save` wrote, with its options, ready for its next round."""
-        files = StateFiles()
-        _, header, arrays = files.load(Path(path), cls.__name__)
-        with blaming(Path(path)):
-            options = dict(header["options"])
-            for name, array in arrays.items():
-                if name.startswith("options/"):
-                    options[name.removeprefix("options/")] = array
-            learner = cls(**options)
-            arrays |= {f"state/{name}": getattr(learner._state, name) for name in learner.unsaved}
-            learner.prior = restored_array("prior", learner.prior, arrays, learner.n_experts)
-            state = restored("state", learner._state, arrays, 1)
-            learner._adopt(state, restored("tally", learner._tally, arrays, 1))
-        learner._files = files
-        return learner
+        return {"prior": self.prior} | arrays
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stepper"}

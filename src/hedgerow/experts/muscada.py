@@ -20,6 +20,7 @@ from hedgerow.errors import InputError
 from hedgerow.experts.checks import (
     ANY_RANGE,
     as_floats,
+    check_range,
     checked_choice,
     checked_count,
     checked_rounds,
@@ -28,9 +29,10 @@ from hedgerow.experts.checks import (
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Run
 from hedgerow.experts.muscada_round import MuscadaState, within_scales
-from hedgerow.numerics.arrays import Floats, owned
+from hedgerow.numerics.arrays import Floats
 
 _WIDEST_RATIO = 1e12
+_JUST_BELOW_1 = 1 - 1e-14  # For an expert with all the prior, the bound cancels to rounding.
 
 
 class Muscada(ExpertLearner[MuscadaState]):
@@ -85,7 +87,7 @@ class Muscada(ExpertLearner[MuscadaState]):
 
     def bound(self, state: MuscadaState, comparator: Comparator) -> Floats:
         q = 1.0 if comparator.distribution is None else np.maximum(comparator.distribution, 1e-300)
-        own = state.correction + (np.log(q) - state.log_base - 1) / state.rate
+        own = state.correction + (np.log(q) - state.log_base - _JUST_BELOW_1) / state.rate
         shared = (self._base / state.rate).sum(axis=1, keepdims=True)
         return comparator.mean(own) + shared  # type: ignore[no-any-return]
 
@@ -105,16 +107,12 @@ class Muscada(ExpertLearner[MuscadaState]):
             raise InputError("the guess must hold finite numbers")
         return given
 
+    def _loss_limits(self) -> tuple[Floats, Floats]:
+        return -self.scales, self.scales
+
     def _check_scales(self, errors: Floats, name: str, slack: Floats | float = 0.0) -> None:
-        rows = errors if errors.ndim == 2 else errors[None]
-        if within_scales(rows if rows.flags.writeable else owned(rows), self.scales):
-            return
-        limit = self.scales + slack
-        if (beyond := ~(np.abs(rows) <= limit)).any():
-            row, expert = np.argwhere(beyond)[0]
-            place = f"expert {expert}" + (f" in row {row}" if errors.ndim > 1 else "")
-            error, scale = rows[row, expert], self.scales[expert]
-            raise InputError(f"{name} of {place} is {error}, outside [{-scale:g}, {scale:g}]")
+        if not within_scales(errors, self.scales):
+            check_range(errors, (-self.scales - slack, self.scales + slack), name)
 
     def predict(self, awake: ArrayLike | None = None, guess: ArrayLike | None = None) -> Floats:
         """Return the weights for the next round, leaning on a `guess` of its losses."""
@@ -131,13 +129,11 @@ class Muscada(ExpertLearner[MuscadaState]):
         self, losses: ArrayLike, awake: ArrayLike | None = None, guess: ArrayLike | None = None
     ) -> None:
         """Learn one round's losses, with the same `guess` that `predict` was given."""
-        row = as_floats(losses, "losses")
-        if row.shape == (self.n_experts,) and awake is None:
-            if guess is not None:
-                self.run(row[None], None, self._checked_guesses(guess, row.shape)[None])
-                return
-            self._check_scales(row, "the loss")
-        super().update(row, awake)
+        if guess is None:
+            super().update(losses, awake)
+        else:
+            hints = self._checked_guesses(guess, (self.n_experts,))[None]
+            self.run(as_floats(losses, "losses")[None], awake, hints)
 
     def run(
         self, losses: ArrayLike, awake: ArrayLike | None = None, guesses: ArrayLike | None = None

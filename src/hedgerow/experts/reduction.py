@@ -18,9 +18,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import ANY_RANGE, as_floats, checked_choice, checked_masses
+from hedgerow.experts.checks import (
+    ANY_RANGE,
+    as_floats,
+    check_grid_size,
+    checked_choice,
+    checked_count,
+    checked_masses,
+)
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.ranges import in_loss_units, widen
 from hedgerow.experts.surrogates import (
@@ -116,6 +123,7 @@ class GridLearner(ExpertLearner[ReductionState]):
         masses = checked_masses(given, len(rates), "rate_prior")
         used = masses > 1e-50
         self.grid = grid_for(surrogate, rates[used], masses[used])
+        check_grid_size(len(self.grid.rates), checked_count(n_experts, "n_experts", MOST_EXPERTS))
         self.any_range = any_range
         if any_range:
             self.loss_range = ANY_RANGE

@@ -5,14 +5,13 @@ from typing import Any
 
 from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.saving import descendants
 
 
 def learner_classes() -> dict[str, type[ExpertLearner[Any]]]:
     """Return every learner's class, under its name in lower case."""
     found: dict[str, type[ExpertLearner[Any]]] = {}
-    waiting = ExpertLearner.__subclasses__()
-    for kind in waiting:
-        waiting += kind.__subclasses__()
+    for kind in descendants(ExpertLearner):
         if not inspect.isabstract(kind):
             found.setdefault(kind.__name__.lower(), kind)
     return found

@@ -1,14 +1,13 @@
 """One round at a time from Python, where the call into the driver costs more than the round."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import all_within, as_floats, checked_round
+from hedgerow.errors import InputError
+from hedgerow.experts.checks import as_floats, check_range
 from hedgerow.experts.driver import (
     ACTIONS,
     FORECAST,
@@ -21,13 +20,13 @@ from hedgerow.experts.driver import (
 from hedgerow.experts.tally import Tally
 from hedgerow.losses import LINEAR, Loss
 from hedgerow.numerics.arrays import Floats
-from hedgerow.numerics.jit import COMPILED, kernel_for
+from hedgerow.numerics.binding import bound
+from hedgerow.numerics.jit import kernel, kernel_for
+from hedgerow.numerics.lanes import any_lane, blocks, spread, where
 
 LINEAR_LOSS = Loss(LINEAR)
 # Row 0 holds the losses to learn. Row 1 stays 0, and stands for the round to come.
 _LEARN, _FORECAST = LEARN, ACTIONS + FORECAST
-
-_entries: dict[tuple[Any, type], Callable[..., Any]] = {}
 
 
 def linear_rounds(losses: Floats, confidence: Floats) -> Rounds:
@@ -37,18 +36,22 @@ def linear_rounds(losses: Floats, confidence: Floats) -> Rounds:
     return Rounds(losses[:, None, :], confidence, np.zeros(n), forecast, weights, np.arange(n))
 
 
-def _bound(compiled: Any, key: type, *arguments: Any) -> Callable[[], Any]:
-    """Fix a kernel's arguments, so that Numba need not work out their types on each call."""
-    if (compiled, key) not in _entries:
-        kinds = tuple(map(numba.typeof, arguments)) if COMPILED else None
-        _entries[compiled, key] = compiled.compile(kinds) if kinds else compiled
-    return partial(_entries[compiled, key], *arguments)
+@kernel
+def _admit(losses: Floats, confidence: Floats, low: Floats, high: Floats) -> bool:
+    """Set the sleepers' losses to 0, and tell whether everything then lies in its range."""
+    faults = spread(0.0)
+    for k in blocks(len(losses)):
+        loss = where(confidence[k] > 0.0, losses[k], 0.0)
+        losses[k] = loss
+        fine = (loss >= low[k]) & (loss <= high[k])
+        faults += where(fine & (confidence[k] >= 0.0) & (confidence[k] <= 1.0), 0.0, 1.0)
+    return not any_lane(faults > 0.0)
 
 
 class Stepper:
     """Changes `state` and `tally` in place. An update also finds the next round's weights."""
 
-    def __init__(self, state: Any, prior: Floats, tally: Tally, limits: tuple[float, float]):
+    def __init__(self, state: Any, prior: Floats, tally: Tally, low: Floats, high: Floats):
         n = len(prior)
         everyone = linear_rounds(np.zeros((2, n)), np.zeros((0, n)))
         some = everyone._replace(confidence=np.zeros((2, n)))
@@ -57,18 +60,24 @@ class Stepper:
         def call(rounds: Rounds, *steps: int) -> Callable[[], Any]:
             schedule = Schedule(np.array(steps), np.array([0, len(steps)]))
             arguments = (0, 1, pulse, state, prior, LINEAR_LOSS, rounds, schedule, tally, scratch)
-            return _bound(kernel_for(play_tracks, state), type(state), *arguments)
+            return bound(kernel_for(play_tracks, state), *arguments)
 
         self._forecast, self._learn = call(everyone, _FORECAST), call(everyone, _LEARN, _FORECAST)
         self._forecast_some, self._learn_some = call(some, _FORECAST), call(some, _LEARN)
-        self._losses, self._weights = everyone.advice[0, 0], everyone.weights[1]
-        self._confidence, self._limits, self._shape = some.confidence, limits, (n,)
-        self._in_range = _bound(all_within, float, self._losses, *map(float, limits))
+        (self._losses, nothing), self._weights = everyone.advice[:, 0], everyone.weights[1]
+        self._awake_now, self._awake_next = some.confidence
+        self._limits = low, high
+        self._admit = bound(_admit, self._losses, np.ones(n), low, high)
+        self._admit_some = bound(_admit, self._losses, self._awake_now, low, high)
+        self._admit_next = bound(_admit, nothing, self._awake_next, low, high)
         self.current = False  # Whether `_weights` are the next ones, with everybody awake.
 
     def predict(self, awake: ArrayLike | None) -> Floats:
         if awake is not None:
-            self._load(np.zeros(self._shape), awake)
+            _fill(self._awake_next, awake, "awake")
+            if not self._admit_next():
+                check_range(self._awake_next[None], (0.0, 1.0), "awake")
+            self.current = False
             self._weights.fill(0.0)
             self._forecast_some()
         elif not self.current:
@@ -77,20 +86,22 @@ class Stepper:
         return self._weights.copy()  # type: ignore[no-any-return]
 
     def update(self, losses: ArrayLike, awake: ArrayLike | None) -> None:
-        if awake is not None:
-            self._load(losses, awake)
+        _fill(self._losses, losses, "losses")
+        if awake is None:
+            if not self._admit():
+                check_range(self._losses[None], self._limits, "the loss")
+            self._learn()
+        else:
+            _fill(self._awake_now, awake, "awake")
+            if not self._admit_some():
+                check_range(self._awake_now[None], (0.0, 1.0), "awake")
+                check_range(self._losses[None], self._limits, "the loss")
             self._learn_some()
-            return
-        row = as_floats(losses, "losses")
-        if row.shape != self._shape:
-            self._load(row, None)  # It names the fault.
-        self._losses[...] = row
-        if not self._in_range():
-            self._load(row, None)
-        self._learn()
-        self.current = True
+        self.current = awake is None
 
-    def _load(self, losses: ArrayLike, awake: ArrayLike | None) -> None:
-        row, confidence = checked_round(losses, awake, self._shape[0], self._limits)
-        self._losses[...], self._confidence[...] = row[0], confidence
-        self.current = False
+
+def _fill(row: Floats, given: ArrayLike, name: str) -> None:
+    numbers = as_floats(given, name)
+    if numbers.shape != row.shape:
+        raise InputError(f"{name} must have shape {row.shape}, not {numbers.shape}")
+    row[...] = numbers

@@ -22,6 +22,8 @@ class Tally(NamedTuple):
 
 
 ROWS, OURS, MEAN = range(3)
+# A learner given losses keeps only `regret`, and in this total what rounding may have added.
+ROUNDING = MEAN
 
 
 def empty_tally(n_tracks: int, n_experts: int) -> Tally:

@@ -29,6 +29,14 @@ def set_multiple(out: Floats, factor: float, vector: Floats) -> None:
 
 
 @inline
+def rotate(first: Floats, second: Floats, cosine: float, sine: float) -> None:
+    for k in blocks(len(first)):
+        turned = cosine * first[k] + sine * second[k]
+        second[k] = cosine * second[k] - sine * first[k]
+        first[k] = turned
+
+
+@inline
 def whiten(root: Floats, v: Floats, whitened: Floats) -> float:
     """Write S'v, and return its squared length, which is v' inverse(H) v."""
     n = len(v)
