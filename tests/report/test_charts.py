@@ -44,6 +44,14 @@ def test_each_bound_is_the_certificate_of_the_rows_so_far(options):
         assert_certified(result, table, rival, **options)
 
 
+def test_a_wild_outcome_that_the_delay_still_holds_back_is_certified_too():
+    table = panel()
+    table = table.with_columns(table["y"].clone().scatter(len(table) - 2, 1e5))
+    result = hr.combine(table, delay=3)
+    assert result.counts["flagged"] == 1
+    assert_certified(result, table, "a", delay=3)
+
+
 def test_the_bounds_of_a_quantile_grid_allow_for_sorting():
     table = with_intervals(panel(n=25)).drop("a", "b", "c")
     result = hr.combine(table)

@@ -16,7 +16,12 @@ from hedgerow.evidence.mixtures import MOST_LAG
 from hedgerow.evidence.process import running
 from hedgerow.experts.checks import checked_count, checked_positive
 from hedgerow.experts.squint_integral import log_integral
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import blocks, lane_sum, minimum, spread, where
+from hedgerow.numerics.special import log
+
+_CELLS_PER_CALL = 50_000_000  # Between calls, Ctrl-C gets through.
 
 
 def _boundary(
@@ -87,7 +92,12 @@ class ConfidenceSequence(ABC):
             return np.zeros(0), np.zeros(0)
         totals = running(self._total, numbers)
         times = np.arange(self.rounds + 1.0, self.rounds + len(numbers) + 1)
-        lower, upper = np.clip(self._limits(numbers, totals, times), -1.0, 1.0)
+        before = vars(self).copy()
+        try:
+            lower, upper = np.clip(self._limits(numbers, totals, times), -1.0, 1.0)
+        except BaseException:  # An interrupted run changes nothing.
+            vars(self).update(before)
+            raise
         self.rounds, self._total = self.rounds + len(numbers), totals[-1]
         self.interval = float(lower[-1]), float(upper[-1])
         return lower, upper
@@ -164,6 +174,21 @@ class BernsteinSequence(ConfidenceSequence):
         return float(_log_gamma_mixture(self._total / 2, self._variance, self.rho))
 
 
+@kernel
+def _bet_on_grid(
+    x: Floats, rates: Floats, means: Floats, caps: Floats, level: float, capital: Floats, out: Ints
+) -> None:
+    """Bet that the mean is above, and below, each candidate. Count those rejected either way."""
+    for t in range(len(x)):
+        for side in range(2):
+            own, rejected = capital[side], spread(0.0)
+            for k in blocks(len(means)):
+                stake = (1 - 2 * side) * minimum(caps[side][k], rates[t])
+                own[k] = wealth = own[k] + log(1.0 + stake * (x[t] - means[k]))
+                rejected += where(wealth >= level, 1.0, 0.0)
+            out[t, side] = lane_sum(rejected)
+
+
 class BettingSequence(ConfidenceSequence):
     """The hedged-capital interval of Waudby-Smith and Ramdas (2024), on a grid of candidates.
 
@@ -175,6 +200,7 @@ class BettingSequence(ConfidenceSequence):
         super().__init__(alpha)
         self._means = np.linspace(0, 1, checked_count(grid, "grid", 10**6, least=2) + 1)
         self._capital = np.zeros((2, len(self._means)))
+        self._caps = 0.5 / np.maximum([self._means, 1 - self._means], 1e-300)
 
     def _limits(self, numbers: Floats, totals: Floats, times: Floats) -> tuple[Floats, Floats]:
         x, level, means = (numbers + 1) / 2, math.log(2 / self.alpha), self._means
@@ -182,15 +208,12 @@ class BettingSequence(ConfidenceSequence):
         squares = self._add_squares(x - (1 + totals + times) / (2 * times + 2))
         variance = (0.25 + np.append(before, squares[:-1])) / times
         rates = np.sqrt(2 * level / (variance * times * np.log1p(times)))
-        caps = 0.5 / np.maximum([means, 1 - means], 1e-300)
         rejected = np.empty((len(x), 2), np.int64)  # How many candidates, from either end.
-        stride = max(32_768 // len(means), 1)
+        stride, capital = max(_CELLS_PER_CALL // len(means), 1), self._capital.copy()
         for start in range(0, len(x), stride):
             part = slice(start, start + stride)
-            gaps = (x[part, None] - means)[:, None, :] * [[1.0], [-1.0]]
-            steps = np.log1p(np.minimum(rates[part, None, None], caps) * gaps)
-            capital = running(self._capital, steps)
-            self._capital, rejected[part] = capital[-1], (capital >= level).sum(axis=2)
+            _bet_on_grid(x[part], rates[part], means, self._caps, level, capital, rejected[part])
+        self._capital = capital
         reach = 2 * means[np.maximum(rejected - 1, 0)]
         lower = np.maximum.accumulate(np.maximum(reach[:, 0] - 1, self.interval[0]))
         return lower, np.minimum.accumulate(np.minimum(1 - reach[:, 1], self.interval[1]))

@@ -35,18 +35,18 @@ class _Story:
     @cached_property
     def _checkpoints(self) -> tuple[Floats, Values, int]:
         """Return their instants, their places on the axis, and the number of scored times."""
-        parts, cost = [], 0
+        instants, clocks, cost = [], [], 0
         for figures in self.result._main:
             agenda, hand = figures.advance.agenda, figures.advance.hand
             cells = agenda.cell[scored_rows(figures.advance)]
-            columns = {"instant": hand.moments.time[cells], "clock": hand.clock[cells]}
-            parts.append(pl.DataFrame(columns).unique("instant"))
+            instants.append(hand.moments.time[cells])
+            clocks.append(hand.clock[cells])
             cost += _OVERHEAD + figures.standing.tally.rows.size
-        times = pl.concat(parts).unique("instant").sort("instant")
+        times, firsts = np.unique(np.concatenate(instants), return_index=True)
         most = min(max(_BUDGET // cost, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
-        instants, clocks = times[charts.evenly(len(times), most)].to_numpy().T
-        dated = self.tracks.dated
-        return instants, charts.on_axis(clocks if dated else instants, dated), len(times)
+        chosen, dated = charts.evenly(len(times), most), self.tracks.dated
+        x = np.concatenate(clocks)[firsts[chosen]] if dated else times[chosen]
+        return times[chosen], charts.on_axis(x, dated), len(times)
 
     @cached_property
     def _has_course(self) -> bool:

@@ -77,6 +77,9 @@ def checkpoints(result: LearnResult) -> list[Checkpoint]:
     work = len(final) * (result.n_rows * min(len(seats) + 1, _TYPICAL_NONZEROS) + len(seats))
     most = min(max(_BUDGET // work, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
     scored = np.flatnonzero(~np.isnan(result.losses))
-    ends = scored[evenly(len(scored), most)[:-1]] + 1
+    places = evenly(len(scored), most)[:-1]
+    if most * work > _BUDGET:  # By halves, all the checkpoints cost less than one whole run.
+        places = np.unique(len(scored) >> np.arange(1, len(places) + 1))
+    ends = scored[places] + 1
     found = (_checkpoint(result, int(n), final, seats) for n in ends)
     return [*filter(None, found), Checkpoint(result.n_rows, result.certificate, final[0])]

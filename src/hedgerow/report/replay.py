@@ -1,13 +1,15 @@
 """Play a run of `combine` again, to read off its certificate and its weights along the way.
 
 A learner changes only when it learns, and what it needs to know of a row is in the row's notes. So
-learning the rows stretch by stretch passes through the very states that the run did.
+learning the rows stretch by stretch passes through the very states that the run did. Of the
+default, only the top learner bears on the certificate, so its members play once and no more.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from hedgerow.experts.tally import OURS
 from hedgerow.forecasts.advance import Advance, play_copy
 from hedgerow.forecasts.auto import AutoGame
 from hedgerow.forecasts.figures import Figures
-from hedgerow.forecasts.games import Game, Hand, Parts, Played
+from hedgerow.forecasts.games import Game, Hand, Parts, Played, slots
 from hedgerow.numerics.arrays import Floats, Ints, copy, take
-from hedgerow.pool.recipe import SHARED_MIX, SHARED_REGRESSION
+from hedgerow.pool.notes import Notes, Sheet
+from hedgerow.pool.recipe import N_MEMBERS, Recipe
 from hedgerow.tables.ordering import group_order, group_starts
+
+_NO_CELLS = np.zeros(0, np.int64)
 
 
 class Progress(NamedTuple):
@@ -32,13 +37,36 @@ class Progress(NamedTuple):
     over_mean: Floats  # Our total loss minus the plain mean's.
 
 
-def _without_sharing(game: Game) -> Game:
-    """Sharing only makes forecasts, and those are already made."""
-    if not isinstance(game, AutoGame):
-        return game
-    members = list(game.recipe.members)
-    members[SHARED_REGRESSION] = members[SHARED_MIX] = 0.0
-    return replace(game, recipe=game.recipe._replace(members=tuple(members)))
+@dataclass(frozen=True)
+class _Noting(AutoGame):
+    """Keeps what the guard found in each play."""
+
+    found: list[Floats] = field(default_factory=list)
+
+    def _play_alone(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> tuple[Notes, Sheet]:
+        notes, sheet = super()._play_alone(parts, notes, hand, kept)
+        self.found.append(sheet.figures)
+        return notes, sheet
+
+
+@dataclass(frozen=True)
+class _Recalling(AutoGame):
+    """Is told what the guard found, and has no members to teach."""
+
+    found: Floats
+
+    def _play_alone(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> tuple[Notes, Sheet]:
+        rows = hand.advice, hand.outcome, hand.clock, slots(len(hand.outcome), kept)
+        return notes, Sheet(*rows, False, self.found, np.zeros((0, N_MEMBERS, len(self.masses))))
+
+
+def _without_members(game: AutoGame) -> tuple[Any, Any, Floats, int, Recipe]:
+    recipe = game.recipe._replace(members=(0.0,) * N_MEMBERS)
+    return game.learner, game.loss, game.masses, game.width, recipe
+
+
+def _copied(parts: Parts) -> Parts:
+    return {name: copy(part) for name, part in parts.items()}
 
 
 def scored_rows(advance: Advance) -> Ints:
@@ -66,41 +94,54 @@ class Replay:
         self._figures, self._advance, self._cells = figures, figures.advance, cells
 
     @cached_property
-    def _played(self) -> Played:
-        advance = self._advance
-        hand = advance.hand._replace(forecast=advance.hand.forecast.copy())
-        return play_copy(advance.game, advance.before, hand, self._cells)[1]
+    def _first_play(self) -> tuple[Game, Parts, Played]:
+        game, hand = self._advance.game, self._advance.hand
+        game = _Noting(**vars(game)) if isinstance(game, AutoGame) else game
+        hand = hand._replace(forecast=hand.forecast.copy())
+        return game, *play_copy(game, self._advance.before, hand, self._cells)
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
-        weights, earlier = self._played.weights, self._advance.before.issued.weights
+        weights, earlier = self._first_play[2].weights, self._advance.before.issued.weights
         carried = self._cells < len(earlier)
         weights[carried] = earlier[self._cells[carried]]
         return weights
 
+    def _lessons(self, places: Ints) -> tuple[Ints, Hand]:
+        """Return the cells at these places of the agenda, and a hand that only learns them."""
+        hand, agenda = self._advance.hand, self._advance.agenda
+        track, n_tracks = agenda.track[places], len(self._advance.before.tracks.series)
+        cells = agenda.cell[places[group_order(track, n_tracks)]]
+        schedule = Schedule(np.arange(len(cells)) * ACTIONS + LEARN, group_starts(track, n_tracks))
+        advice, outcome, forecast, clock = (
+            array.take(cells, axis=0) for array in (*hand[:3], hand.clock)
+        )
+        return cells, Hand(advice, outcome, forecast, schedule, hand.moments, clock, np.zeros(0))
+
+    def _found(self, game: _Noting, places: Ints) -> Floats:
+        """Return the guard's figures, also for outcomes that the timing rule still holds back."""
+        (_, parts, played), found = self._first_play, game.found[0]
+        steps, waiting = self._advance.hand.schedule.steps, np.ones(len(found), bool)
+        waiting[np.compress(steps & LEARN > 0, steps) // ACTIONS] = False
+        cells, lessons = self._lessons(places[waiting[self._advance.agenda.cell[places]]])
+        if len(cells):
+            guard, parts = _Noting(*_without_members(game)), _copied(parts)
+            guard.play(parts, take(played.notes, cells), lessons, _NO_CELLS)
+            found[cells] = guard.found[0]
+        return found
+
     def _states(self, checkpoints: Floats) -> Iterator[Parts]:
         advance, places = self._advance, scored_rows(self._advance)
-        game, hand, agenda = _without_sharing(advance.game), advance.hand, advance.agenda
-        parts = {name: copy(part) for name, part in advance.before.parts.items()}
-        n_tracks = len(advance.before.tracks.series)
-        stretch = np.searchsorted(checkpoints, agenda.time[places])
+        (first, _, played), parts = self._first_play, _copied(advance.before.parts)
+        found = self._found(first, places) if isinstance(first, _Noting) else np.zeros(0)
+        stretch = np.searchsorted(checkpoints, advance.agenda.time[places])
         places = places[group_order(stretch, len(checkpoints) + 1)]
-        for some in np.split(places, group_starts(stretch, len(checkpoints))[1:])[
-            : len(checkpoints)
-        ]:
-            track = agenda.track[some]
-            cells = agenda.cell[some][group_order(track, n_tracks)]
-            steps = np.arange(len(cells)) * ACTIONS + LEARN
-            lessons = Hand(
-                hand.advice[cells],
-                hand.outcome[cells],
-                hand.forecast[cells],
-                Schedule(steps, group_starts(track, n_tracks)),
-                hand.moments,
-                hand.clock[cells],
-                np.zeros(0),
-            )
-            game.play(parts, take(self._played.notes, cells), lessons, np.zeros(0, np.int64))
+        for start, end in pairwise(group_starts(stretch, len(checkpoints))[: len(checkpoints) + 1]):
+            (cells, lessons), game = self._lessons(places[start:end]), first
+            if isinstance(first, _Noting):
+                game = _Recalling(*_without_members(first), found.take(cells, axis=0))
+            notes = type(played.notes)(*(array.take(cells, axis=0) for array in played.notes))
+            game.play(parts, notes, lessons, _NO_CELLS)
             yield parts
 
     def progress(self, checkpoints: Floats) -> Progress:

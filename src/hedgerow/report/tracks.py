@@ -180,7 +180,7 @@ class Tracks:
 
     @cached_property
     def _cells(self) -> Ints:
-        return np.unique(np.concatenate(list(self._weighed[0].values())))
+        return np.flatnonzero(np.bincount(np.concatenate(list(self._weighed[0].values()))))
 
     @cached_property
     def replay(self) -> Replay:
@@ -200,7 +200,6 @@ class Tracks:
 
     def weights(self, colours: dict[str, str]) -> Section | None:
         (cells, sampled), experts = self._weighed, self.lead.table.experts
-        times = len(np.unique(self.lead.advance.hand.moments.time[self._cells]))
         if len(experts) < 2 or not spans_time(self.lead.advance, self._cells):
             return None
         periods = {
@@ -210,6 +209,7 @@ class Tracks:
         }
         if not periods:
             return None
+        times = len(np.unique(self.lead.advance.hand.moments.time[self._cells]))
         text = "The share that each expert had in the combined forecast."
         if len(experts) <= _MOST_STACKED:
             views = {

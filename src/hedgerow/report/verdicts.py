@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hedgerow.evidence.process import e_values
 from hedgerow.forecasts.comparison import Audit, Comparison, Shortlist
 from hedgerow.forecasts.comparison.result import Verdict
 from hedgerow.forecasts.summary import number, plural, short
@@ -24,8 +25,9 @@ _DECADES = 30  # Above the threshold and below 1, shared among the lines of evid
 class _Story:
     def __init__(self, result: Verdict, ranked: list[str]) -> None:
         """The first of `ranked` is the model that the others are measured against."""
-        self.result, self.record, self.ranked = result, result._record, ranked
+        self.result, self.record, self.ranked = result, result.digest.record, ranked
         self.colours = {name: charts.colour(i) for i, name in enumerate(ranked)}
+        self.seat = {name: i for i, name in enumerate(self.record.models)}
         self.dated = self.record.table.keys.kind != "numbers"
 
     def _paths(
@@ -42,15 +44,15 @@ class _Story:
         return traces, charts.time_axis(charts.on_axis(times[:1], self.dated)), text.strip()
 
     def evidence(self) -> Section | None:
-        result, stretches = self.result, self.record.stretches
-        times = np.concatenate([s.time[: s.evidence.shape[1], CLOCK] for s in stretches])
+        result, logarithms = self.result, self.record.evidence()
+        times = self.record.times(CLOCK)[: logarithms.shape[1]]
         if not len(times):
             return None
-        frame, threshold, note = result._evidence, result.threshold, ""
+        threshold, note = result.threshold, ""
         if isinstance(result, Shortlist):
             half = min(len(result.models), max(_MOST_LINES // 2, _MOST_LINES - len(result.removed)))
             names = [*result.models[:half], *result.removed][:_MOST_LINES]
-            paths = {name: frame[name].to_numpy() for name in names}
+            paths = {name: e_values(logarithms[self.seat[name]]) for name in names}
             colours = {name: charts.colour(i) for i, name in enumerate(names)}
             text = "Each line is the evidence that a model is beaten by some other."
             if len(names) < len(self.ranked):
@@ -58,7 +60,7 @@ class _Story:
                 note += " the best that are removed."
         else:
             colours = {"e-value": OURS}
-            paths = {"e-value": frame["e_value"].to_numpy()}
+            paths = {"e-value": e_values(logarithms.max(axis=0))}
             text = "The e-value is what a bet of 1 against the null has grown to."
         text += (
             f" If the null is true, the chance that it ever reaches {threshold:g} is at most"
@@ -80,19 +82,16 @@ class _Story:
         return Section("Evidence over time", text, {"": chart}, note=note.strip())
 
     def losses(self) -> Section | None:
-        stretches, seat = self.record.stretches, {n: i for i, n in enumerate(self.record.models)}
-        times = np.concatenate([stretch.time[:, CLOCK] for stretch in stretches])
+        record, seat, times = self.record, self.seat, self.record.times(CLOCK)
         if len(times) < 2 or len(self.ranked) < 2:
             return None
         reference, *rivals = self.ranked
-        paths = {}
-        for name in rivals[: _MOST_LINES - 1]:
-            gaps = [s.loss[seat[name]] - s.loss[seat[reference]] for s in stretches]
-            steps = [
-                np.add.reduceat(np.nan_to_num(gap), stretch.starts)
-                for gap, stretch in zip(gaps, stretches, strict=True)
-            ]
-            paths[name] = np.concatenate(steps).cumsum()
+        paths = {
+            name: record.running(
+                s.loss[seat[name]] - s.loss[seat[reference]] for s in record.stretches
+            )
+            for name in rivals[: _MOST_LINES - 1]
+        }
         note = f"The first {len(paths)} of {len(rivals):,} rivals." * (len(paths) < len(rivals))
         if self.record.before.models.rows.any():
             note += " Only the rows of this run are counted."
@@ -152,16 +151,16 @@ def _comparison(result: Comparison) -> tuple[list[Tile], Section, list[str]]:
     if result.mean_difference is not None:
         pair = f"{short(result.a)} minus {short(result.b)}"
         tiles.append(Tile("Difference in mean loss", number(result.mean_difference), pair))
-    table = tabulated(result._losses.sort("mean_loss"), strong=int(result.better is not None))
-    section = Section("Losses", result._interval(), table=table)
+    table = tabulated(result.digest.table.sort("mean_loss"), int(result.better is not None))
+    section = Section("Losses", result.digest.legend, table=table)
     return tiles, section, [result.a, result.b]
 
 
 def _audit(result: Audit) -> tuple[list[Tile], Section, list[str]]:
-    challengers = result._challengers
+    challengers = result.digest.table
     better, of = int(challengers["better"].sum()), f"of {plural(len(challengers), 'challenger')}"
     tiles = [*_strength(result), Tile("Shown to be better", f"{better:,}", of)]
-    section = Section("Challengers", result._legend(), table=tabulated(challengers, better))
+    section = Section("Challengers", result.digest.legend, table=tabulated(challengers, better))
     return tiles, section, [result.deployed, *challengers["challenger"]]
 
 
@@ -169,8 +168,8 @@ def _shortlist(result: Shortlist) -> tuple[list[Tile], Section, list[str]]:
     risk = f"{100 * result.alpha:.10g}% risk of ever removing an unbeaten one"
     tiles = [Tile("Kept", f"{len(result.models):,}", "not shown to be beaten")]
     tiles.append(Tile("Removed", f"{len(result.removed):,}", risk))
-    standings = result._standings
-    section = Section("Standings", result._legend(), table=tabulated(standings, len(result.models)))
+    table = tabulated(result.digest.table, len(result.models))
+    section = Section("Standings", result.digest.legend, table=table)
     return tiles, section, [*result.models, *result.removed]
 
 
@@ -180,7 +179,7 @@ def page(result: Comparison | Audit | Shortlist) -> Page:
     else:
         tiles, scores, ranked = _audit(result) if isinstance(result, Audit) else _shortlist(result)
     story = _Story(result, ranked)
-    tested = Tile("Tested", plural(result.rounds, result._unit), f"under {result.loss} loss")
+    tested = Tile("Tested", result.digest.tested, f"under {result.loss} loss")
     return Page(
         result.test,
         result.finding,
@@ -188,5 +187,5 @@ def page(result: Comparison | Audit | Shortlist) -> Page:
         [*tiles, tested] if result.rounds else [],
         scores,
         {"evidence": story.evidence, "losses": story.losses, "forecasts": story.forecasts},
-        [result._terms(), *result._notes()],
+        result.digest.notes,
     )

@@ -15,19 +15,12 @@ from hedgerow.evidence.plain_mean import interval
 from hedgerow.evidence.process import e_values, p_values
 from hedgerow.forecasts.comparison.book import pair_list
 from hedgerow.forecasts.comparison.result import Record, Verdict, means, optional
-from hedgerow.forecasts.summary import aligned, cell, heading, number, plural, wrapped
+from hedgerow.forecasts.summary import number, plural
 from hedgerow.numerics.arrays import Floats
 
-_MOST_LINES = 12
 _NOTHING_YET = "Nothing has been tested yet: that takes two forecasts of one row, and its outcome."
 _GIVEN = "given the forecasts and the outcomes that they could use"
 _DISAGREE = "but the plain mean loss does not agree"
-
-
-def _top(frame: pl.DataFrame) -> list[str]:
-    rows = [[name, *map(cell, rest)] for name, *rest in frame.head(_MOST_LINES).iter_rows()]
-    rest = [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
-    return aligned([list(map(heading, frame.columns)), *rows]) + rest
 
 
 class _OneNull(Verdict):
@@ -41,8 +34,12 @@ class _OneNull(Verdict):
     def _strength(self) -> list[str]:
         text = f"The e-value is {number(self.e_value)} and the p-value {number(self.p_value)}."
         if self.rejected:
-            return wrapped(f"{text} It first reached {self.threshold:g} at {self.rejected_at}.")
-        return wrapped(f"{text} A finding takes an e-value of {self.threshold:g}.")
+            return [f"{text} It first reached {self.threshold:g} at {self.rejected_at}."]
+        return [f"{text} A finding takes an e-value of {self.threshold:g}."]
+
+    def _paths(self, evidence: Floats) -> dict[str, Floats]:
+        strongest = evidence.max(axis=0)
+        return {"e_value": e_values(strongest), "log_e_value": strongest}
 
 
 class Comparison(_OneNull):
@@ -92,25 +89,15 @@ class Comparison(_OneNull):
         else:
             self.finding = _NOTHING_YET
 
-    def _paths(self, evidence: Floats) -> dict[str, Floats]:
-        both = evidence.max(axis=0)
-        return {"e_value": e_values(both), "log_e_value": both}
-
-    @property
-    def _losses(self) -> pl.DataFrame:
+    def _main_table(self) -> tuple[pl.DataFrame, str]:
         losses = {"model": [self.a, self.b], "mean_loss": list(self.mean_losses.values())}
-        return pl.DataFrame(losses).with_columns(rows=self.rows)
-
-    def _interval(self) -> str:
+        table = pl.DataFrame(losses).with_columns(rows=self.rows)
         if self.lower is None:
-            return ""
-        return (
+            return table, ""
+        return table, (
             f"With {100 * (1 - self.alpha):.10g}% confidence, {self.estimand}, is between"
             f" {number(self.lower)} and {number(self.upper)}."
         )
-
-    def _figures(self) -> list[str]:
-        return [*_top(self._losses), "", *self._strength(), *wrapped(self._interval())]
 
 
 class Audit(_OneNull):
@@ -175,14 +162,9 @@ class Audit(_OneNull):
     def _frames(self) -> dict[str, pl.DataFrame]:
         return {"challengers": self._challengers}
 
-    def _paths(self, evidence: Floats) -> dict[str, Floats]:
-        return {"e_value": e_values(evidence[0]), "log_e_value": evidence[0]}
-
-    def _legend(self) -> str:
-        return f"The mean difference is the loss of {self.deployed!r} minus the challenger's."
-
-    def _figures(self) -> list[str]:
-        return [*_top(self._challengers), "", *wrapped(self._legend()), *self._strength()]
+    def _main_table(self) -> tuple[pl.DataFrame, str]:
+        legend = f"The mean difference is the loss of {self.deployed!r} minus the challenger's."
+        return self._challengers, legend
 
 
 class Shortlist(Verdict):
@@ -246,14 +228,11 @@ class Shortlist(Verdict):
     def _paths(self, evidence: Floats) -> dict[str, Floats]:
         return dict(zip(self._record.models, e_values(evidence), strict=True))
 
-    def _legend(self) -> str:
-        return (
+    def _main_table(self) -> tuple[pl.DataFrame, str]:
+        return self._standings, (
             f"A model is removed once its e-value has reached {self.threshold:g}, if a rival that"
             " gave such evidence also has the lower mean loss on the rows they share."
         )
-
-    def _figures(self) -> list[str]:
-        return [*_top(self._standings.drop("removed_at")), "", *wrapped(self._legend())]
 
 
 RESULTS: dict[str, type[Verdict]] = {"compare": Comparison, "audit": Audit, "shortlist": Shortlist}

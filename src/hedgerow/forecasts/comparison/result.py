@@ -5,6 +5,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -15,13 +16,14 @@ import polars as pl
 from hedgerow.errors import listed
 from hedgerow.forecasts.comparison.book import LAG, ROUNDS, Book, Stretch
 from hedgerow.forecasts.comparison.question import AUTO, Question
-from hedgerow.forecasts.summary import plural, wrapped
+from hedgerow.forecasts.summary import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
 from hedgerow.presentable import Presentable
 from hedgerow.tables.files import write_file
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.times import INSTANT, as_datetimes
 
+_MOST_LINES = 12
 COUNTS = {
     "settled": "settled an earlier forecast",
     "pending": "pending, with no outcome yet",
@@ -46,6 +48,31 @@ class Record(NamedTuple):
     stretches: list[Stretch]
     counts: Counter[str]
 
+    def times(self, clock: int) -> Floats:
+        return _joined([stretch.time[:, clock] for stretch in self.stretches])
+
+    def evidence(self) -> Floats:
+        """Return the log evidence against models: (models, rounds bet on)."""
+        return _joined([stretch.evidence for stretch in self.stretches])
+
+    def running(self, amounts: Iterable[Floats]) -> Floats:
+        """Sum the rows of each stretch up to each round, along the last axis. NaN counts as 0."""
+        steps = [
+            np.add.reduceat(np.where(np.isnan(rows), 0.0, rows), stretch.starts, axis=-1)
+            for rows, stretch in zip(amounts, self.stretches, strict=True)
+        ]
+        return _joined(steps).cumsum(axis=-1)
+
+
+class Digest(NamedTuple):
+    """What the summary and the report show beside the finding."""
+
+    record: Record
+    table: pl.DataFrame  # With a row for each model or challenger.
+    legend: str
+    tested: str  # How many rounds, in words.
+    notes: list[str]
+
 
 def means(totals: Floats, counts: Floats) -> Floats:
     return totals / np.where(counts > 0, counts, np.nan)
@@ -62,6 +89,12 @@ def _joined(parts: list[Floats]) -> Floats:
 
 def _column(numbers: Floats) -> pl.Series:
     return pl.Series(numbers, nan_to_null=bool(np.isnan(numbers).any()))
+
+
+def _top(frame: pl.DataFrame) -> list[str]:
+    rows = [[name, *map(cell, rest)] for name, *rest in frame.head(_MOST_LINES).iter_rows()]
+    rest = [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
+    return aligned([list(map(heading, frame.columns)), *rows]) + rest
 
 
 class Verdict(Presentable, ABC):
@@ -99,11 +132,21 @@ class Verdict(Presentable, ABC):
         """Return the columns of `evidence`, given the log evidence against each model."""
 
     @abstractmethod
-    def _figures(self) -> list[str]:
-        """Return the lines of the summary that follow the finding."""
+    def _main_table(self) -> tuple[pl.DataFrame, str]:
+        """Return the table of the summary, and the words that go with it."""
+
+    def _strength(self) -> list[str]:
+        return []
 
     def _frames(self) -> dict[str, pl.DataFrame]:
         return {}
+
+    @cached_property
+    def digest(self) -> Digest:
+        tested = plural(self.rounds, self._unit)
+        terms = f"Tested {tested}" + (f" under {self.loss} loss" if self.loss else "")
+        terms += f"; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
+        return Digest(self._record, *self._main_table(), tested, [terms, *self._notes()])
 
     @cached_property
     def evidence(self) -> Any:
@@ -121,8 +164,14 @@ class Verdict(Presentable, ABC):
 
     def summary(self) -> str:
         """Return the finding, then the figures, for a terminal."""
-        notes = [f"Null: {self.null}", self._terms(), *self._notes()]
-        return "\n".join([*wrapped(self.finding), "", *self._figures(), "", *wrapped(*notes)])
+        digest = self.digest
+        paragraphs = (
+            wrapped(self.finding),
+            _top(digest.table.drop("removed_at", strict=False)),
+            wrapped(digest.legend, *self._strength()),
+            wrapped(f"Null: {self.null}", *digest.notes),
+        )
+        return "\n\n".join(map("\n".join, paragraphs))
 
     def to_json(self, rows: bool = True) -> str:
         """Return the fields as JSON; without `rows`, leave out those with one entry per round."""
@@ -157,37 +206,29 @@ class Verdict(Presentable, ABC):
     def _time(self, instant: float) -> Any:
         return self._times(np.array([instant]))[0]
 
-    def _over_time(self, instants: list[Floats], columns: dict[str, Floats]) -> pl.DataFrame:
+    def _over_time(self, columns: dict[str, Floats]) -> pl.DataFrame:
         name = "time"
         while name in columns:
             name += "_"
-        times = self._times(_joined(instants))
+        n_rounds = len(next(iter(columns.values())))  # The rounds not bet on come last.
+        times = self._times(self._record.times(INSTANT)[:n_rounds])
         return pl.DataFrame({name: times} | {key: _column(path) for key, path in columns.items()})
 
     @cached_property
     def _evidence(self) -> pl.DataFrame:
-        stretches = self._record.stretches
-        paths = self._paths(_joined([stretch.evidence for stretch in stretches]))
-        instants = [stretch.time[: stretch.evidence.shape[1], INSTANT] for stretch in stretches]
+        paths = self._paths(self._record.evidence())
         name = "threshold"
         while name in paths:
             name += "_"
-        frame = self._over_time(instants, paths)
+        frame = self._over_time(paths)
         return frame.with_columns(pl.lit(self.threshold).alias(name))
 
     @cached_property
     def _cumulative_losses(self) -> pl.DataFrame:
         record = self._record
-        steps = [np.add.reduceat(np.nan_to_num(s.loss), s.starts, axis=1) for s in record.stretches]
-        totals = np.hstack(steps).cumsum(axis=1)
+        totals = record.running(stretch.loss for stretch in record.stretches)
         totals[: len(record.before.models.loss)] += record.before.models.loss[:, None]
-        instants = [stretch.time[:, INSTANT] for stretch in record.stretches]
-        return self._over_time(instants, dict(zip(record.models, totals, strict=True)))
-
-    def _terms(self) -> str:
-        terms = f"Tested {plural(self.rounds, self._unit)}"
-        terms += f" under {self.loss} loss" if self.loss else ""
-        return f"{terms}; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
+        return self._over_time(dict(zip(record.models, totals, strict=True)))
 
     def _notes(self) -> list[str]:
         record = self._record
