@@ -43,20 +43,18 @@ def grow(capital: Floats, top: float, x: Floats, values: Floats) -> None:
 
 @inline
 def grow_overlapping(
-    capital: Floats, top: float, x: Floats, exponent: Floats, logs: Floats, values: Floats
+    capital: Floats, top: float, x: Floats, exponent: Floats, wealth: Floats
 ) -> None:
-    """Do the same with any exponents. `logs` is scratch space, (rounds, stakes)."""
+    """Settle bets with any exponents, and write each bettor's `wealth`: (rounds, stakes)."""
     for k in blocks(N_STAKES):
         start, stakes, worst = capital[k] - top, STAKES[k], _LOG_WORST[k]
         growth = 0.0 * stakes
         # In short loops, the processor works on several rounds at once.
         for t in range(len(x)):
             growth = growth + exponent[t] * log(1.0 + stakes * x[t])
-            logs[t][k] = start + growth + (1.0 - exponent[t]) * worst
+            wealth[t][k] = start + growth + (1.0 - exponent[t]) * worst
         for t in range(len(x)):
-            logs[t][k] = exp(logs[t][k])
-        for t in range(len(x)):
-            values[t] = lane_sum(logs[t][k])
+            wealth[t][k] = exp(wealth[t][k])
         capital[k] = capital[k] + growth
 
 
@@ -68,9 +66,13 @@ def grow_batches(
     exponent: Floats,
     filled: Floats,
     payoff: float,
+    wealth: Floats,
     values: Floats,
 ) -> float:
-    """Bet on batches (see `pacing`), and average with `values`. Return the open one's `payoff`."""
+    """Bet on batches (see `pacing`), and write the e-values of both crowds together.
+
+    `wealth` is that of the bettors on rounds. Return the `payoff` of the batch that stays open.
+    """
     for k in blocks(N_STAKES):
         start, stakes = exp(capital[k] - top), STAKES[k]
         growth = 1.0 + 0.0 * stakes
@@ -85,6 +87,6 @@ def grow_batches(
             unsettled = 1.0 - exponent[t]
             here = min(unsettled, 1.0 - filled[t])
             least = (1.0 + stakes * (payoff - here)) * (1.0 - stakes * (unsettled - here))
-            values[t] = 0.5 * (values[t] + lane_sum(start * growth * sqrt(least)))
+            values[t] = 0.5 * lane_sum(wealth[t][k] + start * growth * sqrt(least))
         capital[k] = capital[k] + log(growth)
     return payoff

@@ -149,7 +149,7 @@ def _payoffs(
 class _Scratch(NamedTuple):
     x: Floats
     values: Floats
-    logs: Floats
+    wealth: Floats
     shift: Floats  # Per model.
 
 
@@ -168,7 +168,7 @@ def _bet(
     scratch: _Scratch,
     out: Floats,
 ) -> None:
-    payoffs, _, logs, shift = scratch
+    payoffs, _, wealth, shift = scratch
     batched, n_sides = len(rounds.filled) > 0, pairs.weight.shape[1]
     for begin in range(span[0], span[1], STRETCH):
         end = min(begin + STRETCH, span[1])
@@ -191,9 +191,9 @@ def _bet(
                 top = _top(capital, batched)
                 if batched:
                     exponent, filled = rounds.exponent[start:stop], rounds.filled[start:stop]
-                    grow_overlapping(capital[0], top, x, exponent, logs, values)
+                    grow_overlapping(capital[0], top, x, exponent, wealth)
                     accounts.batch[p, side] = grow_batches(
-                        capital[1], top, x, exponent, filled, accounts.batch[p, side], values
+                        capital[1], top, x, exponent, filled, accounts.batch[p, side], wealth, values
                     )
                 else:
                     grow(capital[0], top, x, values)
