@@ -193,6 +193,25 @@ def test_too_many_models_for_a_shortlist_are_refused():
         hr.shortlist(table)
 
 
+def test_a_shortlist_too_large_for_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("hedgerow.forecasts.comparison.book.memory", lambda: 1 << 30)
+    table = {"time": [1], "y": [0.5]} | {f"m{k}": [k + 0.5] for k in range(800)}
+    with pytest.raises(hr.InputError, match="a third of the memory"):
+        hr.shortlist(table)
+
+
+def test_many_pairs_in_two_threads_equal_a_literal_transcription():
+    rng, n = np.random.default_rng(0), 2500
+    y, forecasts = rng.normal(size=n), rng.normal(size=(45, n))
+    table = {"time": range(n), "y": y} | {f"m{k}": x for k, x in enumerate(forecasts)}
+    first, *rivals = forecasts[:, :200]
+    against = [
+        literal_evidence(abs(first - y[:200]) - abs(x - y[:200]), abs(first - x)) for x in rivals
+    ]
+    path = hr.audit(table, "m0").evidence["e_value"][:200]
+    np.testing.assert_allclose(path, 0.9 * np.mean(against, axis=0), rtol=1e-9)
+
+
 def test_the_betting_market_beats_the_baseball_model(shared):
     result = hr.compare(shared / "data/combine/baseball_mlb.csv.gz", "fivethirtyeight", "vegas")
     assert (result.loss, result.better) == ("brier", "vegas")

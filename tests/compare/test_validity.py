@@ -93,6 +93,26 @@ def test_a_sparse_series_lengthens_the_lag_of_a_counted_delay():
     assert hr.compare(table, "a", "b", delay=1).lag == 8
 
 
+@pytest.mark.parametrize("reach", [3, 40])
+def test_the_lag_and_the_streams_follow_any_schedule(reach):
+    rng, time = np.random.default_rng(reach), np.arange(150)
+    issued = time - rng.integers(1, reach + 1, 150)
+    table = {
+        "time": time,
+        "issued": issued,
+        "y": 0 * time,
+        "a": 0 * time + 1.5,
+        "b": 0 * time + 2.5,
+    }
+    result, busy_until = hr.compare(table, "a", "b"), []
+    for now, known in zip(time, issued, strict=True):
+        free = [s for s, until in enumerate(busy_until) if until <= known]
+        place = free[0] if free else len(busy_until)
+        busy_until[place : place + 1] = [now]
+    assert result.lag == (time - np.maximum(issued, -1)).max()
+    assert result.digest.record.after.streams.busy_until.tolist() == busy_until
+
+
 def test_tied_models_stay_on_the_shortlist_though_they_sleep_and_join():
     rng, removals, alarms = np.random.default_rng(2), 0, 0
     for _ in range(100):

@@ -193,7 +193,14 @@ def _bet(
                     exponent, filled = rounds.exponent[start:stop], rounds.filled[start:stop]
                     grow_overlapping(capital[0], top, x, exponent, wealth)
                     accounts.batch[p, side] = grow_batches(
-                        capital[1], top, x, exponent, filled, accounts.batch[p, side], wealth, values
+                        capital[1],
+                        top,
+                        x,
+                        exponent,
+                        filled,
+                        accounts.batch[p, side],
+                        wealth,
+                        values,
                     )
                 else:
                     grow(capital[0], top, x, values)

@@ -18,8 +18,8 @@ import numpy as np
 
 from hedgerow.evidence.pairwise import Rounds, Scores, group_totals
 from hedgerow.numerics.arrays import Floats, concatenate, take
-from hedgerow.numerics.jit import inline, kernel
-from hedgerow.numerics.lanes import WIDTH, any_lane, binary_exponent, blocks, lane_max, spread
+from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.lanes import binary_exponent, lane_max, spread
 
 _OCTAVES, _BELOW = 56, 12  # A stream's first bound falls in octave _BELOW.
 MOST_STREAMS = 512
@@ -44,25 +44,16 @@ def new_streams(n: int) -> Streams:
     return Streams(np.full(n, -np.inf), np.zeros(n), by_octave[0], by_octave[1], np.zeros((n, 4)))
 
 
-@inline
-def _first_free(busy_until: Floats, moment: float) -> int:
-    s = 0
-    if busy_until[WIDTH] > moment:  # Many streams are in use, so pass over them in blocks.
-        for k in blocks(len(busy_until)):
-            if any_lane(busy_until[k] <= moment):
-                break
-            s += WIDTH
-    while s < len(busy_until) and busy_until[s] > moment:
-        s += 1
-    return s
-
-
 @kernel
 def _deal(scores: Scores, rounds: Rounds, time: Floats, known_until: Floats, out: Streams) -> None:
+    free, soonest = 0, math.inf  # No stream before `free` is free until `soonest`.
     for t in range(len(known_until)):
-        s = _first_free(out.busy_until, known_until[t])
-        homeless = s == len(out.unit)
-        s -= homeless
+        if soonest <= known_until[t]:
+            free, soonest = 0, math.inf
+        while free < len(out.unit) and out.busy_until[free] > known_until[t]:
+            free, soonest = free + 1, min(soonest, out.busy_until[free])
+        homeless = free == len(out.unit)
+        s = free - homeless
         if not homeless:
             out.busy_until[s] = time[t]
         first, last = rounds.groups[t], rounds.groups[t + 1]

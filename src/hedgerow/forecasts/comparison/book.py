@@ -17,7 +17,7 @@ from hedgerow.tables.limits import memory
 from hedgerow.tables.times import INSTANT
 
 MOST_SHORTLISTED = 1000
-_BYTES_PER_PAIR = 1200  # A nightly run holds three books.
+_BYTES_PER_PAIR = 1500  # A nightly run holds three books, and saves one.
 # The prior mass held back for models that join later. The n-th lot gets 1 / (n (n + 1)) of it.
 RESERVE = 0.1
 ROUNDS, LOTS, LAG = range(3)
@@ -54,22 +54,24 @@ class Stretch(NamedTuple):
 
 
 def count_pairs(question: Question, n_models: int) -> int:
-    """Return how many pairs are tested, unless they are too many."""
+    return n_models - 1 if question.models else n_models * (n_models - 1) // 2
+
+
+def check_size(question: Question, n_models: int) -> None:
     if question.models:
-        return n_models - 1
-    n_pairs = n_models * (n_models - 1) // 2
+        return
     advice = "choose some with --experts, or audit one against the rest"
     if n_models > MOST_SHORTLISTED:
         raise InputError(
             f"a shortlist tests every pair, and takes at most {MOST_SHORTLISTED:,} models, not"
             f" {n_models:,}; {advice}"
         )
-    if (needed := n_pairs * _BYTES_PER_PAIR) > 1 << 27 and needed > memory() // 2:
+    needed = count_pairs(question, n_models) * _BYTES_PER_PAIR
+    if needed > 1 << 26 and needed > memory() // 3:
         raise InputError(
-            f"a shortlist of {n_models:,} models needs {needed >> 20:,} MB, and may take half of"
-            f" the memory, which is {memory() >> 20:,} MB; {advice}"
+            f"a shortlist of {n_models:,} models needs {needed >> 20:,} MB, and may take a third"
+            f" of the memory, which is {memory() >> 20:,} MB; {advice}"
         )
-    return n_pairs
 
 
 def pair_list(question: Question, n_models: int) -> Ints:

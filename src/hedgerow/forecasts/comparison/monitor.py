@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow.errors import InputError, suggestion
 from hedgerow.forecasts.admission import admit
 from hedgerow.forecasts.comparison import quantiles
-from hedgerow.forecasts.comparison.book import blank_book, count_pairs, play
+from hedgerow.forecasts.comparison.book import blank_book, check_size, play
 from hedgerow.forecasts.comparison.findings import RESULTS, Audit, Comparison, Shortlist
 from hedgerow.forecasts.comparison.question import QUANTILES, Question
 from hedgerow.forecasts.comparison.reading import read
@@ -101,7 +101,7 @@ class Monitor:
             ledger = blank_ledger(Shape.of(table), table.experts)
             memory = Memory(ledger, [*question.models], blank_book(ledger), -np.inf, None)
         models = list(dict.fromkeys([*memory.models, *table.experts]))
-        count_pairs(question, len(models))  # Too many are refused before any work.
+        check_size(question, len(models))
         seat_of = {name: seat for seat, name in enumerate(table.experts)}
         seats = np.array([seat_of.get(name, -1) for name in models], np.int64)
 

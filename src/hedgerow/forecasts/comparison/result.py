@@ -143,6 +143,7 @@ class Verdict(Presentable, ABC):
 
     @cached_property
     def digest(self) -> Digest:
+        """What `summary` and `report` are made from."""
         tested = plural(self.rounds, self._unit)
         terms = f"Tested {tested}" + (f" under {self.loss} loss" if self.loss else "")
         terms += f"; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
