@@ -21,6 +21,12 @@ BY_SIZE = {
     if inspect.isclass(kind) and issubclass(kind, cx.ConvexLearner) and not inspect.isabstract(kind)
     if next(iter(inspect.signature(kind).parameters)) == "dim"
 }
+
+
+class OwnKT(cx.KT):
+    """A class from outside the package makes a reduction run as plain Python."""
+
+
 LEARNERS = BY_SIZE | {
     "lazy descent": partial(cx.GradientDescent, domain=L1Ball(), lazy=True),
     "descent on a slab": partial(cx.GradientDescent, rate=cx.Decreasing(), domain=Slab(2)),
@@ -39,6 +45,10 @@ LEARNERS = BY_SIZE | {
     "from parts": lambda dim: cx.ExponentialWeights(
         cx.Gaussian(dim, [0.1] * dim), cx.Quadratic(0.5), 2.0, Box(-np.arange(1, dim + 1), 0.5)
     ),
+    "twice wrapped": lambda dim: cx.MagnitudeDirection(
+        dim, cx.KT(1), cx.Constrained(cx.KT(dim), L2Ball())
+    ),
+    "wrapped in Python": lambda dim: cx.Constrained(OwnKT(dim), L1Ball()),
     "constrained": lambda dim: cx.Constrained(cx.KT(dim), L1Ball()),
 }
 each_learner = pytest.mark.parametrize("name", LEARNERS)
@@ -158,6 +168,22 @@ def test_a_saved_learner_resumes_even_between_predict_and_update(name, file, tmp
             learner.regret(u),
             learner.regret_bound(u),
         )
+
+
+def test_a_reduction_plays_alike_compiled_and_in_python():
+    twins = LEARNERS["constrained"](DIM), LEARNERS["wrapped in Python"](DIM)
+    assert [twin.compiled for twin in twins] == [True, False]
+    np.testing.assert_allclose(*(sequence(twin, "biased")[1] for twin in twins), atol=1e-12)
+
+
+def test_a_gradient_that_one_wrapped_learner_refuses_is_learned_by_neither():
+    learner = LEARNERS["twice wrapped"](DIM)
+    gradients, _ = sequence(learner, "biased", 20)
+    twin = copy.copy(learner)
+    with pytest.raises(hr.InputError, match="gradient_bound"):
+        learner.update(5 * np.cross(learner.predict(), [1, 0, 0]) / np.abs(learner.predict()).min())
+    np.testing.assert_array_equal(learner.run(gradients).points, twin.run(gradients).points)
+    assert learner.regret_bound([1, 2, 3]) == twin.regret_bound([1, 2, 3])
 
 
 def test_a_learner_that_holds_code_is_not_saved(tmp_path):

@@ -6,7 +6,7 @@ import textbook
 from scipy.stats import ortho_group
 
 import hedgerow as hr
-from hedgerow.convex import curvature
+from hedgerow.convex import curvature, mahalanobis
 from hedgerow.domains import Box, L1Ball, L2Ball, Simplex, Slab
 
 LOW, HIGH = -np.arange(1, 9) / 4, np.linspace(0.1, 1, 8)
@@ -77,7 +77,7 @@ def test_the_compiled_projection_onto_a_ball(decades):
             state._replace(roots=state.roots[:, :, :30], work=state.work[:, :30]), 0, 1.0, v, 0 * v
         )
         matrix += np.outer(v, v)
-    compiled = hr.numerics.jit.kernel(curvature.onto_ball)
+    compiled = hr.numerics.jit.kernel(mahalanobis.onto_ball)
     for length in (1.001, 2, 1000):
         v = rng.normal(size=30)
         v *= length / np.linalg.norm(v)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.convex.tridiagonal import BESIDE, DIAGONAL, SOLUTION, fit_multiplier
-from hedgerow.domains.polytopes import onto_polytope, workspace
-from hedgerow.domains.region import BALL, SLAB, SPACE, Region, contains, slab_excess
+from hedgerow.domains.polytopes import workspace
+from hedgerow.domains.region import BALL, SLAB, SPACE
 from hedgerow.errors import InputError
 from hedgerow.numerics import rank_one
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
@@ -49,7 +48,7 @@ def new_curvature(slots: int, dim: int, variance: float, kind: int, sketch: int 
 
 
 @inline
-def _n_rows(curvature: Curvature, slot: int) -> int:
+def n_rows(curvature: Curvature, slot: int) -> int:
     """Return the number of rows in Z. Every m + 1 appends shrink it to m - 1."""
     appends, size = curvature.appends[slot], curvature.sketch
     return max(appends, 0) if appends <= size else size - 1 + appends % (size + 1)
@@ -67,7 +66,7 @@ def _solve_sketch(curvature: Curvature, slot: int, rows: int, v: Floats, out: Fl
 def solve(curvature: Curvature, slot: int, v: Floats, out: Floats) -> None:
     """Write inverse(H) v."""
     if curvature.sketch:
-        _solve_sketch(curvature, slot, _n_rows(curvature, slot), v, out)
+        _solve_sketch(curvature, slot, n_rows(curvature, slot), v, out)
     else:
         rank_one.solve(curvature.roots[slot], v, curvature.work[0], out)
 
@@ -114,7 +113,7 @@ def _orthogonalise(rows: Floats) -> None:
 
 @routine
 def _add_to_sketch(curvature: Curvature, slot: int, weight: float, v: Floats) -> None:
-    root, rows, size = curvature.roots[slot], _n_rows(curvature, slot), curvature.sketch
+    root, rows, size = curvature.roots[slot], n_rows(curvature, slot), curvature.sketch
     set_multiple(root[rows][: len(v)], math.sqrt(weight), v)
     curvature.appends[slot] += 1
     if curvature.appends[slot] % (size + 1):
@@ -141,67 +140,3 @@ def add(curvature: Curvature, slot: int, weight: float, v: Floats, out: Floats) 
     _add_to_sketch(curvature, slot, weight, v)
     solve(curvature, slot, v, out)
     return math.nan
-
-
-@routine
-def onto_ball(curvature: Curvature, slot: int, v: Floats, radius: float) -> None:
-    """Project in the norm of H: the answer is inverse(I + multiplier inverse(H)) v.
-
-    Lanczos steps find it from products alone, and a point just outside needs few of them.
-    """
-    length, basis, bands = math.sqrt(dot(v, v)), curvature.basis, curvature.bands
-    if length <= radius:
-        return
-    set_multiple(basis[0], 1.0 / length, v)
-    size, multiplier, share = 0, 0.0, radius / length
-    while True:
-        last, following = basis[size], basis[size + 1]
-        solve(curvature, slot, last, following)
-        bands[DIAGONAL, size] = dot(last, following)
-        size += 1
-        for _ in range(2):  # Once leaves rounding errors of the size of what was removed.
-            for i in range(size):
-                add_multiple(following, -dot(following, basis[i]), basis[i])
-        rest = bands[BESIDE, size - 1] = math.sqrt(dot(following, following))
-        exhausted = size == bands.shape[1] or not rest > 1e-15 * bands[DIAGONAL, size - 1]
-        if exhausted or size % 3 == 0:
-            multiplier = fit_multiplier(bands, size, share, multiplier)
-            if exhausted or multiplier * rest * abs(bands[SOLUTION, size - 1]) <= 1e-12 * share:
-                break
-        set_multiple(following, 1.0 / rest, following)
-    set_multiple(v, 0.0, v)
-    for i in range(size):
-        add_multiple(v, bands[SOLUTION, i], basis[i])
-    set_multiple(v, radius / math.sqrt(dot(v, v)), v)
-
-
-@routine
-def _onto_polytope(curvature: Curvature, slot: int, region: Region, v: Floats) -> None:
-    dim, root = len(v), curvature.roots[slot]
-    if curvature.sketch:
-        rows, root = root, curvature.basis[dim:]
-        for i in range(dim):
-            for j in range(dim):
-                root[i, j] = math.sqrt(curvature.variance) if i == j else 0.0
-        for i in range(_n_rows(curvature, slot)):
-            rank_one.add_outer(root, 1.0, rows[i][:dim], curvature.bands[0], curvature.bands[1])
-    for i in range(dim):
-        for j in range(dim):
-            curvature.basis[i, j] = root[j, i]
-    onto_polytope(region, v, curvature.basis, curvature.bands)
-
-
-@inline
-def project(curvature: Curvature, slot: int, region: Region, v: Floats) -> None:
-    """Project `v` in the norm of H."""
-    if region.kind == SLAB:
-        excess = slab_excess(region, v)
-        if excess != 0.0:
-            along = curvature.work[1][: len(v)]
-            solve(curvature, slot, region.context, along)
-            add_multiple(v, -excess / dot(along, region.context), along)
-    elif region.kind == BALL:
-        if dot(v, v) > region.radius[0] ** 2:
-            onto_ball(curvature, slot, v, region.radius[0])
-    elif region.kind != SPACE and not contains(region, v):
-        _onto_polytope(curvature, slot, region, v)

@@ -78,7 +78,7 @@ def multiple_of(gradient: Floats, x: Floats) -> tuple[float, bool]:
 
 
 @inline
-def _record(tally: Tally, gradient: Floats, played: Floats) -> None:
+def record(tally: Tally, gradient: Floats, played: Floats) -> None:
     paid, size = spread(0.0), spread(0.0)
     for k in blocks(len(gradient)):
         g, w = gradient[k], tally.point[k]
@@ -112,6 +112,6 @@ def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -
                 return NOT_FINITE
             if not absorb(state, region, point, gradient):
                 return REFUSED
-            _record(tally, gradient, rounds.points[t])
+            record(tally, gradient, rounds.points[t])
             cursor[STAGE] = IDLE
     return DONE

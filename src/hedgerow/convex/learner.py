@@ -15,7 +15,7 @@ from hedgerow.convex.surrogates import Surrogate
 from hedgerow.domains import Domain, Slab, Space
 from hedgerow.domains.sets import checked_vector
 from hedgerow.errors import HedgerowError, InputError
-from hedgerow.experts.checks import checked_count, checked_positive
+from hedgerow.experts.checks import as_floats, checked_count, checked_positive
 from hedgerow.experts.saving import Rebuildable, Saveable, descendants
 from hedgerow.numerics.arrays import Floats, aligned_copy, aligned_zeros, owned
 from hedgerow.numerics.binding import bound
@@ -25,7 +25,7 @@ from hedgerow.statefile import Arrays
 MOST_DIMENSIONS = 2**26
 _CELLS_PER_SLICE = 1 << 18  # Between slices of a run, Ctrl-C gets through.
 # Fields of a state that the constructor or `propose` writes again.
-_UNSAVED = ("work", "basis", "bands", "played", "solved", "spare", "family")
+_UNSAVED = ("work", "basis", "bands", "played", "solved", "spare", "family", "region", "cursor")
 
 
 class DivergenceError(HedgerowError, OverflowError):
@@ -73,10 +73,7 @@ def _arrays_in(state: Any, prefix: str) -> Arrays:
 
 
 def _matrix(given: ArrayLike, name: str, dim: int) -> Floats:
-    try:
-        matrix = np.asarray(given, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from None
+    matrix = as_floats(given, name)
     if matrix.ndim == 1 and (dim == 1 or name == "contexts" or not matrix.size):
         matrix = np.repeat(matrix[:, None], dim, axis=1)
     if matrix.ndim != 2 or matrix.shape[1] != dim:
@@ -194,10 +191,13 @@ class ConvexLearner(Saveable):
                 if cursor[d.ROUND] < len(matrix):
                     self._check_status(status, f" in row {cursor[d.ROUND]}")
         except BaseException:
-            (self.state, self._tally), self._calls = backup, None
-            self._tally.cursor[d.STAGE] = d.IDLE
+            self._adopt(*backup)
             raise
         return Run(points)
+
+    def _adopt(self, state: Any, tally: d.Tally) -> None:
+        self.state, self._tally, self._calls = state, tally, None
+        tally.cursor[d.STAGE] = d.IDLE
 
     def regret(self, comparator: ArrayLike) -> float:
         """Return the sum of gradient . (point - comparator), which is at least the real regret."""

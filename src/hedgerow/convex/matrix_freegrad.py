@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
+from hedgerow.convex import mahalanobis
 from hedgerow.convex.betting import ROUNDING
 from hedgerow.convex.driver import absorb, propose
 from hedgerow.convex.freegrad import SMALLEST, clipping_cost, keep_in_reach, tame
@@ -50,7 +51,9 @@ def _propose(state: MatrixFreeGradState, region: Region, point: Floats, projecte
     if not numbers[FIRST_HINT]:
         return True
     set_multiple(point, -0.5, point)
-    c.onto_ball(state.curvature, 0, point, RHO * numbers[FIRST_HINT] / _hint(numbers, region))
+    mahalanobis.onto_ball(
+        state.curvature, 0, point, RHO * numbers[FIRST_HINT] / _hint(numbers, region)
+    )
     exponent = -dot(point, total) - numbers[LOG_DETERMINANT] / 2
     for i in range(len(point)):
         exponent -= point[i] * dot(point, state.variance[i])

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
+from hedgerow.convex import mahalanobis
 from hedgerow.convex import rate_grid as rg
 from hedgerow.convex import triangles as t
 from hedgerow.convex.driver import absorb, propose
@@ -57,7 +58,7 @@ def _project_each(state: MetaGradState, region: Region, block: int, lanes: int) 
             mean[i] = played[i, lane]
         if not contains(region, mean):
             t.write_root(state.triangles[0, block], lane, state.spare.roots[0])
-            c.project(state.spare, 0, region, mean)
+            mahalanobis.project(state.spare, 0, region, mean)
             for i in range(len(mean)):
                 played[i, lane] = mean[i]
 

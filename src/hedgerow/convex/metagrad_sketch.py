@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
+from hedgerow.convex import mahalanobis
 from hedgerow.convex import rate_grid as rg
 from hedgerow.convex.driver import absorb, propose
 from hedgerow.convex.learner import ConvexLearner, checked_dim, checked_scale
@@ -45,7 +46,7 @@ def _propose(state: SketchState, region: Region, point: Floats, projected: bool)
     for position in range(rg.n_active(grid)):
         slot = _slot(grid, position)
         set_multiple(state.played[slot], 1.0, state.means[slot])
-        c.project(state.curvature, slot, region, state.played[slot])
+        mahalanobis.project(state.curvature, slot, region, state.played[slot])
         tilt = grid.weights[position] * grid.rates[position] / total
         add_multiple(point, tilt, state.played[slot])
     if not total:

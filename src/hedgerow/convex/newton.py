@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
+from hedgerow.convex import mahalanobis
 from hedgerow.convex.driver import absorb, multiple_of, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.learner import checked_dim
@@ -44,7 +45,7 @@ def _propose(state: NewtonState, region: Region, point: Floats, projected: bool)
     if state.numbers[FORWARD]:
         c.solve(state.curvature, 0, x, vectors[SOLVED])
         add_multiple(point, -dot(x, point) / (0.5 + dot(x, vectors[SOLVED])), vectors[SOLVED])
-    c.project(state.curvature, 0, region, point)
+    mahalanobis.project(state.curvature, 0, region, point)
     return True
 
 

@@ -155,6 +155,3 @@ def project(region: Region, v: Floats, weights: Floats) -> None:
 @kernel
 def project_in_place(region: Region, v: Floats, weights: Floats) -> None:
     project(region, v, weights)
-
-
-EUCLIDEAN = np.zeros(0)

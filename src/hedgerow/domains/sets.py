@@ -89,7 +89,7 @@ class Domain:
         """
         v, region = self._placed(point, normal)
         if metric is None or np.ndim(metric) < 2:
-            weights = r.EUCLIDEAN if metric is None else checked_vector(metric, "metric", len(v))
+            weights = v[:0] if metric is None else checked_vector(metric, "metric", len(v))
             if (weights <= 0).any():
                 raise InputError("a diagonal metric must be positive")
             r.project_in_place(region, v, weights)

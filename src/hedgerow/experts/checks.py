@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError, suggestion
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.lanes import any_lane, blocks, inside, spread, where
 
@@ -54,7 +54,7 @@ def checked_choice(given: object, name: str, choices: Sequence[str]) -> str:
     return given
 
 
-def checked_vector(given: ArrayLike, size: int, name: str, limits: tuple[float, float]) -> Floats:
+def checked_within(given: ArrayLike, size: int, name: str, limits: tuple[float, float]) -> Floats:
     vector = as_floats(given, name).copy()
     if vector.shape != (size,):
         raise InputError(f"{name} needs {size} numbers, not shape {vector.shape}")
@@ -100,6 +100,20 @@ def check_range(matrix: Floats, limits: tuple[Any, Any], name: str) -> None:
         raise InputError(f"{name} of {place} is {matrix[row, expert]}, outside [{low:g}, {high:g}]")
 
 
+@kernel
+def admit(losses: Floats, confidence: Floats, low: Floats, high: Floats, out: Floats) -> bool:
+    """Copy rows of losses with 0 for the sleepers, and tell whether all is then in its range."""
+    faults = spread(0.0)
+    for row in range(len(losses)):
+        for k in blocks(len(low)):
+            awake = confidence[row][k]
+            loss = where(awake > 0.0, losses[row][k], 0.0)
+            out[row][k] = loss
+            fine = (loss >= low[k]) & (loss <= high[k]) & (awake >= 0.0) & (awake <= 1.0)
+            faults += where(fine, 0.0, 1.0)
+    return not any_lane(faults > 0.0)
+
+
 def checked_rounds(
     losses: ArrayLike, awake: ArrayLike | None, n_experts: int, limits: tuple[float, float]
 ) -> tuple[Floats, Floats]:
@@ -107,14 +121,15 @@ def checked_rounds(
     matrix = as_floats(losses, "losses")
     if matrix.ndim != 2 or matrix.shape[1] != n_experts:
         raise InputError(f"losses must have shape (rounds, {n_experts}), not {matrix.shape}")
-    confidence = _NO_CONFIDENCE
-    if awake is not None:
-        confidence = as_floats(awake, "awake").copy()
-        if confidence.shape != matrix.shape:
-            raise InputError(f"awake needs one number per loss, not shape {np.shape(awake)}")
+    matrix = owned(matrix)
+    if awake is None:
+        check_range(matrix, limits, "the loss")
+        return matrix, _NO_CONFIDENCE
+    confidence, blanked = owned(as_floats(awake, "awake")), np.empty_like(matrix)
+    if confidence.shape != matrix.shape:
+        raise InputError(f"awake needs one number per loss, not shape {confidence.shape}")
+    low, high = (np.full(n_experts, float(limit)) for limit in limits)
+    if not admit(matrix, confidence, low, high, blanked):
         check_range(confidence, (0.0, 1.0), "awake")
-        matrix = np.where(confidence > 0, matrix, max(limits[0], 0.0))
-    elif not matrix.flags.writeable:
-        matrix = matrix.copy()  # Numba would compile everything again for a read-only array.
-    check_range(matrix, limits, "the loss")
-    return matrix, confidence
+        check_range(blanked, limits, "the loss")
+    return blanked, confidence

@@ -1,5 +1,6 @@
 """Whom a regret bound is against: each expert in turn, or one distribution over them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ class Comparator(NamedTuple):
     def mean(self, per_expert: Floats) -> Floats:
         """Average a per-expert quantity under the comparator."""
         return per_expert if self.distribution is None else per_expert @ self.distribution[:, None]
+
+    def where_covered(self, bound: Callable[[], Floats]) -> Floats:
+        """Return `bound()`, made infinite against whatever the prior rules out."""
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(self.kl), np.inf, bound())
 
 
 def _margin(prior: Floats) -> Floats:

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import check_grid_size, checked_count, checked_vector
+from hedgerow.experts.checks import check_grid_size, checked_count, checked_within
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.component_round import ComponentState
 from hedgerow.experts.concepts import SINK, SOURCE, Paths, Subsets
@@ -34,6 +34,8 @@ from hedgerow.experts.surrogates import (
     largest_regret,
 )
 from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.lanes import WIDTH
+from hedgerow.numerics.rank_one import padded
 
 _MARGIN = 1e-12  # How near to 0 or 1 a prior probability may be.
 _LARGEST_BAND = 10**8
@@ -70,7 +72,7 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         if edges is not None and size != 1:
             raise InputError("give `size` for sets or `edges` for paths, not both")
         self.concepts = Subsets(n, size) if edges is None else Paths(n, edges)
-        usage = self.concepts.centre if prior is None else checked_vector(prior, n, "prior", (0, 1))
+        usage = self.concepts.centre if prior is None else checked_within(prior, n, "prior", (0, 1))
         usage = usage[self.concepts.network.seat]
         if prior is not None and not ((usage > 0) & (usage < 1)).all():
             raise InputError("prior must be strictly between 0 and 1 where there is a choice")
@@ -111,7 +113,9 @@ class ComponentLearner(ExpertLearner[ComponentState]):
             )
         odds = np.outer(self._usage / (1 - self._usage), np.ones(n_rates))
         sums = map(np.zeros, (n_rates, n_experts, n_experts, n_experts, 1))
-        work = (np.zeros((*x, n_rates)) for x in ([len(odds)], [], [n_nodes], [n_nodes, width]))
+        # A stride of an even number of cache lines would leave half of the cache unused.
+        band = np.zeros((n_nodes, width, padded(n_rates) | WIDTH))
+        work = *(np.zeros((*shape, n_rates)) for shape in ([len(odds)], [], [n_nodes])), band
         layout = *network, reach, run_ends(network.tail, network.head)
         fields = (odds, *sums, [SURROGATES.index(self.surrogate)], rates, *layout, *work)
         return ComponentState(*(np.repeat(np.array([x], float), n_tracks, 0) for x in fields))
@@ -136,7 +140,7 @@ class ComponentLearner(ExpertLearner[ComponentState]):
     def _point(self, comparator: ArrayLike | None) -> Floats:
         if comparator is None:
             return np.bincount(self.leader(), minlength=self.n_experts).astype(float)
-        point = checked_vector(comparator, self.n_experts, "comparator", (0.0, 1 + _MARGIN))
+        point = checked_within(comparator, self.n_experts, "comparator", (0.0, 1 + _MARGIN))
         if not self.concepts.contains(point):
             raise InputError(
                 "comparator must be the 0/1 vector of a set or path, or a mean of such"

@@ -34,7 +34,7 @@ class ComponentState(NamedTuple):
     point: Floats  # (edges, rates)
     stake: Floats  # (rates,)
     shortfall: Floats  # (nodes, rates)
-    band: Floats  # (nodes, bandwidth, rates)
+    band: Floats  # (nodes, bandwidth, rates and some padding)
 
 
 observe.register(ComponentState)(observe_losses)

@@ -67,8 +67,7 @@ class ExpertLearner(Saveable, Generic[State]):
         """Return `bound`, made infinite against whatever the prior rules out."""
         if self.no_guarantee:
             return np.full(comparator.kl.shape, np.inf)
-        with np.errstate(invalid="ignore"):
-            return np.where(np.isinf(comparator.kl), np.inf, self.bound(state, comparator))
+        return comparator.where_covered(lambda: self.bound(state, comparator))
 
     @classmethod
     def for_any_range(cls) -> "ExpertLearner[Any] | None":

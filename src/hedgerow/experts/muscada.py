@@ -24,7 +24,7 @@ from hedgerow.experts.checks import (
     checked_choice,
     checked_count,
     checked_rounds,
-    checked_vector,
+    checked_within,
 )
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Run
@@ -66,7 +66,7 @@ class Muscada(ExpertLearner[MuscadaState]):
     ) -> None:
         n = checked_count(n_experts, "n_experts", MOST_EXPERTS)
         given = np.ones(n) if scales is None else scales
-        self.scales = checked_vector(given, n, "scales", (1e-100, 1e100))
+        self.scales = checked_within(given, n, "scales", (1e-100, 1e100))
         if self.scales.max() > _WIDEST_RATIO * self.scales.min():
             raise InputError(f"scales must be within a factor of {_WIDEST_RATIO:g} of each other")
         self.clock = checked_choice(clock, "clock", ("time", "variance"))

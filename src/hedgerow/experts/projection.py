@@ -11,14 +11,14 @@ import numpy as np
 
 from hedgerow.numerics.arrays import Ints
 from hedgerow.numerics.jit import inline
-from hedgerow.numerics.lanes import Lanes, any_lane, lane_max, maximum, minimum, spread, where
+from hedgerow.numerics.lanes import Lanes, lane_max, maximum, minimum, spread, where
 from hedgerow.numerics.special import exp, log, small_exp
 
 _TOLERANCE = 1e-12
 _RIDGE = 1e-13
 _LONGEST_ODDS = 1e150
-# In a band this wide, elimination costs so much that it is not redone after so short a step.
-_WIDE, _SHORT = 10, 0.03
+# In a band this wide, elimination costs so much that it is not redone so near to the solution.
+_WIDE, _NEAR = 10, 1e-3
 
 
 def envelope(tail: Ints, head: Ints, n_nodes: int) -> Ints:
@@ -41,8 +41,8 @@ def finite_odds(odds: Lanes) -> Lanes:
 
 
 @inline
-def _measure(state: Any, i: Any, laplacian: bool) -> bool:
-    """Write the points, each node's shortfall and perhaps the Laplacian. Tell if a flow is off."""
+def _measure(state: Any, i: Any, laplacian: bool) -> float:
+    """Write the points, the nodes' shortfalls and perhaps the Laplacian. Return the worst one."""
     ground, first = len(state.supply) - 1, 0
     for node in range(ground + 1):
         state.shortfall[node][i] = state.supply[node]
@@ -67,7 +67,7 @@ def _measure(state: Any, i: Any, laplacian: bool) -> bool:
     worst = spread(0.0)
     for node in range(ground):
         worst = maximum(abs(state.shortfall[node][i]), worst)
-    return any_lane(worst > _TOLERANCE * max(state.supply[0], 1.0))
+    return lane_max(worst)
 
 
 @inline
@@ -105,8 +105,8 @@ def _solve(band: Any, reaches: Any, vector: Any, i: Any) -> None:
 
 
 @inline
-def _move(state: Any, i: Any) -> float:
-    """Step along the potentials in `shortfall`, and return the longest move proposed."""
+def _move(state: Any, i: Any) -> None:
+    """Step along the potentials in `shortfall`."""
     potential, longest, first = state.shortfall, spread(0.0), 0
     while first < len(state.odds):
         move = potential[int(state.tail[first])][i] - potential[int(state.head[first])][i]
@@ -121,17 +121,20 @@ def _move(state: Any, i: Any) -> float:
         for e in range(first, int(state.run_end[first])):
             state.odds[e][i] = finite_odds(state.odds[e][i] * factor)
         first = int(state.run_end[first])
-    return reach
 
 
 @inline
 def project(state: Any, i: Any) -> None:
     """Move `state.odds` into the hull for the rates of block `i`, and write `state.point`."""
-    afresh = True
-    for step in range(10_000):
-        if not _measure(state, i, afresh):
+    afresh, before = True, np.inf
+    for _ in range(10_000):
+        off = _measure(state, i, afresh)
+        if not off > _TOLERANCE * max(state.supply[0], 1.0):
             return
         if afresh:
             _eliminate(state.band, state.reach, i)
-        _solve(state.band, state.reach, state.shortfall, i)
-        afresh = _move(state, i) > _SHORT or state.band.shape[1] < _WIDE or step > 10
+        if afresh or off < before:
+            _solve(state.band, state.reach, state.shortfall, i)
+            _move(state, i)
+        afresh = off > min(_NEAR, before / 30) or state.band.shape[1] < _WIDE
+        before = off

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import as_floats, check_range
+from hedgerow.experts.checks import admit, as_floats, check_range
 from hedgerow.experts.driver import (
     ACTIONS,
     FORECAST,
@@ -21,8 +21,7 @@ from hedgerow.experts.tally import Tally
 from hedgerow.losses import LINEAR, Loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.binding import bound
-from hedgerow.numerics.jit import kernel, kernel_for
-from hedgerow.numerics.lanes import any_lane, blocks, spread, where
+from hedgerow.numerics.jit import kernel_for
 
 LINEAR_LOSS = Loss(LINEAR)
 # Row 0 holds the losses to learn. Row 1 stays 0, and stands for the round to come.
@@ -34,18 +33,6 @@ def linear_rounds(losses: Floats, confidence: Floats) -> Rounds:
     forecast = np.full((n, 1), np.nan)
     weights = np.zeros(losses.shape)
     return Rounds(losses[:, None, :], confidence, np.zeros(n), forecast, weights, np.arange(n))
-
-
-@kernel
-def _admit(losses: Floats, confidence: Floats, low: Floats, high: Floats) -> bool:
-    """Set the sleepers' losses to 0, and tell whether everything then lies in its range."""
-    faults = spread(0.0)
-    for k in blocks(len(losses)):
-        loss = where(confidence[k] > 0.0, losses[k], 0.0)
-        losses[k] = loss
-        fine = (loss >= low[k]) & (loss <= high[k])
-        faults += where(fine & (confidence[k] >= 0.0) & (confidence[k] <= 1.0), 0.0, 1.0)
-    return not any_lane(faults > 0.0)
 
 
 class Stepper:
@@ -64,12 +51,13 @@ class Stepper:
 
         self._forecast, self._learn = call(everyone, _FORECAST), call(everyone, _LEARN, _FORECAST)
         self._forecast_some, self._learn_some = call(some, _FORECAST), call(some, _LEARN)
-        (self._losses, nothing), self._weights = everyone.advice[:, 0], everyone.weights[1]
+        losses, nothing = everyone.advice  # Each is a matrix of one row.
+        now, coming = some.confidence[:1], some.confidence[1:]
+        self._losses, self._weights, self._limits = losses[0], everyone.weights[1], (low, high)
         self._awake_now, self._awake_next = some.confidence
-        self._limits = low, high
-        self._admit = bound(_admit, self._losses, np.ones(n), low, high)
-        self._admit_some = bound(_admit, self._losses, self._awake_now, low, high)
-        self._admit_next = bound(_admit, nothing, self._awake_next, low, high)
+        self._admit = bound(admit, losses, np.ones((1, n)), low, high, losses)
+        self._admit_some = bound(admit, losses, now, low, high, losses)
+        self._admit_next = bound(admit, nothing, coming, low, high, nothing)
         self.current = False  # Whether `_weights` are the next ones, with everybody awake.
 
     def predict(self, awake: ArrayLike | None) -> Floats:

@@ -22,7 +22,7 @@ from hedgerow.numerics.lanes import Lanes, any_lane, blocks, inside, minimum, sp
 from hedgerow.numerics.special import exp, log, small_exp
 
 SURROGATES = ("iprod", "squint", "coinbetting")
-IPROD, SQUINT, COIN_BETTING = map(float, range(3))
+IPROD, SQUINT = 0.0, 1.0  # Their places in that list, as a state holds them.
 HORIZON = 2**32
 
 

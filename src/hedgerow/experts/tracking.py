@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
@@ -33,7 +32,6 @@ class Tracker(ExpertLearner[State]):
             raise InputError("`earlier` must be a copy of this learner from an earlier round")
 
         def bound(rival: Comparator) -> Floats:
-            with np.errstate(invalid="ignore"):
-                return np.where(np.isinf(rival.kl), np.inf, self.bound_since(now, then, rival))
+            return rival.where_covered(lambda: self.bound_since(now, then, rival))
 
         return self._against(comparator, bound)
