@@ -14,6 +14,7 @@ import math
 from hedgerow.domains import region as r
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, routine
+from hedgerow.numerics.lanes import WIDTH
 from hedgerow.numerics.rank_one import add_multiple, rotate, set_multiple
 from hedgerow.numerics.reductions import dot
 
@@ -26,8 +27,11 @@ def workspace(dim: int) -> tuple[Floats, Floats]:
 
 
 @routine
-def _worst_face(region: r.Region, w: Floats, normal: Floats) -> float:
-    """Find the face that `w` violates most, normal . w >= level, and return its level."""
+def _worst_face(region: r.Region, w: Floats, normal: Floats) -> tuple[float, int]:
+    """Find the face that `w` violates most, normal . w >= level.
+
+    Return its level, and the one coordinate that it limits, or -1 if there are more.
+    """
     radius, total, worst, place, sign = float(region.radius[0]), 0.0, -math.inf, 0, 1.0
     for i in range(len(w)):
         total += w[i]
@@ -38,14 +42,14 @@ def _worst_face(region: r.Region, w: Floats, normal: Floats) -> float:
         if max(below, above) > worst:
             worst, place, sign = max(below, above), i, 1.0 if below > above else -1.0
     if region.kind == r.L1_BALL:
-        return -radius
+        return -radius, -1
     if region.kind == r.SIMPLEX and abs(total - radius) > worst:
         sign = math.copysign(1.0, radius - total)
         for i in range(len(w)):
             normal[i] = sign
-        return sign * radius
+        return sign * radius, -1
     normal[place] = sign
-    return sign * float(region.limits[int(sign < 0), place]) if region.kind == r.BOX else 0.0
+    return sign * float(region.limits[int(sign < 0), place]) if region.kind == r.BOX else 0.0, place
 
 
 @inline
@@ -94,7 +98,8 @@ def _first_to_go(faces: Floats, vectors: Floats, n: int) -> tuple[int, float]:
         relief[j] = vectors[_ALONG, j]
     for j in range(n - 1, -1, -1):
         relief[j] /= faces[j, j]
-        for i in range(j):
+        add_multiple(relief[: j - j % WIDTH], -relief[j], faces[j])
+        for i in range(j - j % WIDTH, j):  # A masked store would hold up the next division.
             relief[i] -= relief[j] * faces[j, i]
         if relief[j] > 0.0 and vectors[_MULTIPLIERS, j] < when * relief[j]:
             face, when = j, max(vectors[_MULTIPLIERS, j], 0.0) / relief[j]
@@ -110,16 +115,17 @@ def onto_polytope(region: r.Region, w: Floats, matrices: Floats, vectors: Floats
     for entry in w:
         size += abs(entry)
     tolerance = 1e-15 * (size + (0.0 if region.kind == r.BOX else 4.0 * region.radius[0]))
-    n, level, multiplier, arrived = 0, 0.0, 0.0, True
+    n, level, place, multiplier, arrived = 0, 0.0, 0, 0.0, True
     for _ in range(100 * dim):
         if arrived:
-            level, multiplier = _worst_face(region, w, normals[n]), 0.0
+            (level, place), multiplier = _worst_face(region, w, normals[n]), 0.0
         beyond = max(level - dot(normals[n], w), 0.0)
         if arrived and not beyond > tolerance:
             break
         whole = free = 0.0
         for i in range(dim):
-            along[i], move[i] = dot(normals[n], axes[i]), 0.0
+            along[i] = dot(normals[n], axes[i]) if place < 0 else normals[n, place] * axes[i, place]
+            move[i] = 0.0
             whole += along[i] ** 2
         for i in range(n, dim):
             free += along[i] ** 2

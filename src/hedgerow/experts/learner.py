@@ -181,6 +181,9 @@ class ExpertLearner(Saveable, Generic[State]):
             del arrays[f"state/{name}"]
         return {"prior": self.prior} | arrays
 
+    def _resume(self) -> None:
+        checked_masses(self.prior, self.n_experts, "the saved prior")
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stepper"}
 

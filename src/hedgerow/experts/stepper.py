@@ -19,7 +19,7 @@ from hedgerow.experts.driver import (
 )
 from hedgerow.experts.tally import Tally
 from hedgerow.losses import LINEAR, Loss
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.binding import bound
 from hedgerow.numerics.jit import kernel_for
 
@@ -31,7 +31,7 @@ _LEARN, _FORECAST = LEARN, ACTIONS + FORECAST
 def linear_rounds(losses: Floats, confidence: Floats) -> Rounds:
     n = len(losses)
     forecast = np.full((n, 1), np.nan)
-    weights = np.zeros(losses.shape)
+    weights = aligned_zeros(losses.shape)
     return Rounds(losses[:, None, :], confidence, np.zeros(n), forecast, weights, np.arange(n))
 
 
