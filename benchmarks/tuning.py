@@ -50,7 +50,7 @@ def log_ratios(suites, changes):
     def one(table, options, reference):
         combiner = hr.Combiner(**options)
         combiner.job = replace(combiner.job, recipe=Recipe(**changes))
-        totals = combiner.run(table)._first.totals  # `losses` would also fit the best mix.
+        totals = combiner.run(table).run.first.totals  # `losses` would also fit the best mix.
         return np.log(totals.combined / totals.rows / reference)
 
     return [np.array([one(*task) for task in suite]) for suite in suites]

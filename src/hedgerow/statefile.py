@@ -65,6 +65,21 @@ def check_indices(indices: NDArray[Any], size: int) -> None:
         raise ValueError("an index is out of range")
 
 
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"no run leaves such {what}")
+
+
+def check_within(
+    name: str, array: NDArray[Any], low: float, high: float, blank: float | None = None
+) -> None:
+    """`blank` is a value that stands for none."""
+    if array.size and not low <= array.min() <= array.max() <= high:
+        strays = array[~((array >= low) & (array <= high))]
+        excused = blank is not None and np.array_equal(strays, np.full_like(strays, blank), True)
+        require(excused, name)
+
+
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Report any failure to make sense of a file's contents as damage to that file."""

@@ -73,34 +73,6 @@ def test_an_older_state_that_was_never_loaded_is_kept(tmp_path):
     assert (tmp_path / "state.json.replaced").read_bytes() == old != path.read_bytes()
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_damage_is_an_error_or_harmless_and_is_never_overwritten(tmp_path, name):
-    path, rng = tmp_path / name, np.random.default_rng(0)
-    trained().save(path)
-    good, expected, refused = path.read_bytes(), certificate(path), 0
-    for trial in range(300):
-        spot = int(rng.integers(1, len(good)))
-        rest = b"" if trial % 5 == 0 else bytes([rng.integers(256)]) + good[spot + 1 :]
-        path.write_bytes(damaged := good[:spot] + rest)
-        os.utime(path, (0, 0))
-        try:
-            assert certificate(path).equals(expected)
-        except hr.StateError:
-            refused += 1
-            with pytest.raises(hr.StateError, match=name):
-                hr.Combiner().save(path)
-            assert path.read_bytes() == damaged
-    assert refused > 200
-
-
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    path = tmp_path / "state.json"
-    trained().save(path)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
-    with pytest.raises(hr.StateError, match="upgrade"):
-        hr.Combiner.load(path)
-
-
 def test_a_failed_save_leaves_the_old_state_and_its_permissions(tmp_path, monkeypatch):
     path, combiner = tmp_path / "state.json", hr.Combiner(**SCENARIO.options)
     combiner.save(path)

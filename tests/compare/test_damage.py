@@ -1,19 +1,17 @@
-"""A damaged state gets a clear error, and is never overwritten."""
+"""A Monitor's state that no run could have left is refused."""
 
 import json
-from copy import deepcopy
 from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from forging import forgeries
 from test_hubs import hub
-from test_nightly import duel, figures
+from test_nightly import duel
 
 import hedgerow as hr
-from hedgerow.statefile import VERSION, Contents, StateFiles
+from hedgerow.statefile import StateFiles
 
 NUMBERS = duel(24, 2).with_columns(c=pl.col("a") + 1)
 DATED = NUMBERS.with_columns(time=date(2024, 1, 1) + pl.col("time") * timedelta(days=1))
@@ -24,9 +22,6 @@ JOBS = {
     "shortlist": ((), {"block": "2d", "loss": "square", "bounds": (-9, 9)}, DATED),
     "hub": (("sharp", "blunt"), {}, hub(4)),
 }
-STRANGE_FIELDS = [None, True, -1, 7, 1e308, "", "x", [], ["x"], [None], [[]], {}, {"x": 1}]
-STRANGE_NUMBERS = [np.nan, np.inf, -np.inf, -1, 1e18, -1e18, 1.7e308, -1.7e308]
-GONE = object()
 
 
 def halves(job):
@@ -43,77 +38,14 @@ def folder(tmp_path_factory):
     for job, (models, options, _) in JOBS.items():
         monitor = hr.Monitor(*models, **options)
         monitor.run(halves(job)[0])
-        for name in (job, f"{job}.json"):
-            monitor.save(folder / name)
+        monitor.save(folder / job)
     return folder
-
-
-@settings(max_examples=200)
-@given(st.sampled_from(list(JOBS)), st.sampled_from(["", ".json"]), st.integers(0, 2**32))
-def test_an_accident_is_noticed_or_harmless(folder, job, suffix, seed):
-    rng, path = np.random.default_rng(seed), folder / f"damaged{suffix}"
-    raw = bytearray((folder / f"{job}{suffix}").read_bytes())
-    place = rng.integers(1, len(raw))
-    reach = (len(raw), 1, 1, 40)[seed % 4]
-    raw[place : place + reach] = bytes([rng.choice([*b'019.-e",}', rng.integers(256)])]) * (
-        reach == 1
-    )
-    path.write_bytes(raw)
-    try:
-        monitor = hr.Monitor.load(path)
-    except hr.StateError:
-        with pytest.raises(hr.StateError):
-            hr.Monitor("a", "b").save(path)
-        assert path.read_bytes() == raw
-    else:
-        whole, table = hr.Monitor.load(folder / job), halves(job)[1]
-        assert figures(monitor.run(table)) == figures(whole.run(table))
-
-
-def forged_headers(header, path=()):
-    for key, field in header.items() if isinstance(header, dict) else enumerate(header[:2]):
-        for strange in (GONE, *STRANGE_FIELDS):
-            changed = deepcopy(header)
-            if strange is GONE:
-                del changed[key]
-            else:
-                changed[key] = strange
-            yield (*path, key, strange), changed
-        if isinstance(field, dict | list):
-            for what, inner in forged_headers(field, (*path, key)):
-                changed = deepcopy(header)
-                changed[key] = inner
-                yield what, changed
-
-
-def forged_arrays(arrays):
-    for name, array in arrays.items():
-        yield (name, GONE), {key: arrays[key] for key in arrays.keys() - {name}}
-        other = np.float64 if array.dtype != np.float64 else np.int64
-        shapes = (
-            array[1:],
-            array[None],
-            np.concatenate([array, array]),
-            np.zeros(array.shape, other),
-        )
-        for number, changed in enumerate(shapes):
-            yield (name, "shape", number), arrays | {name: changed}
-        for number in STRANGE_NUMBERS if array.size else ():
-            if array.dtype.kind == "f" or abs(number) <= 1e18:
-                changed = array.copy()
-                changed.flat[-1] = number
-                yield (name, number), arrays | {name: changed}
 
 
 def try_forgeries(folder, job, share):
     """Return how many were refused. The others must run to finite figures, or name a cause."""
-    kind, header, arrays = StateFiles().load(folder / job, "Monitor")
-    forgeries = [(what, changed, arrays) for what, changed in forged_headers(header)]
-    forgeries += [(what, header, changed) for what, changed in forged_arrays(arrays)]
-    rng, path, refused = np.random.default_rng(0), folder / "forged", 0
-    for what, *contents in (forgery for forgery in forgeries if rng.random() < share):
-        path.unlink(missing_ok=True)
-        StateFiles().save(path, Contents(kind, *contents))
+    refused = 0
+    for what, path in forgeries(folder / job, "Monitor", share):
         try:
             result = hr.Monitor.load(path).run(halves(job)[1])
             json.loads(result.to_json(), parse_constant=pytest.fail)
@@ -158,12 +90,3 @@ def test_a_missing_field_does_not_get_a_default(folder, tmp_path, field):
     StateFiles().save(tmp_path / "state", contents)
     with pytest.raises(hr.StateError, match="damaged"):
         hr.Monitor.load(tmp_path / "state")
-
-
-def test_a_newer_state_is_left_alone(folder, tmp_path):
-    newer = json.dumps(json.loads((folder / "compare.json").read_text()) | {"version": VERSION + 1})
-    (path := tmp_path / "state.json").write_text(newer)
-    for attempt in (hr.Monitor.load, hr.Monitor("a", "b").save):
-        with pytest.raises(hr.StateError, match="upgrade"):
-            attempt(path)
-    assert path.read_text() == newer

@@ -73,8 +73,8 @@ class Combiner:
         `outcomes` is a second table, which may also settle rows of earlier runs.
         `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
         """
-        self.job, result = self.job.run(table, columns, backtest=False, outcomes=outcomes)
-        return result
+        self.job, run = self.job.run(table, columns, backtest=False, outcomes=outcomes)
+        return CombineResult(run)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
@@ -158,4 +158,5 @@ def combine(
             raise InputError("a Dask frame must hold its own outcomes; merge them in first")
         cluster = import_module("hedgerow.integrations.cluster")  # A higher layer, so by name.
         return cluster.combine(table, **options)  # type: ignore[no-any-return]
-    return Combiner(**options).job.run(table, {}, backtest=True, outcomes=outcomes)[1]
+    _, run = Combiner(**options).job.run(table, {}, backtest=True, outcomes=outcomes)
+    return CombineResult(run)

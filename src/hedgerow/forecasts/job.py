@@ -12,7 +12,7 @@ from hedgerow.forecasts.games import Game
 from hedgerow.forecasts.intake import Past, assemble, optional_names, read_for_job
 from hedgerow.forecasts.ledger import Shape, blank_ledger
 from hedgerow.forecasts.memory import Memory, blank_memory
-from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.run import Run
 from hedgerow.forecasts.settings import Settings
 from hedgerow.forecasts.uncrossing import uncross
 from hedgerow.pool.recipe import Recipe
@@ -42,7 +42,7 @@ class Job:
 
     def run(
         self, given: Any, columns: Mapping[str, Any], backtest: bool, outcomes: Any = None
-    ) -> tuple[Self, CombineResult]:
+    ) -> tuple[Self, Run]:
         """`columns` overrides column options. A backtest needs outcomes, and all its experts."""
         options, settings, known = replace(self.columns, **columns), self.settings, self.memories
         ledger = next((memory.ledger for memory in known.values()), None)
@@ -71,7 +71,7 @@ class Job:
         memories = {level: step.after for level, step in steps.items()}
         after = replace(self, columns=options, memories=memories, hub=hub, habits=source.habits)
         figures = {level: Figures(tables[level], step, timing) for level, step in steps.items()}
-        return after, CombineResult(grid, settings, figures)
+        return after, Run(grid, settings, figures)
 
     def _check_experts(
         self, source: Source, tables: Iterable[ForecastTable], backtest: bool

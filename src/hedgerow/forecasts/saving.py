@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.forecasts.games import Game
 from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.ledger import Ledger
-from hedgerow.forecasts.ledger_state import flatten_ledger, rebuild_ledger
+from hedgerow.forecasts.ledger_state import checked_habits, flatten_ledger, rebuild_ledger
 from hedgerow.forecasts.memory import Memory, blank_memory, part_sizes
 from hedgerow.forecasts.settings import Settings
 from hedgerow.losses.custom import CustomLoss, resumed_loss
@@ -23,6 +23,7 @@ from hedgerow.statefile import (
     blaming,
     check_indices,
     named_arrays,
+    require,
     restored,
 )
 from hedgerow.tables.columns import ColumnOptions
@@ -91,10 +92,11 @@ def rebuild_memories(job: Job, entries: Entries, arrays: Arrays) -> dict[Level, 
     memories = {}
     for number, entry in enumerate(entries):
         prefix, level = f"{number}/", entry["level"]
+        require(level is None or 0 < level < 1, "levels")
         own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
         ledger = rebuild_ledger(entry, own)
         game = job.game(ledger.shape, ledger.experts, level)
-        memories[level] = _rebuild(ledger, own, game, entry["covered"])
+        memories[level] = _rebuild(ledger, own, game, int(entry["covered"]))
     return memories
 
 
@@ -117,6 +119,10 @@ def load_job(path: Path, files: StateFiles, loss: CustomLoss | None = None) -> J
         saved = header["settings"]
         settings = Settings.checked(**saved | {"loss": resumed_loss(path, saved["loss"], loss)})
         job = Job(
-            settings, ColumnOptions(**header["columns"]), {}, header["hub"], dict(header["habits"])
+            settings,
+            ColumnOptions(**header["columns"]),
+            {},
+            header["hub"],
+            checked_habits(header["habits"]),
         )
         return replace(job, memories=rebuild_memories(job, header["memories"], arrays))

@@ -6,7 +6,6 @@ A backtest equals a job fed in pieces, so the file is simply fed in pieces that 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.run import Run
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.columns import ColumnOptions, find_layout, matching
 from hedgerow.tables.files import is_parquet
@@ -28,20 +28,12 @@ class _NotStreamable(Exception):
     pass
 
 
-class StreamedResult(CombineResult):
-    """The last piece's result, with the counts and flags of all. Its per-row fields are partial."""
+class _Streamed(Run):
+    """The last piece's run, with the counts and flags of all. Its per-row tables are partial."""
 
-    def __init__(self, last: CombineResult, counts: dict[str, int], flagged: pl.DataFrame) -> None:
-        super().__init__(last._grid, last._settings, last._figures)
-        self._all_counts, self._all_flagged = counts, flagged
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return self._all_counts
-
-    @cached_property
-    def _flagged(self) -> pl.DataFrame:
-        return self._all_flagged
+    def __init__(self, last: Run, counts: dict[str, int], flagged: pl.DataFrame) -> None:
+        super().__init__(last.grid, last.settings, last.figures)
+        self.counts, self.flagged = counts, flagged
 
 
 def _joined(blocks: list[Source]) -> Source:
@@ -78,7 +70,7 @@ def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -
 
 def stream(
     job: Job, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
-) -> tuple[Job, StreamedResult] | None:
+) -> tuple[Job, CombineResult] | None:
     """Write the forecasts, and return the next job with its result.
 
     Return None, with nothing changed, unless the file is large and sorted by time of issue.
@@ -86,7 +78,7 @@ def stream(
     if not is_large(path):
         return None
     counts: Counter[str] = Counter()
-    flagged, last = [], deque[CombineResult](maxlen=1)
+    flagged, last = [], deque[Run](maxlen=1)
 
     def remembered() -> int:
         return sum(len(memory.ledger.rows.open) for memory in job.memories.values())
@@ -99,9 +91,9 @@ def stream(
             last.append(result)
             del result  # Or it would live through the next run.
             counts.update(last[0].counts)
-            flagged.append(last[0]._flagged)
+            flagged.append(last[0].flagged)
             announce(f"Combined {counts['rows']:,} rows")
-            yield last[0]._forecasts(typed=output is not None and is_parquet(output))
+            yield last[0].forecast_table(typed=output is not None and is_parquet(output))
 
     try:
         if output is None:
@@ -111,4 +103,6 @@ def stream(
     except (_NotStreamable, InputError):  # The whole file may settle what a piece leaves unclear.
         return None
     totals = dict(counts) | {"pending": last[0].counts["pending"]}
-    return job, StreamedResult(last[0], totals, pl.concat(flagged, how="diagonal_relaxed"))
+    return job, CombineResult(
+        _Streamed(last[0], totals, pl.concat(flagged, how="diagonal_relaxed"))
+    )

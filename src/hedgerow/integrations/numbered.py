@@ -32,8 +32,8 @@ class NumberedCombiner:
     def predict(self, advice: Floats) -> Floats:
         """Forecast each row as if it were the next one, and remember none."""
         table = self._table(advice, np.full(len(advice), np.nan), np.full(len(advice), self.time))
-        _, result = self._combiner.job.run(table, {}, backtest=False)
-        return np.array(result.forecasts["forecast"])
+        _, run = self._combiner.job.run(table, {}, backtest=False)
+        return np.array(run.forecasts["forecast"])
 
     def next_weights(self, latest: CombineResult) -> Floats:
         weights = latest.next_weights

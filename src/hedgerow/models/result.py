@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -60,6 +60,14 @@ def _plain(entry: Any) -> Any:
     return None if isinstance(entry, float) and not math.isfinite(entry) else entry
 
 
+class Run(NamedTuple):
+    """What it takes to play a run again."""
+
+    feed: Feed
+    before: Memory
+    after: Memory
+
+
 class LearnResult(Presentable):
     """The predictions of one run, each made before its row's target was seen."""
 
@@ -67,16 +75,16 @@ class LearnResult(Presentable):
 
     def __init__(self, feed: Feed, delay: int, before: Memory, after: Memory, parts: Parts) -> None:
         self.loss, self.method, self.delay = after.settings.loss, after.settings.method, delay
-        self._feed, self._before, self._after, self._parts = feed, before, after, parts
+        self.run, self._parts = Run(feed, before, after), parts
 
     @property
     def classes(self) -> list[Label]:
         """The labels in sorted order; empty if the target is a quantity."""
-        return sorted(self._after.targets.classes)
+        return sorted(self.run.after.targets.classes)
 
     def _shown(self, part: Part, scores: Floats) -> Floats:
         """Return a part's predictions in terms of all the classes that the run came to know."""
-        final, own = self._after.targets, part.before
+        final, own = self.run.after.targets, part.before
         if own.n_models == final.n_models:
             return final.predictions(scores)
         hinge = final.loss.kind == HINGE
@@ -108,7 +116,7 @@ class LearnResult(Presentable):
 
     def _labels(self, codes: Floats) -> pl.Series:
         positions = pl.Series(codes, nan_to_null=True).cast(pl.Int64)
-        return pl.Series("y", self._after.targets.classes, strict=False).gather(positions)
+        return pl.Series("y", self.run.after.targets.classes, strict=False).gather(positions)
 
     @cached_property
     def losses(self) -> Floats:
@@ -154,28 +162,30 @@ class LearnResult(Presentable):
     @cached_property
     def coefficients(self) -> Any:
         """The final coefficients by feature name; for more than two classes, by label first."""
-        return self._after.coefficients()
+        return self.run.after.coefficients()
 
     @cached_property
     def intercept(self) -> Any:
-        return self._after.intercept()
+        return self.run.after.intercept()
 
     @cached_property
     def certificate(self) -> Certificate:
         """The regret against the final coefficients, beside its bound."""
-        return self._certify(self._after.linear_form())
+        return self._certify(self.run.after.linear_form())
 
     def certificate_against(self, coefficients: Any, intercept: Any = 0.0) -> Certificate:
         """Certify the run against other coefficients: a vector, or a mapping by name."""
-        return self._certify(comparator_table(self._after, coefficients, intercept))
+        return self._certify(comparator_table(self.run.after, coefficients, intercept))
 
     def _certify(self, table: Floats) -> Certificate:
         if not self.n_targets:
             raise InputError("no row had a target, so there is nothing to certify")
-        return certify(self._before, self._after, self._feed, self.delay, table, self._totals[2])
+        return certify(
+            self.run.before, self.run.after, self.run.feed, self.delay, table, self._totals[2]
+        )
 
     def summary(self) -> str:
-        return describe(self, self._after)
+        return describe(self, self.run.after)
 
     def to_json(self, rows: bool = True) -> str:
         """Return the fields under their Python names; with `rows`, the predictions too."""
@@ -187,7 +197,7 @@ class LearnResult(Presentable):
 
     def _frame(self, part: Part) -> pl.DataFrame:
         codes, shown = part.codes[part.first :], self._shown(part, part.scores)
-        name = self._feed.target if self._feed.target not in (None, "prediction") else "y"
+        name = self.run.feed.target if self.run.feed.target not in (None, "prediction") else "y"
         target = self._labels(codes) if self.classes else pl.Series(codes, nan_to_null=True)
         if shown.ndim == 1:
             return pl.DataFrame({str(name): target, "prediction": shown})

@@ -1,18 +1,20 @@
 """A Learner's memory as a header and named arrays, and back."""
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from hedgerow.models import gaps
-from hedgerow.models.features import Features
+from hedgerow.models.features import NUMBER, Features
 from hedgerow.models.margin_losses import named_loss
 from hedgerow.models.memory import Memory
-from hedgerow.models.rows import Rows
+from hedgerow.models.rows import NO_STARTS, Rows
 from hedgerow.models.settings import Settings
-from hedgerow.models.targets import Targets
-from hedgerow.numerics.arrays import owned
-from hedgerow.statefile import Contents, check_indices, restored_array
+from hedgerow.models.targets import Targets, as_label
+from hedgerow.numerics.arrays import Floats
+from hedgerow.statefile import Contents, check_indices, check_within, require, restored_array
 
 KIND = "Learner"
 
@@ -41,8 +43,12 @@ def flatten(memory: Memory) -> Contents:
 
 
 def _pending(contents: Contents, width: int) -> Rows:
+    kinds = {"starts": NO_STARTS, "columns": NO_STARTS, "values": np.zeros(0), "codes": np.zeros(0)}
     starts, columns, values, codes = (
-        contents.arrays[f"pending/{name}"] for name in ("starts", "columns", "values", "codes")
+        restored_array(
+            f"pending/{name}", like, contents.arrays, len(contents.arrays[f"pending/{name}"])
+        )
+        for name, like in kinds.items()
     )
     size, own_width = len(codes), int(contents.header["pending_width"])
     check_indices(columns, width)
@@ -50,7 +56,19 @@ def _pending(contents: Contents, width: int) -> Rows:
     cells = len(columns) if len(starts) else size * own_width
     if len(values) != cells or len(starts) not in (0, size + 1) or not 0 <= own_width <= width:
         raise ValueError("the pending rows do not fit together")
-    return Rows(owned(starts), columns.astype(np.int32), owned(values), size, own_width)
+    return Rows(starts, columns.astype(np.int32), values, size, own_width)
+
+
+def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targets:
+    targets = Targets(named_loss(settings.loss))
+    for label in saved["classes"]:
+        targets.add_classes([label])
+    totals = list(map(float, saved["totals"]))
+    require(targets.classes == list(map(as_label, saved["classes"])), "classes")
+    require(None not in targets.classes and len(totals) == len(targets.totals), "classes")
+    low, high = (0, len(totals) - 1) if targets.classes else (-gaps.LARGEST, gaps.LARGEST)
+    check_within("targets", pending, low, high, math.nan)
+    return replace(targets, count=float(saved["count"]), totals=totals)
 
 
 def rebuild(contents: Contents) -> Memory:
@@ -69,7 +87,12 @@ def rebuild(contents: Contents) -> Memory:
     fields, width = features.history.shape
     if fields != gaps.N_FIELDS or width < named_width or len(features.columns) != named_width:
         raise ValueError("the features do not fit together")
-    targets = Targets(named_loss(settings.loss), **header["targets"])
+    require(features.unused_first in (0, 1) and isinstance(features.begun, bool), "features")
+    require(
+        all(kind != NUMBER or name in features.columns for name, kind in features.kinds.items()),
+        "features",
+    )
+    targets = _targets(header["targets"], settings, arrays["pending/codes"])
     models = [settings.new_model() for _ in range(targets.n_models)]
     for number, model in enumerate(models):
         prefix = f"models/{number}/"
@@ -78,6 +101,6 @@ def rebuild(contents: Contents) -> Memory:
         for name, array in model.arrays().items():
             restored_array(name, array, own, len(array))
     pending = _pending(contents, features.width)
-    memory = Memory(settings, targets.copy(), models, features, pending, arrays["pending/codes"])
+    memory = Memory(settings, targets, models, features, pending, arrays["pending/codes"])
     memory.make_room()
     return memory

@@ -65,6 +65,8 @@ class Settings:
         categories: Names,
         decimal: str | None,
     ) -> Self:
+        if not isinstance(target, str | None):
+            raise InputError(f"target must be a column's name, not {target!r}")
         if decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
         return cls(

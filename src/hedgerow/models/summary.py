@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _MOST_COEFFICIENTS = 20
 
 
-def _setting(result: "LearnResult", memory: Memory) -> list[str]:
+def setting_lines(result: "LearnResult", memory: Memory) -> list[str]:
     features = memory.features
     width = features.width - features.unused_first
     lines = [
@@ -41,7 +41,7 @@ def _coefficients(result: "LearnResult", memory: Memory) -> list[str]:
 
 
 def describe(result: "LearnResult", memory: Memory) -> str:
-    lines = _setting(result, memory)
+    lines = setting_lines(result, memory)
     if result.n_targets:
         certificate = result.certificate
         lines += [

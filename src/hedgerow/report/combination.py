@@ -27,8 +27,8 @@ _MOST_BARS = 24
 
 class _Story:
     def __init__(self, result: CombineResult) -> None:
-        self.result, self.digest = result, result._digest
-        self.tracks = Tracks(result._figures)
+        self.result, self.digest = result, result.run.digest
+        self.tracks = Tracks(result.run.figures)
         self.ranked = summary.ranked(self.digest)
         self.colours = {score.name: charts.colour(i) for i, score in enumerate(self.ranked)}
 
@@ -36,7 +36,7 @@ class _Story:
     def _checkpoints(self) -> tuple[Floats, Values, int]:
         """Return their instants, their places on the axis, and the number of scored times."""
         instants, clocks, cost = [], [], 0
-        for figures in self.result._main:
+        for figures in self.result.run.main:
             agenda, hand = figures.advance.agenda, figures.advance.hand
             cells = agenda.cell[scored_rows(figures.advance)]
             instants.append(hand.moments.time[cells])
@@ -50,14 +50,14 @@ class _Story:
 
     @cached_property
     def _has_course(self) -> bool:
-        advances = (figures.advance for figures in self.result._main)
+        advances = (figures.advance for figures in self.result.run.main)
         return any(spans_time(run, run.agenda.cell[scored_rows(run)]) for run in advances)
 
     @cached_property
     def _progress(self) -> Progress:
         replays = (
             self.tracks.replay if f is self.tracks.lead else Replay(f, np.zeros(0, np.int64))
-            for f in self.result._main
+            for f in self.result.run.main
         )
         return summed([replay.progress(self._checkpoints[0]) for replay in replays])
 
@@ -69,7 +69,9 @@ class _Story:
     def _thinned(self) -> str:
         _, x, n_times = self._checkpoints
         n_experts = sum(score.rows > 0 for score in self.ranked)
-        sums = ["series"] * (self.digest.n_tracks > 1) + ["levels"] * (len(self.result._main) > 1)
+        sums = ["series"] * (self.digest.n_tracks > 1) + ["levels"] * (
+            len(self.result.run.main) > 1
+        )
         notes = {
             f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times and self._has_course,
             f"The {_MOST_LINES} of {n_experts:,} experts that are hardest to beat.": (
@@ -141,7 +143,7 @@ class _Story:
                 ours=figures.standing.tally.totals[:, OUR_LOSS],
                 mean=figures.advance.game.mean_loss(figures.standing.tally),
             ).with_row_index("track")
-            for figures in sorted(self.result._main, key=lambda f: f is not self.tracks.lead)
+            for figures in sorted(self.result.run.main, key=lambda f: f is not self.tracks.lead)
         ]
         totals = (
             pl.concat(frames, how="vertical_relaxed")
@@ -179,7 +181,7 @@ class _Story:
         result = self.result
         if not self.digest.counts["pending"]:
             return None
-        frame, n_outputs = result._forecasts(typed=True), result._outputs.width
+        frame, n_outputs = result.run.forecast_table(typed=True), result.run.outputs.width
         target, outputs = frame.columns[-n_outputs - 1], frame.columns[-n_outputs:]
         forecast = pl.any_horizontal(frame[name].is_not_null() for name in outputs)
         frame = frame.filter(frame[target].is_null() & forecast).drop(target)

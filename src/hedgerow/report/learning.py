@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgerow.forecasts.summary import number, plural, relation
 from hedgerow.models.result import LearnResult
-from hedgerow.models.summary import _setting
+from hedgerow.models.summary import setting_lines
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes
 from hedgerow.report.charts import GREY, INK, OURS
@@ -110,7 +110,7 @@ class _Story:
         return Section("Losses against the baseline", text, {"": chart})
 
     def weights(self) -> Section | None:
-        memory = self.result._after
+        memory = self.result.run.after
         final, names = memory.linear_form(), memory.features.names()
         if not names:
             return None
@@ -157,7 +157,7 @@ class _Story:
 
 
 def page(result: LearnResult) -> Page:
-    story, (setting, *notes) = _Story(result), _setting(result, result._after)
+    story, (setting, *notes) = _Story(result), setting_lines(result, result.run.after)
     sections = {
         "forecasts": story.forecasts,
         "classes": story.classes,

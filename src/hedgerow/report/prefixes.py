@@ -54,7 +54,7 @@ def _checkpoint(
     result: LearnResult, n: int, final: Floats, seats: dict[str, int]
 ) -> Checkpoint | None:
     """Return None where the first rows alone are read differently: with fewer classes, say."""
-    memory, feed = result._before.copy(), result._feed
+    memory, feed = result.run.before.copy(), result.run.feed
     try:
         parts = (memory.advance(batch, result.delay)[0] for batch in _first_rows(feed, n))
         loss = sum(float(np.nansum(part.losses())) for part in parts)
@@ -65,14 +65,14 @@ def _checkpoint(
     if not same or min(known) < 0 or sorted(memory.targets.classes) != result.classes:
         return None
     first = _first_rows(feed, n)
-    certificate = certify(result._before, memory, first, result.delay, final[:, known], loss)
+    certificate = certify(result.run.before, memory, first, result.delay, final[:, known], loss)
     coefficients = np.zeros(final.shape[1])
     coefficients[known] = memory.linear_form()[0]
     return Checkpoint(n, certificate, coefficients)
 
 
 def checkpoints(result: LearnResult) -> list[Checkpoint]:
-    final, names = result._after.linear_form(), result._after.features.names()
+    final, names = result.run.after.linear_form(), result.run.after.features.names()
     seats = {name: seat for seat, name in enumerate(names, 1)}
     work = len(final) * (result.n_rows * min(len(seats) + 1, _TYPICAL_NONZEROS) + len(seats))
     most = min(max(_BUDGET // work, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)

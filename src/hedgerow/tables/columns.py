@@ -19,6 +19,7 @@ USUAL_NAMES = {
     "id": (),
 }
 _KEY_NAMES = (*USUAL_NAMES["time"], *USUAL_NAMES["series"], *USUAL_NAMES["issued"], "model")
+_LISTS = ("series", "experts", "exclude")
 INTERVAL = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)")
 
 Names = str | Iterable[str] | None
@@ -49,9 +50,13 @@ class ColumnOptions:
     value: str | None = None
 
     def __post_init__(self) -> None:
+        for option, given in vars(self).items():
+            kinds = Iterable if option in _LISTS else str | int if option == "sheet" else str
+            if not (given is None or isinstance(given, kinds)):
+                raise InputError(f"{option} must be text, such as a column's name, not {given!r}")
         if self.experts is not None and not _names(self.experts):
             raise InputError("experts names no column")
-        for option in ("series", "experts", "exclude"):
+        for option in _LISTS:
             object.__setattr__(self, option, _names(getattr(self, option)) or None)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")

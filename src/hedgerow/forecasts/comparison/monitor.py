@@ -17,13 +17,14 @@ from hedgerow.forecasts.comparison.findings import RESULTS, Audit, Comparison, S
 from hedgerow.forecasts.comparison.question import QUANTILES, Question
 from hedgerow.forecasts.comparison.reading import read
 from hedgerow.forecasts.comparison.result import Record, Verdict
-from hedgerow.forecasts.comparison.saving import Memory, check_reading, flatten, rebuild, require
+from hedgerow.forecasts.comparison.saving import Memory, flatten, rebuild
 from hedgerow.forecasts.comparison.scoring import score
 from hedgerow.forecasts.comparison.sittings import select
 from hedgerow.forecasts.intake import Past
 from hedgerow.forecasts.ledger import Shape, blank_ledger, retire
+from hedgerow.forecasts.ledger_state import checked_habits
 from hedgerow.numerics.threads import announce
-from hedgerow.statefile import Contents, StateFiles, blaming
+from hedgerow.statefile import Contents, StateFiles, blaming, require
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.ordering import in_order
@@ -160,8 +161,7 @@ class Monitor:
             # A missing field would otherwise get its default, and a mistyped one be converted.
             for name, read_as in (("question", monitor.question), ("columns", monitor._columns)):
                 require(json.loads(json.dumps(asdict(read_as))) == header[name], "options")
-            check_reading(monitor._columns, header["habits"])
-            monitor._habits, monitor._files = header["habits"], files
+            monitor._habits, monitor._files = checked_habits(header["habits"]), files
             if header["memory"] is not None or arrays:
                 monitor._memory = rebuild(header["memory"], arrays, monitor.question)
         return monitor

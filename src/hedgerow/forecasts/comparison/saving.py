@@ -5,12 +5,9 @@ compiled code takes indices from these numbers, and a NaN would silence a test f
 """
 
 import math
-import sys
-from dataclasses import asdict
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow.evidence.pacing import WHOLE
 from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
@@ -18,18 +15,14 @@ from hedgerow.forecasts.comparison import quantiles
 from hedgerow.forecasts.comparison.book import LAG, Book, blank_book, count_pairs
 from hedgerow.forecasts.comparison.question import AUTO, QUANTILES, Question
 from hedgerow.forecasts.ledger import Ledger
-from hedgerow.forecasts.ledger_state import flatten_ledger, rebuild_ledger
+from hedgerow.forecasts.ledger_state import are_names, flatten_ledger, latest_time, rebuild_ledger
 from hedgerow.losses import PROBABILITY_LOSSES
-from hedgerow.statefile import Arrays, named_arrays, restored, restored_array
-from hedgerow.tables.columns import ColumnOptions
+from hedgerow.statefile import Arrays, check_within, named_arrays, require, restored, restored_array
 from hedgerow.tables.forecast_table import LARGEST_VALUE
-from hedgerow.tables.times import INSTANT, Kind
+from hedgerow.tables.times import INSTANT
 
 _BUNDLES = ("models", "accounts", "recent", "streams")
-_LISTS = ("series", "experts", "exclude")
-_HABITS = {"decimal": (".", ","), "first": ("day", "month")}
 _HUGE, _MOST = 1e300, 2**53
-_LATEST_DATE = 8e18  # In microseconds, as far as Polars reaches.
 _SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
 
 
@@ -65,66 +58,32 @@ def rebuild(header: dict[str, Any], arrays: Arrays, question: Question) -> Memor
     )
     sealed = restored_array("sealed", np.zeros(1), arrays, 1)
     dated = ledger.shape.kind != "numbers"
-    last = _LATEST_DATE if dated else sys.float_info.max
-    _within("times", book.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan)
-    _within("sealed", sealed, -last, last, -math.inf)
-    _check_ledger(ledger, question, last)
+    last = latest_time(ledger.shape)
+    check_within("times", book.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan)
+    check_within("sealed", sealed, -last, last, -math.inf)
+    _check_ledger(ledger, question)
     _check_book(book, question, last)
     require(isinstance(header["issued"], str if ledger.shape.issued else type(None)), "keys")
     return Memory(ledger, models, book, float(sealed[0]), header["issued"])
 
 
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"no run leaves such {what}")
-
-
-def _within(
-    name: str, array: NDArray[Any], low: float, high: float, blank: float | None = None
-) -> None:
-    """`blank` is a value that stands for none."""
-    if array.size and not low <= array.min() <= array.max() <= high:
-        strays = array[~((array >= low) & (array <= high))]
-        excused = blank is not None and np.array_equal(strays, np.full_like(strays, blank), True)
-        require(excused, name)
-
-
-def check_reading(columns: ColumnOptions, habits: Any) -> None:
-    for name, given in asdict(columns).items():
-        kinds = tuple if name in _LISTS else str | int if name == "sheet" else str
-        require(given is None or isinstance(given, kinds), "options")
-    for name, habit in habits.items():
-        require(habit in _HABITS.get(name.rpartition("/")[2], ()), "habits")
-
-
 def _check_names(ledger: Ledger, models: Any, question: Question) -> None:
-    shape, named = ledger.shape, [*question.models]
-    for names in (models, ledger.experts, [*shape.classes]):
-        texts = isinstance(names, list) and all(isinstance(name, str) for name in names)
-        require(texts and len(set(names)) == len(names), "names")
-    require(all([*names] == sorted(names) for names in (ledger.experts, shape.classes)), "names")
+    named = [*question.models]
+    require(are_names(models), "names")
     require(models[: len(named)] == named and {*models} == {*named, *ledger.experts}, "models")
     require(ledger.experts and (len(named) < 2 or len(models) == 2), "models")
-    require(shape.kind in get_args(Kind) and isinstance(shape.series, int), "keys")
-    require(all(isinstance(flag, bool) for flag in (shape.issued, shape.id)), "keys")
-    for labels in (ledger.series_labels, ledger.id_labels):
-        require(not labels.has_nulls() and labels.n_unique() == len(labels), "labels")
 
 
-def _check_ledger(ledger: Ledger, question: Question, last: float) -> None:
+def _check_ledger(ledger: Ledger, question: Question) -> None:
     rows, shape = ledger.rows, ledger.shape
     question.timing.check(shape.kind, shape.issued)
-    _within("times", rows.time, -last, last)
-    _within("times of issue", rows.issued, -last, last, -math.inf)
-    _within("forgotten times", ledger.forgotten, -last, last, -math.inf)
-    _within("marks", rows.forecast, 0.0, 0.0, math.nan)
+    check_within("marks", rows.forecast, 0.0, 0.0, math.nan)
     known = rows.outcome[~np.isnan(rows.outcome)]
     if question.loss in PROBABILITY_LOSSES:
-        _within("probabilities", ledger.advice, 0.0, 1.0, math.nan)
+        check_within("probabilities", ledger.advice, 0.0, 1.0, math.nan)
         require(np.isin(known, range(max(shape.width, 2))).all(), "classes")
     else:
-        _within("forecasts", ledger.advice, -LARGEST_VALUE, LARGEST_VALUE, math.nan)
-        _within("outcomes", known, *question.bounds or (-LARGEST_VALUE, LARGEST_VALUE))
+        check_within("outcomes", known, *question.bounds or (-LARGEST_VALUE, LARGEST_VALUE))
         require(not shape.classes and not (question.loss == AUTO and len(known)), "a loss")
     if question.loss == QUANTILES:
         levels = quantiles.levels(ledger.series_labels)
@@ -133,27 +92,27 @@ def _check_ledger(ledger: Ledger, question: Question, last: float) -> None:
 
 def _check_book(book: Book, question: Question, last: float) -> None:
     models, accounts, recent, streams, sources, counters = book
-    _within("counters", counters, 0, _MOST)
-    _within("counters", counters[LAG:], 1, _MOST)
-    _within("sources", sources, -_MOST, len(recent.parts) - 1)
-    _within("masses", models.mass, 0.0, 1.0)
+    check_within("counters", counters, 0, _MOST)
+    check_within("counters", counters[LAG:], 1, _MOST)
+    check_within("sources", sources, -_MOST, len(recent.parts) - 1)
+    check_within("masses", models.mass, 0.0, 1.0)
     require(models.mass[len(question.models) :].sum() < 1, "masses")
-    _within("times", recent.time, -last, last)
-    _within("times", streams.busy_until, -last, last)
+    check_within("times", recent.time, -last, last)
+    check_within("times", streams.busy_until, -last, last)
     require((np.diff(recent.time[:, INSTANT]) > 0).all() or question.block, "times")
-    _within("exponents", recent.parts, 0, WHOLE)
-    _within("exponents", recent.filled, 0, WHOLE - 1)
-    _within("overlaps", recent.overlap, 1, _MOST)
-    _within("payoffs", accounts.batch, -1.000001, 1.000001)
+    check_within("exponents", recent.parts, 0, WHOLE)
+    check_within("exponents", recent.filled, 0, WHOLE - 1)
+    check_within("overlaps", recent.overlap, 1, _MOST)
+    check_within("payoffs", accounts.batch, -1.000001, 1.000001)
     for array in (models.rows, accounts.rows):
-        _within("counts", array, 0, _MOST)
+        check_within("counts", array, 0, _MOST)
     for array in (accounts.capital, accounts.latest, accounts.peak, models.peak):
-        _within("evidence", array, -_MOST, _MOST)
-    _within("evidence", models.latest, -2 * _HUGE, _MOST)
+        check_within("evidence", array, -_MOST, _MOST)
+    check_within("evidence", models.latest, -2 * _HUGE, _MOST)
     for array in (models.loss, accounts.difference, streams.sums):
-        _within("totals", array, -_HUGE, _HUGE)
+        check_within("totals", array, -_HUGE, _HUGE)
     require(len(streams.unit) <= MOST_STREAMS, "streams")
     for array in (accounts.typical, streams.unit, streams.sums[:, BOUND:]):
-        _within("bounds", array, 0.0, _HUGE)
+        check_within("bounds", array, 0.0, _HUGE)
     for array in (streams.squared_differences, streams.squared_bounds):
-        _within("squares", array, 0.0, 1e60)
+        check_within("squares", array, 0.0, 1e60)

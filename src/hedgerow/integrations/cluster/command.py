@@ -83,7 +83,7 @@ def _write_part(
         return None
     name = f"part-{number:05}.parquet"
     attempt = folder / f".{uuid.uuid4().hex}.parquet"  # Workers on two hosts may have one pid.
-    write_file(outcome.result._forecasts(typed=True).cast(schema), attempt)
+    write_file(outcome.result.forecast_table(typed=True).cast(schema), attempt)
     attempt.replace(folder / name)
     return name
 
@@ -119,7 +119,7 @@ def combine_files(
         stack.enter_context(folders.noticing_conflict(state))
         run = job.prepare(partitions, columns, backtest=state is None)
         draft = stack.enter_context(folders.draft_folder(output)) if output else None
-        generation, schema = None, run.survey.trial._forecasts(typed=True).schema
+        generation, schema = None, run.survey.trial.forecast_table(typed=True).schema
         if state:
             number = job.next_generation(state)
             generation = stack.enter_context(folders.new_generation(state, number))

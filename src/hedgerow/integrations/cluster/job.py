@@ -35,7 +35,7 @@ _KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
 Taker = Callable[[Outcome | None], Any]
 
 
-class Run(NamedTuple):
+class Prepared(NamedTuple):
     """A run whose shards are ready to be played. The job is not changed until it adopts it."""
 
     survey: Survey
@@ -107,7 +107,7 @@ class ClusterCombiner:
             self.adopt(run, kept[n - 1 :: n])
         return ClusterResult(run.survey, totals, lambda name: frames.assemble(name, parcels[name]))
 
-    def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Run:
+    def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Prepared:
         found = survey(self._template, partitions, columns, backtest)
         plan, n = found.plan, self.shards or found.n_shards
         address = partial(_address, plan.origins, plan.layout.series, n)
@@ -115,11 +115,11 @@ class ClusterCombiner:
         shards, told = persisted(task(pack, rows) for rows in routed), constant(plan)
         states = self._states or [None] * n
         guidance, commons = learn_together(plan.template, self._commons, told, shards, states)
-        return Run(
+        return Prepared(
             found, commons, [(told, *own) for own in zip(shards, states, guidance, strict=True)]
         )
 
-    def adopt(self, run: Run, states: list[Task]) -> None:
+    def adopt(self, run: Prepared, states: list[Task]) -> None:
         self._template, self._commons = run.survey.plan.template, run.commons
         self._states, self.shards = states, len(states)
 

@@ -47,7 +47,7 @@ class ClusterSummary:
     def summary(self) -> str:
         """Describe the run in one screen of text."""
         totals = self._totals
-        digest = self._survey.trial._digest._replace(
+        digest = self._survey.trial.digest._replace(
             counts=self.counts,
             losses=self.losses,
             certificate=totals.comparisons,

@@ -13,7 +13,7 @@ from hedgerow.forecasts.auto import AutoGame
 from hedgerow.forecasts.games import Game
 from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.memory import Memory, blank_memory, group_horizons, widened
-from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.run import Run
 from hedgerow.forecasts.saving import Entries, rebuild_memories
 from hedgerow.forecasts.standing import standing
 from hedgerow.integrations.cluster.games import (
@@ -49,7 +49,7 @@ def _run(
     rows: pl.DataFrame,
     state: ShardState | None,
     recast: Callable[[Level, AutoGame], Game],
-) -> tuple[Job, CombineResult]:
+) -> tuple[Job, Run]:
     def for_shard(level: Level, game: Game) -> Game:
         return recast(level, game) if isinstance(game, AutoGame) and game.shares else game
 
@@ -93,7 +93,7 @@ def scout(
     sightings, buckets = {}, {}
     for level, game in scouts.items():
         memory = job.memories[level]
-        standing(memory, game, result._first.timing)
+        standing(memory, game, result.first.timing)
         if not game.found:
             continue
         moment, group, sums = zip(*game.found, strict=True)
@@ -113,7 +113,7 @@ def scout(
 class Outcome(NamedTuple):
     rows: pl.DataFrame
     memories: Mapping[Level, Memory]
-    result: CombineResult
+    result: Run
 
 
 def follow(

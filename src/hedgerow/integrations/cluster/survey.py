@@ -17,7 +17,7 @@ from hedgerow.forecasts.intake import optional_names
 from hedgerow.forecasts.job import Job
 from hedgerow.forecasts.ledger import blank_ledger
 from hedgerow.forecasts.memory import blank_memory
-from hedgerow.forecasts.result import CombineResult
+from hedgerow.forecasts.run import Run
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
 from hedgerow.integrations.cluster.tasks import gathered, task
 from hedgerow.pool.sharing import bucket_floats
@@ -54,7 +54,7 @@ class Plan:
 
 class Survey(NamedTuple):
     plan: Plan
-    trial: CombineResult  # On the sample: it has the columns that results will have.
+    trial: Run  # On the sample: it has the columns that results will have.
     aligned: bool  # Whether results have one row per row of the input.
     n_shards: int  # Enough for this table.
 
@@ -174,7 +174,7 @@ def survey(job: Job, partitions: Partitions, columns: dict[str, Any], backtest: 
     sampled, trial = origins.read(
         sample, lambda source: job.run(source, columns, backtest), merge=True, quiet=False
     )
-    table = trial._first.table
+    table = trial.first.table
     plan = Plan(_emptied(sampled), origins, table.layout, table.ignored, sample.clear())
-    aligned = trial._grid.hub is None and trial._grid.source.aligned
+    aligned = trial.grid.hub is None and trial.grid.source.aligned
     return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, sampled))

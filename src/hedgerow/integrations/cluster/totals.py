@@ -43,12 +43,12 @@ def _worst(certificate: pl.DataFrame) -> pl.DataFrame:
 
 def _first_flag(outcome: Outcome) -> float:
     """Return where in the input the first flagged row is, or near enough if rows were reshaped."""
-    rows = pl.concat(figures.flagged["row"] for figures in outcome.result._figures.values())
+    rows = pl.concat(figures.flagged["row"] for figures in outcome.result.figures.values())
     return int(outcome.rows[ORIGIN].gather(rows).sort()[0]) if len(rows) else math.inf
 
 
 def total_up(outcome: Outcome) -> Totals:
-    digest = outcome.result._digest
+    digest = outcome.result.digest
     losses, n = digest.losses, digest.losses["rows"]
     comparisons = _by_comparator(digest.certificate)
     sums = {name: math.nan if losses[name] is None else losses[name] * n for name in LOSSES}
