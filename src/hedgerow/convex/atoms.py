@@ -33,9 +33,8 @@ def _weights(state: AtomState) -> Floats:
 
 
 @propose.register(AtomState)
-def _propose(state: AtomState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: AtomState, region: Region, point: Floats) -> None:
     point[:] = _weights(state) @ state.points
-    return True
 
 
 @absorb.register(AtomState)

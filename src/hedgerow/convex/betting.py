@@ -52,10 +52,9 @@ class ONSBettingState(NamedTuple):
 
 
 @propose.register(KTState)
-def _propose_kt(state: KTState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose_kt(state: KTState, region: Region, point: Floats) -> None:
     numbers = state.numbers
     set_multiple(point, -(numbers[ENDOWMENT] + numbers[WON]) / (numbers[ROUNDS] + 1), state.total)
-    return True
 
 
 @absorb.register(KTState)
@@ -75,7 +74,7 @@ def _tanh(x: Lanes) -> Lanes:
 
 
 @propose.register(COCOBState)
-def _propose_cocob(state: COCOBState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose_cocob(state: COCOBState, region: Region, point: Floats) -> None:
     table, endowment = state.table, state.numbers[ENDOWMENT]
     for k in blocks(len(point)):
         total, path, largest = table[TOTAL][k], table[PATH][k], table[LARGEST][k]
@@ -85,7 +84,6 @@ def _propose_cocob(state: COCOBState, region: Region, point: Floats, projected: 
             seen = where(largest > 0.0, largest, 1.0)
             stake = (endowment * seen + table[WINNINGS][k]) / seen
             point[k] = -total / maximum(path + seen, 100.0 * seen) * stake
-    return True
 
 
 @absorb.register(COCOBState)
@@ -104,10 +102,9 @@ def _absorb_cocob(state: COCOBState, region: Region, point: Floats, gradient: Fl
 
 
 @propose.register(ONSBettingState)
-def _propose_ons(state: ONSBettingState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose_ons(state: ONSBettingState, region: Region, point: Floats) -> None:
     for k in blocks(len(point)):
         point[k] = state.table[SHARE][k] * (state.numbers[ENDOWMENT] + state.table[WINNINGS][k])
-    return True
 
 
 @absorb.register(ONSBettingState)

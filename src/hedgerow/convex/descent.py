@@ -41,7 +41,7 @@ def _coming_precision(numbers: Floats) -> float:
 
 
 @propose.register(DescentState)
-def _propose(state: DescentState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: DescentState, region: Region, point: Floats) -> None:
     table, numbers = state
     apart = numbers[r.KIND] == r.PER_COORDINATE
     if numbers[r.LAZY]:
@@ -53,7 +53,6 @@ def _propose(state: DescentState, region: Region, point: Floats, projected: bool
             point[k] = table[MEAN][k]
     if region.kind != SPACE:
         project(region, point, table[PRECISION][: len(point) if apart else 0])
-    return True
 
 
 @inline

@@ -28,7 +28,7 @@ IDLE, READY = range(2)
 
 
 @generic
-def propose(state: Any, region: Region, point: Floats, projected: bool) -> bool:
+def propose(state: Any, region: Region, point: Floats) -> None:
     """Write the point to play. Only scratch space may change, so asking twice does no harm."""
     raise NotImplementedError(f"no propose is registered for {type(state).__name__}")
 
@@ -102,7 +102,7 @@ def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -
                 set_multiple(region.context, 1.0, rounds.contexts[t])
                 if not within(region.context, LARGEST_POINT):
                     return BAD_CONTEXT
-            propose(state, region, point, False)
+            propose(state, region, point)
             if not within(point, LARGEST_POINT):
                 return DIVERGED
             cursor[STAGE] = READY

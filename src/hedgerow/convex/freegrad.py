@@ -88,7 +88,7 @@ def _record(state: Any, k: Any, hint: Lanes, fresh: Lanes, length: Lanes, kept: 
 
 
 @propose.register(DiagonalFreeGradState)
-def _propose_each(state: Any, region: Region, point: Floats, projected: bool) -> bool:
+def _propose_each(state: Any, region: Region, point: Floats) -> None:
     # Three short loops: the processor cannot overlap the turns of one long one.
     table, endowment = state.table, state.numbers[ENDOWMENT]
     for k in blocks(len(point)):
@@ -102,7 +102,6 @@ def _propose_each(state: Any, region: Region, point: Floats, projected: bool) ->
             radius = endowment * sqrt(table[REACH][k])
             w = minimum(maximum(w, -radius), radius)
         point[k] = w
-    return True
 
 
 @absorb.register(DiagonalFreeGradState)
@@ -142,7 +141,7 @@ def tame(inner: Floats, gradient: Floats, hint: float, point: Floats, edge: floa
 
 
 @propose.register(FreeGradState)
-def _propose(state: FreeGradState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: FreeGradState, region: Region, point: Floats) -> None:
     length = math.sqrt(dot(state.total, state.total))
     for k in blocks(1):
         hint = _hint(state, region, k)
@@ -152,7 +151,6 @@ def _propose(state: FreeGradState, region: Region, point: Floats, projected: boo
         set_multiple(point, -multiplier, state.total)
     if not state.numbers[HINTED]:
         keep_in_reach(point, state.numbers[ENDOWMENT], state.table[REACH, 0])
-    return True
 
 
 @absorb.register(FreeGradState)

@@ -45,11 +45,11 @@ def _hint(numbers: Floats, region: Region) -> float:
 
 
 @propose.register(MatrixFreeGradState)
-def _propose(state: MatrixFreeGradState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: MatrixFreeGradState, region: Region, point: Floats) -> None:
     numbers, total = state.numbers, state.vectors[TOTAL]
     c.solve(state.curvature, 0, total, point)
     if not numbers[FIRST_HINT]:
-        return True
+        return
     set_multiple(point, -0.5, point)
     mahalanobis.onto_ball(
         state.curvature, 0, point, RHO * numbers[FIRST_HINT] / _hint(numbers, region)
@@ -60,7 +60,6 @@ def _propose(state: MatrixFreeGradState, region: Region, point: Floats, projecte
     set_multiple(point, numbers[ENDOWMENT] * math.exp(min(exponent, 600.0)), point)
     if not numbers[HINTED]:
         keep_in_reach(point, numbers[ENDOWMENT], numbers[REACH])
-    return True
 
 
 @absorb.register(MatrixFreeGradState)

@@ -87,7 +87,7 @@ def _project(state: MetaGradState, region: Region, copy: int, block: int, lanes:
 
 
 @propose.register(MetaGradState)
-def _propose(state: MetaGradState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: MetaGradState, region: Region, point: Floats) -> None:
     size, idle = len(state.work), False
     for copy in range(len(state.means)):
         grid, total = select(state.grid, copy), spread(0.0)
@@ -106,7 +106,6 @@ def _propose(state: MetaGradState, region: Region, point: Floats, projected: boo
             point[copy * size + i] = lane_sum(tilted) * unit
     if idle:
         project(region, point, point[:0])
-    return True
 
 
 @routine

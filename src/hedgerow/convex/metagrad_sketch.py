@@ -38,7 +38,7 @@ def _slot(grid: rg.RateGrid, position: int) -> int:
 
 
 @propose.register(SketchState)
-def _propose(state: SketchState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: SketchState, region: Region, point: Floats) -> None:
     grid = select(state.grid, 0)
     total = dot(grid.weights, grid.rates)
     for i in range(len(point)):
@@ -51,7 +51,6 @@ def _propose(state: SketchState, region: Region, point: Floats, projected: bool)
         add_multiple(point, tilt, state.played[slot])
     if not total:
         project(region, point, point[:0])
-    return True
 
 
 @absorb.register(SketchState)

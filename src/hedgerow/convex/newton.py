@@ -39,14 +39,13 @@ class NewtonState(NamedTuple):
 
 
 @propose.register(NewtonState)
-def _propose(state: NewtonState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: NewtonState, region: Region, point: Floats) -> None:
     vectors, x = state.vectors, region.context
     set_multiple(point, 1.0, vectors[MEAN])
     if state.numbers[FORWARD]:
         c.solve(state.curvature, 0, x, vectors[SOLVED])
         add_multiple(point, -dot(x, point) / (0.5 + dot(x, vectors[SOLVED])), vectors[SOLVED])
     mahalanobis.project(state.curvature, 0, region, point)
-    return True
 
 
 @routine

@@ -46,7 +46,7 @@ def tell(learner: Any, gradient: Floats) -> bool:
 
 @ask.register(Wrapped)
 def _ask(learner: Wrapped, point: Floats) -> None:
-    propose(learner.state, learner.region, learner.tally.point, False)
+    propose(learner.state, learner.region, learner.tally.point)
     set_multiple(point, 1.0, learner.tally.point)
 
 
@@ -99,14 +99,13 @@ _OUTWARD, _PASSED_ON = range(2)  # The first leads from the point played to the 
 
 
 @propose.register(ConstrainedState)
-def _propose(state: ConstrainedState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: ConstrainedState, region: Region, point: Floats) -> None:
     outward = state.work[_OUTWARD]
     ask(state.inner, outward)
     set_multiple(point, 1.0, outward)
     if d.within(point, d.LARGEST_POINT):  # Otherwise the driver must see that it has diverged.
         project_in_place(region, point, point[:0])
         add_multiple(outward, -1.0, point)
-    return True
 
 
 @absorb.register(ConstrainedState)
@@ -146,11 +145,10 @@ _MAGNITUDE, _DIRECTION, _ALONG = range(3)
 
 
 @propose.register(ProductState)
-def _multiply(state: ProductState, region: Region, point: Floats, projected: bool) -> bool:
+def _multiply(state: ProductState, region: Region, point: Floats) -> None:
     ask(state.magnitude, state.work[_MAGNITUDE][:1])
     ask(state.direction, state.work[_DIRECTION])
     set_multiple(point, state.work[_MAGNITUDE, 0], state.work[_DIRECTION])
-    return True
 
 
 @absorb.register(ProductState)

@@ -128,13 +128,12 @@ def _constrain(family: p.Family, region: Region, b: Floats) -> None:
 
 
 @propose.register(TiltState)
-def _propose(state: TiltState, region: Region, point: Floats, projected: bool) -> bool:
+def _propose(state: TiltState, region: Region, point: Floats) -> None:
     vectors, numbers = state.vectors, state.numbers
     inverse = r.inverse_rate(numbers, numbers[r.SQUARES]) if numbers[r.LAZY] else 1.0
     set_multiple(vectors[PLAYED], 1.0 / inverse if inverse else 0.0, vectors[MEMORY])
     constrain(state.family, region, vectors[PLAYED])
     numbers[PLAYED_CUMULANT] = cumulant(state.family, vectors[PLAYED], point)
-    return True
 
 
 @absorb.register(TiltState)

@@ -46,7 +46,7 @@ def _round(
     """Score the row that is laid out in the region's context, and perhaps learn it."""
     point, gradient = desk.vectors[POINT][:size], desk.vectors[GRADIENT][:size]
     x, total, target = region.context, desk.table[TOTAL], lesson.targets[row]
-    propose(state, region, point, False)
+    propose(state, region, point)
     products, squares = spread(0.0), spread(0.0)
     for k in blocks(size):
         products, squares = products + point[k] * x[k], squares + x[k] * x[k]

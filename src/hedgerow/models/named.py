@@ -163,7 +163,7 @@ class Named(Model):
 
     def coefficients(self) -> Floats:
         learner, point = self._whole(), np.zeros(self.size)
-        propose(learner.state, learner.region, point, False)
+        propose(learner.state, learner.region, point)
         return point
 
     def standing(self, u: Floats) -> tuple[float, float]:
