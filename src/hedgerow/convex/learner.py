@@ -60,7 +60,7 @@ def duplicate(state: Any) -> Any:
     return aligned_copy(state) if floats else deepcopy(state)
 
 
-def _arrays_in(state: Any, prefix: str) -> Arrays:
+def arrays_in(state: Any, prefix: str) -> Arrays:
     if isinstance(state, ConvexLearner):
         return {f"{prefix}/{name}": array for name, array in state._learned().items()}
     if not isinstance(state, tuple):
@@ -68,7 +68,7 @@ def _arrays_in(state: Any, prefix: str) -> Arrays:
     arrays: Arrays = {}
     for name, part in state._asdict().items():  # type: ignore[attr-defined]
         if name not in _UNSAVED:
-            arrays |= _arrays_in(part, f"{prefix}/{name}")
+            arrays |= arrays_in(part, f"{prefix}/{name}")
     return arrays
 
 
@@ -224,7 +224,7 @@ class ConvexLearner(Saveable):
         return [kind for base in bases for kind in descendants(base)]
 
     def _learned(self) -> Arrays:
-        arrays = _arrays_in(self.state, "state")
+        arrays = arrays_in(self.state, "state")
         if self.context:  # `update` may follow a `predict` that came before the save.
             arrays |= {"context": self.region.context, "stage": self._tally.cursor[d.STAGE :]}
         return arrays | {"sums": self._tally.sums, "sizes": self._tally.sizes}

@@ -13,8 +13,8 @@ from hedgerow.experts.tally import empty_tally
 from hedgerow.forecasts.games import Game
 from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
 from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
-from hedgerow.models.one_row import sealed
 from hedgerow.numerics.arrays import Floats, copy
+from hedgerow.numerics.binding import sealed
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 

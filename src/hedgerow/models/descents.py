@@ -10,7 +10,7 @@ from hedgerow.domains.region import Region
 from hedgerow.losses import Loss
 from hedgerow.models.margin_losses import slope
 from hedgerow.models.rows import Columns, Lesson, Rows, span
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import WIDTH, blocks, lane_sum, prefetch, spread
 from hedgerow.numerics.transposes import gather, scatter, whole_block
@@ -31,6 +31,21 @@ class Desk(NamedTuple):
     picks: Ints
 
 
+def new_desk(room: int, numbers: Floats, store: Floats) -> Desk:
+    vectors, table = aligned_zeros((2, room)), aligned_zeros((WIDTH, room))
+    return Desk(vectors, numbers, table, store, np.zeros(room, np.int64))
+
+
+@inline
+def _look_ahead(desk: Desk, columns: Columns, quarter: int) -> None:
+    """Start to fetch a quarter of the next row's records. All at once would block the processor."""
+    records = desk.store[1:]
+    some = columns[quarter * len(columns) >> 2 : (quarter + 1) * len(columns) >> 2]
+    for i in range(len(some)):
+        for k in blocks(WIDTH):
+            prefetch(records[np.uint32(some[i])], k)  # Unsigned: no test for wrapping round.
+
+
 @inline
 def _round(
     state: Any,
@@ -42,11 +57,14 @@ def _round(
     row: int,
     again: bool,
     learning: bool,
+    following: Columns,
 ) -> int:
     """Score the row that is laid out in the region's context, and perhaps learn it."""
     point, gradient = desk.vectors[POINT][:size], desk.vectors[GRADIENT][:size]
     x, total, target = region.context, desk.table[TOTAL], lesson.targets[row]
+    _look_ahead(desk, following, 1)
     propose(state, region, point)
+    _look_ahead(desk, following, 2)
     products, squares = spread(0.0), spread(0.0)
     for k in blocks(size):
         products, squares = products + point[k] * x[k], squares + x[k] * x[k]
@@ -96,7 +114,18 @@ def play_whole(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesso
         for visit in range(visits):
             at = due if visit else row
             _spread_out(region.context, lesson.rows, at)
-            fault = _round(state, region, desk, size, loss, lesson, at, visit > 0, at == due)
+            fault = _round(
+                state,
+                region,
+                desk,
+                size,
+                loss,
+                lesson,
+                at,
+                visit > 0,
+                at == due,
+                lesson.rows.columns[:0],
+            )
             if fault:
                 return fault
     return FINE
@@ -139,14 +168,6 @@ def _put_back(desk: Desk, count: int) -> None:
         scatter(desk.store, desk.picks, desk.table, first)
 
 
-@inline
-def _look_ahead(desk: Desk, columns: Columns) -> None:
-    records = desk.store[1:]
-    for i in range(len(columns)):
-        for k in blocks(WIDTH):
-            prefetch(records[np.uint32(columns[i])], k)  # Unsigned: no test for wrapping round.
-
-
 def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
     """Play with a separable learner, on only the coordinates that each row touches."""
     rows, sparse = lesson.rows, len(lesson.rows.starts) > 0
@@ -161,12 +182,16 @@ def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Les
             coming = rows.values[stop + _AHEAD : 2 * stop - start + _AHEAD]
             for k in blocks(len(coming)):
                 prefetch(coming, k)
+            following = rows.columns[stop : 2 * stop - start]
+            _look_ahead(desk, following, 0)
             if sparse:
                 _fetch(desk, rows, at)
-                _look_ahead(desk, rows.columns[stop : 2 * stop - start])
-            fault = _round(state, region, desk, size, loss, lesson, at, visit > 0, at == due)
+            fault = _round(
+                state, region, desk, size, loss, lesson, at, visit > 0, at == due, following
+            )
             if fault:
                 return fault
+            _look_ahead(desk, following, 3)
             if sparse and at == due:
                 _put_back(desk, stop - start)
     if not sparse:

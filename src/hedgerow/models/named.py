@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow import convex
 from hedgerow.convex import newton
 from hedgerow.convex.driver import propose
-from hedgerow.convex.learner import ConvexLearner
+from hedgerow.convex.learner import ConvexLearner, arrays_in
 from hedgerow.domains import Box, Slab
 from hedgerow.errors import InputError
 from hedgerow.losses import SQUARE, Loss
@@ -17,7 +17,7 @@ from hedgerow.losses.custom import is_custom
 from hedgerow.models import descents
 from hedgerow.models.margin_losses import classifies, row_slopes
 from hedgerow.models.model import Auditor, Model, Proof, copy_corner
-from hedgerow.models.rows import Lesson, learned_rows
+from hedgerow.models.rows import Lesson, learned_rows, longest_row
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
@@ -27,7 +27,6 @@ from hedgerow.statefile import Arrays
 _CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
 _SLAB_GROWTH = 3.0
 _PAGE, _STAGGER = 512, 136  # In numbers.
-_SCRATCH = ("work", "basis", "bands", "played", "solved")
 
 
 def _metagrad(dim: int, sigma: float, width: float | None, sketch: int = 0) -> ConvexLearner:
@@ -70,61 +69,51 @@ SHORT_NAMES = {
 }
 
 
-def _arrays_of(state: Any, prefix: str = "") -> Arrays:
-    arrays: Arrays = {}
-    for name, part in state._asdict().items():
-        if isinstance(part, tuple):
-            arrays |= _arrays_of(part, f"{name}/")
-        elif isinstance(part, np.ndarray) and name not in _SCRATCH:
-            arrays[prefix + name] = part
-    return arrays
-
-
 def _staggered(size: int) -> int:
     """Round up so that a table's rows start far apart within a page, and share no cache sets."""
     return padded(size) if size < _PAGE else size + (_STAGGER - size) % _PAGE
 
 
 class Named(Model):
+    """A separable learner keeps its coordinates in `store`, and is only as wide as a row."""
+
     def __init__(self, loss: Loss, method: str, options: dict[str, Any]) -> None:
         self.loss, self.method, self.options = loss, method, METHODS[method][1] | options
-        self.separable, self.growing = False, "width" in self.options
-        self.growing &= not (self.options.get("width") or classifies(loss))
-        self._build(1)
+        self.growing = "width" in self.options and not (self.options["width"] or classifies(loss))
+        self.learner = self._new_learner(1)
         self.separable = self.learner.state._fields == ("table", "numbers")
-        self._build(WIDTH if self.separable else 1)
-        if isinstance(self.surrogate, convex.SquaredLoss) and (
-            loss.kind != SQUARE or is_custom(loss)
-        ):
+        self._build(1)
+        squared = isinstance(self.surrogate, convex.SquaredLoss)
+        if squared and (loss.kind != SQUARE or is_custom(loss)):
             raise InputError(f"the method {method!r} is for the square loss only")
 
     @property
     def surrogate(self) -> Any:
         return getattr(self.learner, "surrogate", convex.Linear())
 
-    def _build(self, size: int) -> None:
+    def _new_learner(self, size: int) -> ConvexLearner:
         try:
-            self.learner = METHODS[self.method][0](size, **self.options)
+            learner = METHODS[self.method][0](size, **self.options)
         except InputError as error:
-            hint = "; 'auto' and 'freegrad' take millions of features" if size > WIDTH else ""
+            hint = "; 'auto' and 'freegrad' take millions of features" if size > 1 else ""
             raise InputError(f"method {self.method!r}: {error}{hint}") from None
-        self.size, table, kept = size, aligned_zeros((WIDTH, size)), size * self.separable
-        numbers = np.array([0.0, _SLAB_GROWTH * self.growing])
-        store, picks = aligned_zeros((kept + 1, WIDTH)), np.zeros(kept, np.int64)
-        self.desk = descents.Desk(aligned_zeros((2, size)), numbers, table, store, picks)
-        if self.separable:
-            state = self.learner.state
-            self.learner.state = state._replace(table=table[: len(state.table)])
-        self.learner.region.context[0] = 1.0
+        learner.region.context[0] = 1.0
         if self.growing:
-            self.learner.region.radius[0] = 0.0
+            learner.region.radius[0] = 0.0
+        return learner
+
+    def _build(self, size: int) -> None:
+        self.learner, self.size = self._new_learner(1 if self.separable else size), size
+        numbers = np.array([0.0, _SLAB_GROWTH * self.growing])
+        store = aligned_zeros((size * self.separable + 1, WIDTH))
+        self.desk = descents.new_desk(self.learner.dim, numbers, store)
 
     def arrays(self) -> Arrays:
         state, desk = self.learner.state, self.desk
         shared = {"tally": desk.numbers, "radius": self.learner.region.radius}
         if self.separable:
             return {"total": desk.store[:-1], "numbers": state.numbers, **shared}
-        return {"total": desk.table[descents.TOTAL], **_arrays_of(state), **shared}
+        return {"total": desk.table[descents.TOTAL], **arrays_in(state, "state"), **shared}
 
     def _rebuild(self, arrays: Arrays, size: int) -> None:
         self._build(size)
@@ -133,19 +122,22 @@ class Named(Model):
 
     def reserve(self, size: int) -> None:
         if size > self.size:
-            roomy = _staggered(max(size, self.size * 5 // 4))
-            self._rebuild(self.arrays(), roomy if self.separable else size)
+            self._rebuild(self.arrays(), max(size, self.size * 5 // 4 * self.separable))
 
     def restore(self, arrays: Arrays) -> None:
-        size = len(arrays["total"])
-        self._rebuild(arrays, padded(size) if self.separable else size)
+        self._rebuild(arrays, len(arrays["total"]))
 
     def call(self, lesson: Lesson) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        state, play = (
-            self.learner.state,
-            descents.play_touched if self.separable else descents.play_whole,
-        )
-        return kernel_for(play, state), (state, self.learner.region, self.desk, self.loss, lesson)
+        state, region, desk = self.learner.state, self.learner.region, self.desk
+        if self.separable:
+            room = _staggered(longest_row(lesson) + 1)
+            desk = descents.new_desk(room, desk.numbers, desk.store)
+            state = state._replace(table=desk.table[: len(state.table)])
+            region = region._replace(
+                context=aligned_zeros((room,)), limits=np.repeat(region.limits, room, axis=1)
+            )
+        play = descents.play_touched if self.separable else descents.play_whole
+        return kernel_for(play, state), (state, region, desk, self.loss, lesson)
 
     def fault(self, status: int) -> str:
         if status == descents.REFUSED:
@@ -154,12 +146,14 @@ class Named(Model):
 
     def _whole(self) -> ConvexLearner:
         """Return a copy of the learner that holds all its coordinates, and no row."""
-        twin = self.copy()
         if self.separable:
-            table = twin.learner.state.table
-            table[:] = twin.desk.store[:-1, : len(table)].T
-        twin.learner.region.context[:] = 0.0
-        return twin.learner
+            whole = self._new_learner(self.size)
+            whole.state.numbers[:] = self.learner.state.numbers
+            whole.state.table[:] = self.desk.store[:-1, : len(whole.state.table)].T
+        else:
+            whole = self.copy().learner
+        whole.region.context[:] = 0.0
+        return whole
 
     def coefficients(self) -> Floats:
         learner, point = self._whole(), np.zeros(self.size)

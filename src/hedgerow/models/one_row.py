@@ -15,13 +15,7 @@ from hedgerow.models.margin_losses import HINGE, classifies
 from hedgerow.models.memory import Memory
 from hedgerow.models.rows import Lesson, Rows
 from hedgerow.models.targets import as_label
-from hedgerow.numerics.binding import bound
-
-
-def sealed(kernel: Any, *arguments: Any) -> Callable[[], Any]:
-    """Bind a call inside a function, or River's memory gauge would wander into Numba and fail."""
-    call = bound(kernel, *arguments)
-    return lambda: call()
+from hedgerow.numerics.binding import sealed
 
 
 class OneRow:
@@ -36,6 +30,7 @@ class OneRow:
         memory = self.memory
         memory.make_room()
         self.columns, self.values = np.zeros(room, np.int32), np.zeros(room)
+        self.starts[1] = room  # The models make space for the longest row.
         rows = Rows(self.starts, self.columns, self.values, 1, memory.features.width)
         lesson = Lesson(rows, self.target, 0, 0, self.score, self.score)
         calls = (model.call(lesson) for model in memory.models)

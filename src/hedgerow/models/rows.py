@@ -94,3 +94,10 @@ class Lesson(NamedTuple):
 def learned_rows(lesson: Lesson) -> Ints:
     first, stop = (max(row - lesson.delay, 0) for row in (lesson.first, lesson.rows.size))
     return first + np.flatnonzero(~np.isnan(lesson.targets[first:stop]))
+
+
+def longest_row(lesson: Lesson) -> int:
+    rows, first = lesson.rows, max(lesson.first - lesson.delay, 0)
+    if not len(rows.starts):
+        return rows.width
+    return int(np.diff(rows.starts[first : rows.size + 1]).max(initial=0))

@@ -6,17 +6,18 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.models.gaps import LARGEST
-from hedgerow.models.rows import Rows
-from hedgerow.numerics.arrays import owned
+from hedgerow.models.rows import Columns, Rows
+from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.numerics.jit import kernel
+from hedgerow.numerics.threads import in_halves
 from hedgerow.tables.libsvm import MOST_FEATURES
 
 
 @kernel
-def _count_faults(rows: Rows) -> int:
-    faults, columns, values = 0, rows.columns, rows.values
+def _count_faults(columns: Columns, values: Floats, width: int) -> int:
+    faults = 0
     for i in range(len(values)):
-        faults += (columns[i] < 0) | (columns[i] >= rows.width) | (not abs(values[i]) <= LARGEST)
+        faults += (columns[i] < 0) | (columns[i] >= width) | (not abs(values[i]) <= LARGEST)
     return faults
 
 
@@ -37,7 +38,13 @@ def sparse_rows(given: Any) -> Rows:
         return sparse_rows(matrix)
     columns = owned(np.asarray(matrix.indices[:size], np.int32))
     rows = Rows(starts, columns, owned(np.asarray(matrix.data[:size], np.float64)), *matrix.shape)
-    if _count_faults(rows):
+    faults = [0, 0]
+
+    def count(half: int, span: slice) -> None:
+        faults[half] = _count_faults(columns[span], rows.values[span], rows.width)
+
+    in_halves(count, size, 1)
+    if any(faults):
         sound = np.abs(rows.values) <= LARGEST
         if sound.all():
             raise InputError("X is a damaged sparse matrix: a column index is out of range")

@@ -14,3 +14,9 @@ def bound(compiled: Any, *arguments: Any) -> Callable[[], Any]:
     if COMPILED and hasattr(compiled, "compile"):
         compiled = compiled.compile(tuple(map(numba.typeof, arguments)))
     return partial(compiled, *arguments)
+
+
+def sealed(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """Hide a bound call in a function, or River's memory gauge would wander into Numba and fail."""
+    call = bound(compiled, *arguments)
+    return lambda: call()
