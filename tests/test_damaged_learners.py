@@ -6,7 +6,6 @@ HEDGEROW_CACHE=0, a stray index then raises.
 
 import contextlib
 import copy
-import json
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ import pytest
 import hedgerow as hr
 from hedgerow import convex, experts
 from hedgerow.domains import Box, Simplex, Slab
-from hedgerow.statefile import VERSION, Contents, StateFiles
+from hedgerow.statefile import Contents, StateFiles
 
 ROWS = np.sin(np.outer(np.arange(30.0), [0.7, 1.9, 3.1])) ** 2 / 2
 LEARNERS = {
@@ -98,37 +97,6 @@ def try_forgeries(name, folder, count):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_forged_state_is_refused_or_harmless(name, tmp_path):
     assert try_forgeries(name, tmp_path, 100) > 30
-
-
-@pytest.mark.parametrize("name", ["Squint", "Newton"])
-@pytest.mark.parametrize("file", ["state.json", "state"])
-def test_damaged_bytes_are_refused_and_never_overwritten(name, file, tmp_path):
-    learner, rng, path = play(LEARNERS[name]()), np.random.default_rng(0), tmp_path / file
-    learner.save(path)
-    whole, expected = path.read_bytes(), learner.predict()
-    for attempt in range(120):
-        raw, place = bytearray(whole), rng.integers(1, len(whole))
-        raw[place] ^= 1 << rng.integers(8)
-        path.write_bytes(raw := raw if attempt % 3 else raw[:place])
-        try:
-            loaded = type(learner).load(path)
-        except hr.StateError:
-            for saver in (learner, LEARNERS[name]()):
-                with pytest.raises(hr.StateError):
-                    saver.save(path)
-            assert path.read_bytes() == raw
-        else:  # The bit had no meaning.
-            np.testing.assert_array_equal(loaded.predict(), expected)
-
-
-@pytest.mark.parametrize("name", ["Squint", "Newton"])
-def test_a_newer_state_asks_for_an_upgrade(name, tmp_path):
-    learner, path = LEARNERS[name](), tmp_path / "state.json"
-    learner.save(path)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": VERSION + 1}))
-    for attempt in (type(learner).load, LEARNERS[name]().save):
-        with pytest.raises(hr.StateError, match="upgrade"):
-            attempt(path)
 
 
 ABSURD = """

@@ -19,11 +19,12 @@ import numpy as np
 
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import ROUNDING, Tally, record
-from hedgerow.losses import LINEAR, Loss, slope, target_of
+from hedgerow.losses import LINEAR, Loss, slope, target_of, value
 from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import generic, inline, kernel_for, select
 from hedgerow.numerics.lanes import (
+    Lanes,
     any_lane,
     blocks,
     lane_max,
@@ -125,6 +126,13 @@ def _confine(advice: Floats, forecast: Floats) -> None:
 
 
 @inline
+def tangent_regret(gradient: float, forecast: float, rounding: float, advice: Lanes) -> Lanes:
+    """The gradient trick. Sleepers get 0, as do experts who tie with the forecast."""
+    gap = forecast - advice
+    return where(abs(gap) > rounding, gradient * gap, 0.0)  # NaN compares false.
+
+
+@inline
 def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
     """Write the regrets of the gradient trick, and return the largest in magnitude."""
     rounds, row, coming, prior = sight
@@ -132,12 +140,15 @@ def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float
     largest = spread(0.0)
     for c in range(width):
         forecast, rounding = scratch.forecast[c], scratch.rounding[c]
-        gradient = slope(loss, forecast, target_of(rounds.outcome[row], c, width), rounding)
+        target = target_of(rounds.outcome[row], c, width)
+        gradient = slope(loss, forecast, target, rounding)
+        if loss.kind != LINEAR:  # What the learner overlooks by taking near-ties for ties.
+            unseen = 2.0 * abs(gradient) * rounding if gradient else value(loss, forecast, target)
+            tally.totals[ROUNDING] += unseen
         largest = spread(0.0)
         for k in blocks(len(prior)):
             prefetch(coming[c], k)
-            gap = forecast - advice[c][k]
-            regret = where(abs(gap) > rounding, gradient * gap, 0.0)  # NaN compares false.
+            regret = tangent_regret(gradient, forecast, rounding, advice[c][k])
             if len(rounds.confidence):
                 regret = regret * rounds.confidence[row][k]
             if loss.kind == LINEAR:

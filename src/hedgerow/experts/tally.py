@@ -13,7 +13,7 @@ from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum,
 class Tally(NamedTuple):
     """Sums per track. Those per expert run over the rows in which that expert was awake."""
 
-    totals: Floats  # (tracks, 3) at ROWS, OURS and MEAN
+    totals: Floats  # (tracks, 4) at ROWS, OURS, MEAN and ROUNDING
     rows: Floats  # (tracks, experts)
     loss: Floats  # the expert's own loss
     regret: Floats  # loss of the forecasts we issued, minus the expert's
@@ -21,14 +21,14 @@ class Tally(NamedTuple):
     trivial: Floats  # the worst awake expert's loss minus this one's: no mix has more regret
 
 
-ROWS, OURS, MEAN = range(3)
-# A learner given losses keeps only `regret`, and in this total what rounding may have added.
-ROUNDING = MEAN
+# ROUNDING bounds what rounding has added to any regret. A learner that is given losses keeps only
+# that and `regret`.
+ROWS, OURS, MEAN, ROUNDING = range(4)
 
 
 def empty_tally(n_tracks: int, n_experts: int) -> Tally:
     per_expert = (np.zeros((n_tracks, n_experts)) for _ in Tally._fields[1:])
-    return Tally(np.zeros((n_tracks, 3)), *per_expert)
+    return Tally(np.zeros((n_tracks, 4)), *per_expert)
 
 
 @inline

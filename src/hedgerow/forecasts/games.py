@@ -11,8 +11,8 @@ import numpy as np
 
 from hedgerow.experts import ExpertLearner
 from hedgerow.experts.comparator import each_expert
-from hedgerow.experts.driver import Rounds, Schedule, play
-from hedgerow.experts.tally import MEAN, Tally, empty_tally
+from hedgerow.experts.driver import TIE, Rounds, Schedule, play
+from hedgerow.experts.tally import MEAN, ROUNDING, Tally, empty_tally
 from hedgerow.losses import PERCENTAGE, Loss
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.pool.lessons import Moments
@@ -113,5 +113,7 @@ class Game:
 
     def _theorem(self, parts: Parts, masses: Floats) -> Floats:
         # Weights depend only on ratios of masses, so the prior is normalised over who took part.
-        took_part = np.where(parts["tally"].rows > 0, masses, 0.0)
-        return self.learner.guarantee(parts["learner"], each_expert(took_part))
+        tally: Tally = parts["tally"]
+        took_part = np.where(tally.rows > 0, masses, 0.0)
+        theorem = self.learner.guarantee(parts["learner"], each_expert(took_part))
+        return theorem + tally.totals[:, [ROUNDING]] + TIE * (tally.loss + abs(tally.regret))

@@ -223,10 +223,9 @@ def legend(digest: Digest) -> str:
 
 
 def checks(digest: Digest) -> tuple[int, int]:
-    """Count the comparisons, and those whose regret is above their bound by more than rounding."""
+    """Count the comparisons, and those whose regret is above their bound."""
     certificate = digest.whole_certificate
-    rounding = 1e-9 * (pl.col("theorem") + pl.col("trivial") + pl.col("delay_term").abs())
-    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound") + rounding))
+    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound")))
     return digest.checks or (certificate.height, broken.height)
 
 

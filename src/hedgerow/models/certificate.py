@@ -13,6 +13,8 @@ from hedgerow.models.model import Auditor
 from hedgerow.models.rows import Lesson, linear_scores
 from hedgerow.numerics.arrays import Floats
 
+_ROUNDING = 1e-12  # Some bounds can be met exactly, and long sums are off by about this share.
+
 
 class Certificate(NamedTuple):
     """`regret` is the run's total loss minus the comparator's, and is at most `bound`."""
@@ -90,6 +92,7 @@ def certify(
         raise changed
     proofs = [auditor.proof() for auditor in auditors.values()]
     regret, theorem = ours - theirs, float(sum(proof.theorem for proof in proofs))
+    theorem += _ROUNDING * (ours + theirs + abs(theorem))
     delay_term = max(regret - fresh_regret, 0.0) if delay or before.pending.size else 0.0
     # Several classes are learned apart, and then scored together.
     joining = fresh_regret - sum(a.regret for a in auditors.values()) if len(auditors) > 1 else 0.0

@@ -26,6 +26,7 @@ from hedgerow.statefile import Arrays
 
 _CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
 _SLAB_GROWTH = 3.0
+_MOST_IMPRECISION = 1e-3
 _PAGE, _STAGGER = 512, 136  # In numbers.
 
 
@@ -160,6 +161,14 @@ class Named(Model):
         propose(learner.state, learner.region, point)
         return point
 
+    def imprecision(self) -> float:
+        """Return the state's relative error: a covariance loses the digits by which it shrinks."""
+        state = self.learner.state
+        if not isinstance(state, newton.NewtonState):
+            return 0.0
+        root = state.curvature.roots[0, :, : self.size] * math.sqrt(self.options["penalty"])
+        return 1e-15 / max(float(np.linalg.svd(root, compute_uv=False).min()), 1e-15)
+
     def standing(self, u: Floats) -> tuple[float, float]:
         """Return the regret bound so far, and how far the surrogate regret is below it."""
         u = u[: self.size]
@@ -182,12 +191,16 @@ class _Auditor(Auditor):
     def __init__(self, model: Named, comparator: Floats, final: Named) -> None:
         super().__init__(model.loss, comparator)
         self.model, self.surrogate_regret = model, 0.0
+        self.theorem = math.inf
+        self.no_guarantee: str | None = None
+        self.error = final.imprecision()
+        if self.error > _MOST_IMPRECISION:
+            self.no_guarantee = "the features are too large for floating point; scale them"
+            return
         start = model.copy()
         start.reserve(final.size)
-        padding = (0, start.size - len(comparator))
-        bound, slack = start.standing(np.pad(comparator, padding))
-        self.theorem = final.standing(comparator)[0] - bound + slack
-        self.no_guarantee: str | None = None
+        bound, slack = start.standing(np.pad(comparator, (0, start.size - len(comparator))))
+        self.theorem = (final.standing(comparator)[0] + slack) * (1 + self.error) - bound
         if model.options.get("forgetting", 1) < 1:
             self.no_guarantee = "with forgetting, only the discounted regret is bounded"
         elif model.method == "cocob" and not model.options["gradient_bound"]:
@@ -223,4 +236,5 @@ class _Auditor(Auditor):
             return Proof(math.inf, 0.0, self.no_guarantee)
         # Other surrogates lie under every convex loss; this one may claim curvature that is absent.
         curved = isinstance(self.model.surrogate, convex.Quadratic)
-        return Proof(self.theorem, self.regret - self.surrogate_regret if curved else 0.0)
+        theorem = self.theorem + self.error * (abs(self.regret) + abs(self.surrogate_regret))
+        return Proof(theorem, self.regret - self.surrogate_regret if curved else 0.0)

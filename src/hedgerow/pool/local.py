@@ -14,7 +14,7 @@ from hedgerow.experts.driver import (
     new_scratch,
 )
 from hedgerow.experts.protocol import learn
-from hedgerow.losses import ABSOLUTE, PINBALL, Loss
+from hedgerow.losses import ABSOLUTE, PERCENTAGE, PINBALL, Loss
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, select
 from hedgerow.numerics.lanes import blocks
@@ -211,6 +211,8 @@ def _learn(state: Local, bench: _Bench, notes: Notes, sheet: Sheet, cell: int, m
         figures[OUTCOME] = screen_outcome(state.guard, recipe.tolerance, raw, advice[0], outcome)
         if figures[OUTCOME] != outcome:
             figures[FLAGGED_OUTCOME] = 1.0
+            if loss.kind == PERCENTAGE and abs(figures[OUTCOME]) < abs(outcome):
+                figures[OUTCOME] = outcome  # A stand-in nearer 0 would be the wilder one.
             return
         if outcome < 0.0 or extremes(advice[0])[0] < 0.0:
             past[NEGATIVE] = 1.0

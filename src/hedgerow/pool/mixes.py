@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.experts.driver import Scratch, mix
+from hedgerow.experts.driver import Scratch, mix, tangent_regret
 from hedgerow.experts.hedge import exponential_weights
 from hedgerow.experts.mlpoly import MLPoly, MLPolyState
 from hedgerow.experts.protocol import Feedback, learn, weigh
@@ -46,10 +46,8 @@ def regrets(loss: Loss, advice: Floats, outcome: float, scratch: Scratch) -> Fee
         gradient = slope(loss, forecast, target_of(outcome, c, len(advice)), rounding)
         largest = spread(0.0)
         for k in blocks(len(scratch.regret)):
-            gap = forecast - advice[c][k]
-            regret = where(
-                (abs(gap) > rounding) & (scratch.awake_prior[k] > 0.0), gradient * gap, 0.0
-            )
+            regret = tangent_regret(gradient, forecast, rounding, advice[c][k])
+            regret = where(scratch.awake_prior[k] > 0.0, regret, 0.0)
             scratch.regret[k] = regret = regret + scratch.regret[k] if c else regret
             largest = maximum(abs(regret), largest)
     return Feedback(scratch.awake_prior, scratch.masses, scratch.regret, lane_max(largest))
