@@ -85,14 +85,16 @@ def _list_events(
             cell = step // ACTIONS
             if step & LEARN and now >= start:
                 lessons.cell[n_lessons], lessons.moment[n_lessons] = cell, now
-                lessons.group[n_lessons] = group
+                if group:  # Pages of zeros that are never written cost no memory.
+                    lessons.group[n_lessons] = group
                 n_lessons += 1
             if step & FORECAST:
                 now = moments.issue[cell]
                 if now >= start:
                     forecasts.cell[n_forecasts] = -1 if step & UNINFORMED else cell
                     forecasts.moment[n_forecasts] = now
-                    forecasts.group[n_forecasts] = group
+                    if group:
+                        forecasts.group[n_forecasts] = group
                     n_forecasts += 1
     return n_lessons, n_forecasts
 
@@ -103,7 +105,7 @@ def list_events(
     """Return the lessons and the forecasts from the moment `start` on."""
     n = len(sheet.outcome)
     lessons, forecasts = (
-        Events(np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)) for _ in range(2)
+        Events(np.empty(n, np.int64), np.empty(n), np.zeros(n, np.int64)) for _ in range(2)
     )
     n_lessons, n_forecasts = _list_events(schedule, moments, start, lessons, forecasts)
     return take(lessons, slice(n_lessons)), take(forecasts, slice(n_forecasts))

@@ -153,12 +153,12 @@ def in_buckets(lessons: Events, forecasts: Events, n_groups: int, k: int) -> Ite
     size = max(_FLOATS_AT_ONCE // bucket_floats(k), 1)
     chunks = zip(*(_split(bucket, size, len(moment)) for bucket in buckets), strict=True)
     for first, (taught, asked) in zip(range(0, len(moment), size), chunks, strict=True):
-        yield Chunk(
-            moment[first : first + size],
-            group[first : first + size],
-            (lessons.cell[taught], buckets[0][taught] - first),
-            (forecasts.cell[asked], buckets[1][asked] - first),
-        )
+        within = [bucket[own] for bucket, own in zip(buckets, (taught, asked), strict=True)]
+        for numbers in within:
+            numbers -= first  # Only the first chunk can be a view.
+        span = slice(first, first + size)
+        events = (lessons.cell[taught], within[0]), (forecasts.cell[asked], within[1])
+        yield Chunk(moment[span], group[span], *events)
 
 
 def bucket_floats(n_experts: int) -> int:

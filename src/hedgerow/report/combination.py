@@ -9,7 +9,7 @@ from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.forecasts import summary
 from hedgerow.forecasts.auto import PLAIN_MEAN
 from hedgerow.forecasts.result import CombineResult
-from hedgerow.forecasts.summary import plural
+from hedgerow.forecasts.wording import plural
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts
 from hedgerow.report.charts import ALARM, GREY, OURS, Values

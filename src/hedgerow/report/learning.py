@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.summary import number, plural, relation
+from hedgerow.forecasts.wording import number, plural, relation
 from hedgerow.models.result import LearnResult
 from hedgerow.models.summary import setting_lines
 from hedgerow.numerics.arrays import Floats

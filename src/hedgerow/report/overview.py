@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from hedgerow.forecasts import summary
-from hedgerow.forecasts.summary import Digest, number, plural, short
+from hedgerow.forecasts.summary import Digest
+from hedgerow.forecasts.wording import number, plural, short
 from hedgerow.report import charts
 from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, signed, tabulated
 

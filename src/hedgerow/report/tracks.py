@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.forecasts.figures import Figures
 from hedgerow.forecasts.memory import assign_tracks
-from hedgerow.forecasts.summary import short
+from hedgerow.forecasts.wording import short
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats, Ints, concatenate, take
 from hedgerow.report import charts, outcomes

@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.evidence.process import e_values
 from hedgerow.forecasts.comparison import Audit, Comparison, Shortlist
 from hedgerow.forecasts.comparison.result import Verdict
-from hedgerow.forecasts.summary import number, plural, short
+from hedgerow.forecasts.wording import number, plural, short
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes

@@ -15,7 +15,7 @@ from hedgerow.evidence.plain_mean import interval
 from hedgerow.evidence.process import e_values, p_values
 from hedgerow.forecasts.comparison.book import pair_list
 from hedgerow.forecasts.comparison.result import Record, Verdict, means, optional
-from hedgerow.forecasts.summary import number, plural
+from hedgerow.forecasts.wording import number, plural
 from hedgerow.numerics.arrays import Floats
 
 _NOTHING_YET = "Nothing has been tested yet: that takes two forecasts of one row, and its outcome."

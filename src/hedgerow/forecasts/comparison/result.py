@@ -16,7 +16,7 @@ import polars as pl
 from hedgerow.errors import listed
 from hedgerow.forecasts.comparison.book import LAG, ROUNDS, Book, Stretch
 from hedgerow.forecasts.comparison.question import AUTO, Question
-from hedgerow.forecasts.summary import aligned, cell, heading, plural, wrapped
+from hedgerow.forecasts.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
 from hedgerow.presentable import Presentable
 from hedgerow.tables.files import write_file
