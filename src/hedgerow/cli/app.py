@@ -77,6 +77,8 @@ def main() -> None:
         # Numba and import machinery turn a KeyboardInterrupt into errors of their own.
         if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:
             sys.exit(128 + signal.SIGINT)
+        if isinstance(error, MemoryError):
+            error = HedgerowError(f"out of memory, so no state was saved: {error}")
         if not isinstance(error, HedgerowError):
             raise
         say(f"hedgerow: {error}", sys.stderr)

@@ -10,6 +10,9 @@ from hedgerow.forecasts.games import Game, Parts, Start
 from hedgerow.forecasts.ledger import Ledger, Rows, Shape, reseated, seats_among
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.horizons import horizons
+from hedgerow.tables.limits import check_memory
+
+_COPIES = 3  # Of the state: before a run, after it, and with every known outcome learned.
 
 
 class Issued(NamedTuple):
@@ -113,6 +116,9 @@ def enlarged(memory: Memory, tracks: Tracks, experts: list[str], game: Game) -> 
         len(experts),
         len(memory.ledger.advice),
     )
+    per_track = sum(array.nbytes for start in game.per_track().values() for array in start(1, k))
+    subject = f"{len(tracks.series):,} series and horizons with {k:,} experts"
+    check_memory(_COPIES * per_track * len(tracks.series), subject, "spread them with --scheduler")
     parts = {
         name: enlarge(memory.parts[name], start, length, seats, k)
         for starts, length in part_sizes(game, tracks)

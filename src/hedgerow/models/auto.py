@@ -59,6 +59,8 @@ def _blank(size: int, head: int) -> b.Bank:
 
 
 class Auto(Model):
+    bytes_per_feature = 8 * (2 * WIDTH + 5)
+
     def __init__(self, loss: Loss) -> None:
         self.loss, self.size = loss, 1
         self.bank = bank = _blank(1, 1)

@@ -17,9 +17,11 @@ from hedgerow.models.settings import Settings
 from hedgerow.models.targets import Targets
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.threads import announce
+from hedgerow.tables.limits import check_memory
 
 Player = Callable[[int, Lesson], None]  # Plays the model of this number through a lesson.
 _SLICE_SECONDS = 0.05
+_COPIES = 2  # A run and its certificate each work on a copy of the models.
 
 
 class Part(NamedTuple):
@@ -63,7 +65,11 @@ class Memory:
 
     def make_room(self) -> None:
         """Give every class a model, and every feature a coefficient."""
-        for number in range(len(self.models), self.targets.n_models):
+        n, width = self.targets.n_models, self.features.width
+        subject = f"{width:,} features" + f" for each of {n} classes" * (n > 1)
+        needed = _COPIES * n * width * self.models[0].bytes_per_feature
+        check_memory(needed, subject, "use fewer, or leave out columns that only name a row")
+        for number in range(len(self.models), n):
             self.models.append(self.models[0].copy() if number == 1 else self.settings.new_model())
         for model in self.models:
             model.reserve(self.features.width + 1)

@@ -45,6 +45,7 @@ class Auditor(ABC):
 
 class Model(ABC):
     size: int  # How many coefficients there is room for, the intercept included.
+    bytes_per_feature: int  # At the least.
 
     @abstractmethod
     def reserve(self, size: int) -> None:

@@ -78,6 +78,8 @@ def _staggered(size: int) -> int:
 class Named(Model):
     """A separable learner keeps its coordinates in `store`, and is only as wide as a row."""
 
+    bytes_per_feature = 8 * 2 * WIDTH  # The store, and the whole learner that gives the bound.
+
     def __init__(self, loss: Loss, method: str, options: dict[str, Any]) -> None:
         self.loss, self.method, self.options = loss, method, METHODS[method][1] | options
         self.growing = "width" in self.options and not (self.options["width"] or classifies(loss))

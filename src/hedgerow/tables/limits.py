@@ -47,9 +47,13 @@ def check_cells(file: str | None, rows: int, columns: int, what: str = "columns"
     place = f"{file}: " if file else ""
     if columns > MOST_COLUMNS:
         raise InputError(f"{place}{columns:,} {what}; the limit is {MOST_COLUMNS:,}")
-    needed = rows * columns * BYTES_PER_CELL
+    subject = f"{place}{rows:,} rows by {columns:,} {what}"
+    check_memory(rows * columns * BYTES_PER_CELL, subject, "give the rows in parts, with --state")
+
+
+def check_memory(needed: int, subject: str, advice: str) -> None:
     if needed > 1 << 27 and needed > memory():
         raise InputError(
-            f"{place}{rows:,} rows by {columns:,} {what} need at least {needed / 2**30:,.1f} GB,"
-            f" but the memory is {memory() / 2**30:,.1f} GB; give the rows in parts, with --state"
+            f"{subject} need at least {needed / 2**30:,.1f} GB, but the memory is"
+            f" {memory() / 2**30:,.1f} GB; {advice}"
         )
