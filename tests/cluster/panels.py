@@ -41,9 +41,10 @@ def assert_same_table(got, expected, ordered=True):
     keys = [name for name in expected if name not in numbers or name in ("level", "output_type_id")]
     if not ordered:
         got, expected = got.sort_values(keys), expected.sort_values(keys)
-    assert (
-        got[keys].astype(str).to_numpy().tolist() == expected[keys].astype(str).to_numpy().tolist()
+    spelt = (
+        table[keys].astype("string").fillna("").to_numpy().tolist() for table in (got, expected)
     )
+    assert next(spelt) == next(spelt)
     assert_allclose(got[numbers].astype(float), expected[numbers], rtol=1e-9, atol=1e-9)
 
 

@@ -194,9 +194,9 @@ def test_too_many_models_for_a_shortlist_are_refused():
 
 
 def test_a_shortlist_too_large_for_the_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("hedgerow.forecasts.comparison.book.memory", lambda: 1 << 30)
+    monkeypatch.setattr("hedgerow.tables.limits.memory", lambda: 1 << 30)
     table = {"time": [1], "y": [0.5]} | {f"m{k}": [k + 0.5] for k in range(800)}
-    with pytest.raises(hr.InputError, match="a third of the memory"):
+    with pytest.raises(hr.InputError, match="pairs of 800 models need"):
         hr.shortlist(table)
 
 

@@ -13,7 +13,7 @@ from hedgerow.forecasts.comparison.question import Question
 from hedgerow.forecasts.comparison.sittings import Sitting, first_hidden
 from hedgerow.forecasts.ledger import Ledger
 from hedgerow.numerics.arrays import Floats, Ints, concatenate, owned, take
-from hedgerow.tables.limits import memory
+from hedgerow.tables.limits import check_memory
 from hedgerow.tables.times import INSTANT
 
 MOST_SHORTLISTED = 1000
@@ -67,11 +67,7 @@ def check_size(question: Question, n_models: int) -> None:
             f" {n_models:,}; {advice}"
         )
     needed = count_pairs(question, n_models) * _BYTES_PER_PAIR
-    if needed > 1 << 26 and needed > memory() // 3:
-        raise InputError(
-            f"a shortlist of {n_models:,} models needs {needed >> 20:,} MB, and may take a third"
-            f" of the memory, which is {memory() >> 20:,} MB; {advice}"
-        )
+    check_memory(3 * needed, f"the pairs of {n_models:,} models", advice)  # With a run's copies.
 
 
 def pair_list(question: Question, n_models: int) -> Ints:
