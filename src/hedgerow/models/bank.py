@@ -113,8 +113,8 @@ def _condition(bank: Bank, k: Any, precision: Lanes, step: Lanes) -> None:
         bank.means[j][k] = bank.means[j][k] + step * gain[j][k]
 
 
-@routine
-def measure(bank: Bank, rows: Rows, row: int, in_full: bool) -> None:
+@inline
+def measure_inline(bank: Bank, rows: Rows, row: int, in_full: bool) -> None:
     """Take up a row, and work out each member's score for it, and `in_full` its variance."""
     start, stop = span(rows, row)
     x, head, centred = bank.row, bank.counts[HEAD], bank.counts[CENTRED]
@@ -142,6 +142,12 @@ def measure(bank: Bank, rows: Rows, row: int, in_full: bool) -> None:
         bank.members[TAIL_VARIANCE][k] = variance
         if in_full:
             bank.members[HEAD_VARIANCE][k] = _factor_row(bank, k)
+
+
+@routine
+def measure(bank: Bank, rows: Rows, row: int, in_full: bool) -> None:
+    """For the rare places. A call copies all of the bank's fields, which a usual row is spared."""
+    measure_inline(bank, rows, row, in_full)
 
 
 @inline

@@ -20,6 +20,7 @@ POINT, GRADIENT = range(2)
 PLAYED, GROWTH = range(2)
 TOTAL = WIDTH - 1
 _AHEAD = 512  # How many numbers ahead the rows are fetched from memory.
+_LEAD = 64  # And how many records, beyond one row.
 _UNITS = np.eye(WIDTH)
 
 
@@ -38,7 +39,7 @@ def new_desk(room: int, numbers: Floats, store: Floats) -> Desk:
 
 @inline
 def _look_ahead(desk: Desk, columns: Columns, quarter: int) -> None:
-    """Start to fetch a quarter of the next row's records. All at once would block the processor."""
+    """Start to fetch a quarter of these records. All at once would block the processor."""
     records = desk.store[1:]
     some = columns[quarter * len(columns) >> 2 : (quarter + 1) * len(columns) >> 2]
     for i in range(len(some)):
@@ -182,7 +183,8 @@ def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Les
             coming = rows.values[stop + _AHEAD : 2 * stop - start + _AHEAD]
             for k in blocks(len(coming)):
                 prefetch(coming, k)
-            following = rows.columns[stop : 2 * stop - start]
+            lead = stop - start + _LEAD
+            following = rows.columns[start + lead : stop + lead]
             _look_ahead(desk, following, 0)
             if sparse:
                 _fetch(desk, rows, at)

@@ -219,7 +219,7 @@ def _first(lanes: Lanes) -> float:
     return first
 
 
-@routine
+@inline
 def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: a.Audit) -> None:
     """Learn the row that was just scored."""
     rows, target, auditing = lesson.rows, lesson.targets[row], len(audit.comparator) > 0
@@ -266,7 +266,7 @@ def play(bank: Bank, loss: Loss, lesson: Lesson, audit: a.Audit) -> None:
     for row in range(lesson.first, lesson.rows.size):
         due = row - lesson.delay
         learning = due >= 0 and not math.isnan(lesson.targets[due])
-        b.measure(bank, lesson.rows, row, loss.kind == LOGISTIC or (learning and due == row))
+        b.measure_inline(bank, lesson.rows, row, loss.kind == LOGISTIC or (learning and due == row))
         lesson.scores[row] = _score(bank, loss)
         if bank.counts[b.CLOSED] and row + 2 < len(lesson.rows.starts):
             b.look_ahead(bank, lesson.rows, row + 1)
