@@ -4,6 +4,7 @@ Sections: shapes, fields, growth.
 """
 
 import multiprocessing
+import os
 import re
 import sys
 import time
@@ -134,21 +135,29 @@ GROWTH = {
 
 
 def measured(label, factor):
+    """Return the best time, the processor's time in user mode for all runs, and peak GiB."""
     make, work = GROWTH[label]
-    given = make(factor)
+    work(make(1))
+    given, began = make(factor), os.times().user
     seconds = best_time(lambda: work(given), 3)
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, int(peak[1]) / 2**20
+    return seconds, os.times().user - began, int(peak[1]) / 2**20
 
 
 def growth(unit):
-    heading("At ten times the size", "seconds", "then", "ratio", "peak GiB", "then")
+    heading("At ten times the size", "seconds", "time", "user time", "peak GiB")
     for label in GROWTH:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
-            (small, low), (large, high) = (fresh.apply(measured, (label, x)) for x in (1, 10))
-        missed = " **missed**" * (large > 11 * small)
-        ratio = f"{large / small:.1f}x{missed}"
-        line(label, f"{small:.2f}", f"{large:.2f}", ratio, f"{low:.2f}", f"{high:.2f}")
+            small, large = (fresh.apply(measured, (label, x)) for x in (1, 10))
+        clock, user, _ = np.divide(large, small)
+        spans = [f"{small[i]:.2f} to {large[i]:.2f}" for i in (0, 2)]
+        line(
+            label,
+            spans[0],
+            f"{clock:.1f}x" + " **missed**" * int(clock > 11),
+            f"{user:.1f}x",
+            spans[1],
+        )
 
 
 if __name__ == "__main__":
