@@ -64,13 +64,16 @@ class AutoGame(Game):
             self._share(parts, notes, sheet, hand)
         common = self.recipe, self.loss, self.masses, notes, sheet, hand.schedule
         columns = blend(parts["members"], *common)
-        outcome = sheet.figures[:, figures.OUTCOME].copy()
-        top = self._drive(parts, column_masses(self.masses), columns, outcome, hand, kept)
+        spikes, outcome = np.flatnonzero(sheet.figures[:, figures.FLAGGED_OUTCOME]), hand.outcome
+        if len(spikes):
+            outcome = sheet.figures[:, figures.OUTCOME].copy()
+        guarded = hand._replace(advice=columns, outcome=outcome)
+        top = self._drive(parts, column_masses(self.masses), guarded, sheet.slot, len(kept))
         flags = np.zeros((len(outcome), len(self.masses) + 1), bool)
         wild = np.flatnonzero(sheet.figures[:, figures.FLAGGED_FORECASTS])
         flags[wild, :-1] = np.isnan(notes.guarded[wild, 0]) & ~np.isnan(hand.advice[wild, 0])
-        flags[np.flatnonzero(sheet.figures[:, figures.FLAGGED_OUTCOME]), -1] = True
-        if len(wild) or flags[:, -1].any():
+        flags[spikes, -1] = True
+        if len(wild) or len(spikes):
             self._restore_raw_losses(parts, sheet, hand, columns)
 
         awake = ~np.isnan(notes.guarded[kept, 0]) & (self.masses > 0)

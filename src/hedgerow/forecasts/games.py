@@ -92,14 +92,12 @@ class Game:
 
     def play(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> Played:
         """Follow the schedule, changing `parts` and `hand.forecast`. `notes` are the open rows'."""
-        weights = self._drive(parts, self.masses, hand.advice, hand.outcome, hand, kept)
+        weights = self._drive(parts, self.masses, hand, slots(len(hand.advice), kept), len(kept))
         return Played(weights, notes, np.zeros((0, 0), bool))
 
-    def _drive(
-        self, parts: Parts, masses: Floats, advice: Floats, outcome: Floats, hand: Hand, kept: Ints
-    ) -> Floats:
-        weights, slot = np.zeros((len(kept), len(masses))), slots(len(advice), kept)
-        rounds = Rounds(advice, np.zeros((0, 0)), outcome, hand.forecast, weights, slot)
+    def _drive(self, parts: Parts, masses: Floats, hand: Hand, slot: Ints, n_slots: int) -> Floats:
+        weights = np.zeros((n_slots, len(masses)))
+        rounds = Rounds(hand.advice, np.zeros((0, 0)), hand.outcome, hand.forecast, weights, slot)
         play(parts["learner"], masses, self.loss, rounds, hand.schedule, parts["tally"])
         return weights
 

@@ -39,7 +39,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load machine code without first importing all of the compiler, SciPy's BLAS included.
 
-        That is a quarter of a small command's time, and compiling does it anyway when it must.
+        That is a quarter of a small command's time. Kernels never allocate, so they need none of
+        the symbols that it would define, and compiling does it anyway.
         """
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
