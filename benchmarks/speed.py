@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import CELLS, best_time, heading, line, verdict, yardstick
+from timing import CELLS, best_time, heading, line, run_sections, verdict
 
 import hedgerow as hr
 
@@ -102,8 +102,4 @@ def startup(unit):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (combine, files, startup)}
-    e = yardstick()
-    print(f"E = {e * 1e9:.1f} ns per cell")
-    for chosen in sys.argv[1:] or sections:
-        sections[chosen](e)
+    run_sections(combine, files, startup)

@@ -1,5 +1,6 @@
 """Clocks and table printing that the speed benchmarks share."""
 
+import sys
 import time
 
 import numpy as np
@@ -38,3 +39,11 @@ def verdict(measured, target, unit):
     if target is None:
         return ""
     return f"{target:g}{unit}" + ("" if measured <= target else " **missed**")
+
+
+def run_sections(*sections):
+    """Call those named on the command line, or all, with E."""
+    by_name, unit = {section.__name__: section for section in sections}, yardstick()
+    print(f"E = {unit * 1e9:.1f} ns per cell")
+    for chosen in sys.argv[1:] or by_name:
+        by_name[chosen](unit)

@@ -6,7 +6,6 @@ Sections: shapes, fields, growth.
 import multiprocessing
 import os
 import re
-import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from speed import RNG, panel
-from timing import CELLS, best_time, heading, line, yardstick
+from timing import CELLS, best_time, heading, line, run_sections
 
 import hedgerow as hr
 
@@ -161,8 +160,4 @@ def growth(unit):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (shapes, fields, growth)}
-    e = yardstick()
-    print(f"E = {e * 1e9:.1f} ns per cell")
-    for chosen in sys.argv[1:] or sections:
-        sections[chosen](e)
+    run_sections(shapes, fields, growth)

@@ -27,14 +27,15 @@ def saved(name, path):
     start, run = EVERY[name]
     run(job := start(), EARLY)
     job.save(path)
-    return type(job)
+    return job
 
 
 @pytest.mark.parametrize("file", ["state.json", "state"])
 @pytest.mark.parametrize("name", EVERY)
 def test_an_accident_is_noticed_or_harmless(name, file, tmp_path):
     (start, run), path, rng = EVERY[name], tmp_path / file, np.random.default_rng(0)
-    kind, refused = saved(name, path), 0
+    job, refused = saved(name, path), 0
+    kind = type(job)
     good, expected = path.read_bytes(), run(kind.load(path), LATE)
     for trial in range(80):
         spot, reach = int(rng.integers(1, len(good))), (len(good), 1, 1, 40)[trial % 4]
@@ -45,8 +46,9 @@ def test_an_accident_is_noticed_or_harmless(name, file, tmp_path):
             loaded = kind.load(path)
         except hr.StateError:
             refused += 1
-            with pytest.raises(hr.StateError, match=file):
-                start().save(path)
+            for saver in (job, start()):
+                with pytest.raises(hr.StateError, match=file):
+                    saver.save(path)
             assert path.read_bytes() == damaged
         else:
             assert_array_equal(run(loaded, LATE), expected)
@@ -55,7 +57,7 @@ def test_an_accident_is_noticed_or_harmless(name, file, tmp_path):
 
 @pytest.mark.parametrize("name", EVERY)
 def test_a_newer_state_asks_for_an_upgrade(name, tmp_path):
-    kind = saved(name, path := tmp_path / "state.json")
+    kind = type(saved(name, path := tmp_path / "state.json"))
     path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": VERSION + 1}))
     os.utime(path, (0, 0))
     for attempt in (kind.load, EVERY[name][0]().save):
@@ -66,7 +68,7 @@ def test_a_newer_state_asks_for_an_upgrade(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["combiner.json", "combiner.state", "learner.json", "classifier"])
 def test_a_forged_state_is_refused_or_runs(name, tmp_path):
-    kind, refused = saved(name, tmp_path / "state"), 0
+    kind, refused = type(saved(name, tmp_path / "state")), 0
     for _, path in forgeries(tmp_path / "state", kind.__name__, share=0.03):
         try:
             with np.errstate(all="ignore"):

@@ -44,9 +44,17 @@ def named_arrays(prefix: str, bundle: Any) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in bundle._asdict().items()}
 
 
-def restored_array(name: str, model: NDArray[Any], arrays: Arrays, length: int) -> NDArray[Any]:
+def arrays_under(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}/"
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def restored_array(
+    name: str, model: NDArray[Any], arrays: Arrays, length: int | None = None
+) -> NDArray[Any]:
     """Return a saved array, which must be like `model` but for its length."""
     array = arrays[name]
+    length = len(array) if length is None else length
     if array.dtype != model.dtype or array.shape != (length, *model.shape[1:]):
         raise ValueError(f"{name} has the wrong shape")
     return owned(array)

@@ -230,9 +230,9 @@ def bet(scores: Scores, rounds: Rounds, pairs: Pairs, accounts: Accounts) -> Flo
     shapes = (2, STRETCH), (STRETCH,), (STRETCH, N_STAKES), (n_accused,)
     rows_per_stretch = min(STRETCH * n_rows // max(n_rounds, 1), n_rows)
 
-    def work(span: tuple[int, int], half: int, own: slice) -> None:
-        scratch = _Scratch(*map(aligned_zeros, shapes))
-        _bet(scores, rounds, span, take(pairs, own), take(accounts, own), scratch, outs[half])
+    def work(span: tuple[int, int], own: slice) -> None:
+        scratch, out = _Scratch(*map(aligned_zeros, shapes)), outs[own.start > 0]
+        _bet(scores, rounds, span, take(pairs, own), take(accounts, own), scratch, out)
 
     stride = STRETCH * max(_CELLS_PER_CALL // max(n_pairs * rows_per_stretch, 1), 1)
     for begin in range(0, n_rounds, stride):
@@ -241,5 +241,5 @@ def bet(scores: Scores, rounds: Rounds, pairs: Pairs, accounts: Accounts) -> Flo
         if halved:
             in_halves(partial(work, span), n_pairs, n_rows)
         else:
-            work(span, 0, slice(None))
+            work(span, slice(0, n_pairs))
     return np.logaddexp(outs[0], outs[1], out=outs[0]) if halved else outs[0]

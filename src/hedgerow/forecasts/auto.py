@@ -98,7 +98,7 @@ class AutoGame(Game):
         (n, _, k), n_open = hand.advice.shape, len(earlier.guarded)
         notes, table = blank_notes(n, self.width, k), np.zeros((n, figures.N_FIGURES))
 
-        def clear(half: int, span: slice) -> None:
+        def clear(span: slice) -> None:
             clear_notes(notes, hand.advice, span)
             table[span, figures.LOWEST], table[span, figures.OUTCOME] = np.nan, hand.outcome[span]
 

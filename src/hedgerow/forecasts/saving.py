@@ -20,6 +20,7 @@ from hedgerow.statefile import (
     Arrays,
     Contents,
     StateFiles,
+    arrays_under,
     blaming,
     check_indices,
     named_arrays,
@@ -91,9 +92,8 @@ def flatten_memories(memories: Mapping[Level, Memory]) -> tuple[Entries, Arrays]
 def rebuild_memories(job: Job, entries: Entries, arrays: Arrays) -> dict[Level, Memory]:
     memories = {}
     for number, entry in enumerate(entries):
-        prefix, level = f"{number}/", entry["level"]
+        level, own = entry["level"], arrays_under(str(number), arrays)
         require(level is None or 0 < level < 1, "levels")
-        own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
         ledger = rebuild_ledger(entry, own)
         game = job.game(ledger.shape, ledger.experts, level)
         memories[level] = _rebuild(ledger, own, game, int(entry["covered"]))

@@ -129,15 +129,14 @@ def _gaps_less_bend(
     loss: Loss, rows: Floats, targets: Floats, rival: Floats
 ) -> tuple[Floats, Floats]:
     """Return the score that the theorem speaks of in each row, and that row's terms."""
-    safe, score, variance, step, _, curvature = rows[:, SAFE:].T
+    _, safe, score, variance, step, _, curvature = rows.T
     slope, error = -curvature * step, targets - score
     stepping = curvature * step * step * variance / 2
     if is_custom(loss):  # A share of a loss that is never negative lies under it.
         own = row_slopes(loss, safe, targets)
         share = slope / np.where(own != 0, own, 1.0) + (own == 0)
-        return safe, (1 - share) * row_losses(loss, safe, targets) + slope * (
-            safe - score
-        ) + stepping
+        gap = (1 - share) * row_losses(loss, safe, targets) + slope * (safe - score)
+        return safe, gap + stepping
     if loss.kind == SQUARE:
         moved = score + error * variance / (1 + variance)
         return score, error * error * variance / (1 + variance) - (moved - rival) ** 2
@@ -159,9 +158,7 @@ def row_terms(loss: Loss, rows: Floats, targets: Floats, rival: Floats) -> tuple
     The guards act where a score is clipped, the prior is tightened, or a target is doubted.
     """
     covered, terms = _gaps_less_bend(loss, rows, targets, rival)
-    played, score, variance, step, precision, curvature = rows[
-        :, [PLAYED, *range(SCORE, N_COLUMNS)]
-    ].T
+    played, _, score, variance, step, precision, curvature = rows.T
     suffered = row_losses(loss, played, targets)
     guarded = suffered - row_losses(loss, covered, targets)
     # Without a step, all that is known is that the comparator's loss is not negative.

@@ -14,9 +14,10 @@ from hedgerow.models.features import Features
 from hedgerow.models.rows import Rows
 from hedgerow.models.settings import Settings
 from hedgerow.numerics.arrays import Floats, owned
+from hedgerow.tables.columns import matching
 from hedgerow.tables.libsvm import SparseBlock
 from hedgerow.tables.several import is_paths, list_files
-from hedgerow.tables.source import Reading, Source, folded, from_frame
+from hedgerow.tables.source import Reading, Source, from_frame
 from hedgerow.tables.streaming import is_large, read_blocks
 
 _USUAL_TARGETS = ("y", "target", "label")
@@ -137,8 +138,8 @@ class Feed:
 
     def _find(self, source: Source, name: str, option: str, required: bool) -> list[str]:
         columns = source.frame.columns
-        alike = [column for column in columns if folded(column) == folded(name)]
-        found = [name] if name in columns else alike[:1] if len(alike) == 1 else []
+        alike = matching(name, columns)
+        found = alike if len(alike) == 1 else []
         if required and not found:
             raise source.error(f"--{option}: no column {name!r}; {suggestion(name, columns)}")
         return found

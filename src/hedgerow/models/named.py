@@ -136,9 +136,7 @@ class Named(Model):
             room = _staggered(longest_row(lesson) + 1)
             desk = descents.new_desk(room, desk.numbers, desk.store)
             state = state._replace(table=desk.table[: len(state.table)])
-            region = region._replace(
-                context=aligned_zeros((room,)), limits=np.repeat(region.limits, room, axis=1)
-            )
+            region = region._replace(context=aligned_zeros((room,)))
         play = descents.play_touched if self.separable else descents.play_whole
         return kernel_for(play, state), (state, region, desk, self.loss, lesson)
 

@@ -14,7 +14,14 @@ from hedgerow.models.rows import NO_STARTS, Rows
 from hedgerow.models.settings import Settings
 from hedgerow.models.targets import Targets, as_label
 from hedgerow.numerics.arrays import Floats
-from hedgerow.statefile import Contents, check_indices, check_within, require, restored_array
+from hedgerow.statefile import (
+    Contents,
+    arrays_under,
+    check_indices,
+    check_within,
+    require,
+    restored_array,
+)
 
 KIND = "Learner"
 
@@ -45,10 +52,7 @@ def flatten(memory: Memory) -> Contents:
 def _pending(contents: Contents, width: int) -> Rows:
     kinds = {"starts": NO_STARTS, "columns": NO_STARTS, "values": np.zeros(0), "codes": np.zeros(0)}
     starts, columns, values, codes = (
-        restored_array(
-            f"pending/{name}", like, contents.arrays, len(contents.arrays[f"pending/{name}"])
-        )
-        for name, like in kinds.items()
+        restored_array(f"pending/{name}", like, contents.arrays) for name, like in kinds.items()
     )
     size, own_width = len(codes), int(contents.header["pending_width"])
     check_indices(columns, width)
@@ -95,8 +99,7 @@ def rebuild(contents: Contents) -> Memory:
     targets = _targets(header["targets"], settings, arrays["pending/codes"])
     models = [settings.new_model() for _ in range(targets.n_models)]
     for number, model in enumerate(models):
-        prefix = f"models/{number}/"
-        own = {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
+        own = arrays_under(f"models/{number}", arrays)
         model.restore(own)
         for name, array in model.arrays().items():
             restored_array(name, array, own, len(array))

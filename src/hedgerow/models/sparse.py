@@ -38,13 +38,11 @@ def sparse_rows(given: Any) -> Rows:
         return sparse_rows(matrix)
     columns = owned(np.asarray(matrix.indices[:size], np.int32))
     rows = Rows(starts, columns, owned(np.asarray(matrix.data[:size], np.float64)), *matrix.shape)
-    faults = [0, 0]
 
-    def count(half: int, span: slice) -> None:
-        faults[half] = _count_faults(columns[span], rows.values[span], rows.width)
+    def count(span: slice) -> int:
+        return _count_faults(columns[span], rows.values[span], rows.width)
 
-    in_halves(count, size, 1)
-    if any(faults):
+    if any(in_halves(count, size, 1)):
         sound = np.abs(rows.values) <= LARGEST
         if sound.all():
             raise InputError("X is a damaged sparse matrix: a column index is out of range")

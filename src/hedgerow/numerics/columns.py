@@ -12,19 +12,13 @@ from hedgerow.numerics.threads import in_halves
 _TILE = 32_768  # Cells that are turned while they are in the cache.
 
 
-def extremes_of(values: Floats) -> tuple[float, float]:
-    """Return the least and the largest number, or (inf, -inf) if all are NaN."""
-    return np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-
-
 def side_by_side(columns: Sequence[Floats]) -> Floats:
     matrix = np.empty((len(columns[0]), len(columns)))
     height = max(_TILE // len(columns), 2048)
 
-    def fill(half: int, span: slice) -> None:
-        start, stop, _ = span.indices(len(matrix))
-        for first in range(start, stop, height):
-            rows = slice(first, min(first + height, stop))
+    def fill(span: slice) -> None:
+        for first in range(span.start, span.stop, height):
+            rows = slice(first, min(first + height, span.stop))
             matrix[rows] = np.array([column[rows] for column in columns]).T
 
     in_halves(fill, len(matrix), len(columns))
@@ -35,7 +29,7 @@ def reordered(arrays: Sequence[NDArray[Any]], order: Ints) -> list[NDArray[Any]]
     """Return `array[order]` for each array."""
     results = [np.empty((len(order), *array.shape[1:]), array.dtype) for array in arrays]
 
-    def fill(half: int, span: slice) -> None:
+    def fill(span: slice) -> None:
         for array, result in zip(arrays, results, strict=True):
             array.take(order[span], axis=0, out=result[span], mode="wrap")  # "raise" would buffer.
 

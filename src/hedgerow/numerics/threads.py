@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 
 from hedgerow.numerics.arrays import Ints
 
+Result = TypeVar("Result")
 Watcher = Callable[[str, float | None], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -35,15 +36,13 @@ def announce(stage: str, share: float | None = None) -> None:
         watcher(stage, share)
 
 
-def in_halves(work: Callable[[int, slice], None], size: int, cost: int) -> None:
-    """Call `work(half, span)` for both halves of `size` items, at once if that is worth it."""
-    spans = slice(size // 2), slice(size // 2, size)
+def in_halves(work: Callable[[slice], Result], size: int, cost: int) -> list[Result]:
+    """Return `work(span)` for both halves of `size` items, done at once if that is worth it."""
+    spans = slice(0, size // 2), slice(size // 2, size)
     if size * cost < _CELLS_WORTH_A_THREAD or numba.config.NUMBA_NUM_THREADS < 2:
-        for half, span in enumerate(spans):
-            work(half, span)
-        return
+        return list(map(work, spans))
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(work, (0, 1), spans))
+        return list(pool.map(work, spans))
 
 
 def over_tracks(

@@ -161,7 +161,6 @@ def add_up(
     """Sum the lessons into buckets, of which `moment` lists the moments."""
     _, width, k = sheet.advice.shape
     run = max(_RUN_PER_BUCKET * len(moment), _SHORTEST_RUN)
-    halves: dict[int, Sums] = {}
 
     def total(span: slice) -> Sums:
         sums = start_sums(len(moment), k)
@@ -170,11 +169,10 @@ def add_up(
         sum_lessons(setup, notes, sheet, time, cells[span], bucket[span], sums, *space)
         return sums
 
-    def work(half: int, span: slice) -> None:
-        halves[half] = _pairwise(total, *span.indices(len(bucket))[:2], run)
-
-    in_halves(work, len(bucket), 4 * k)
-    return merge_sums(halves[0], halves[1])
+    halves = in_halves(
+        lambda half: _pairwise(total, half.start, half.stop, run), len(bucket), 4 * k
+    )
+    return merge_sums(*halves)
 
 
 def _pairwise(total: Callable[[slice], Sums], first: int, last: int, run: int) -> Sums:

@@ -10,7 +10,7 @@ import polars as pl
 
 from hedgerow.errors import InputError, listed
 from hedgerow.numerics.arrays import Flags, Floats, Ints
-from hedgerow.numerics.columns import extremes_of, side_by_side
+from hedgerow.numerics.columns import side_by_side
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.cells import (
     encode_labels,
@@ -140,14 +140,14 @@ def _class_outcomes(source: Source, target: str, classes: list[str]) -> Floats:
 def _has_values(source: Source, name: str, values: Floats, probability: bool) -> bool:
     """Tell whether a column holds any number, and refuse those that are out of range."""
     low, high = (0, 1) if probability else (-LARGEST_VALUE, LARGEST_VALUE)
-    least, most = extremes_of(values)
+    least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if least < low or most > high:
         cause = (
             "is not a probability from 0 to 1" if probability else "is too large; the limit is 1e70"
         )
         kind = NoProbabilityError if probability else InputError
         source.refuse(pl.Series((values < low) | (values > high)), name, cause, kind)
-    return least <= most
+    return bool(least <= most)
 
 
 def _check_distributions(source: Source, advice: Floats, experts: list[str], label: str) -> None:
