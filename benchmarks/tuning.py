@@ -14,7 +14,7 @@ from accuracy import REFERENCE, first_of, tasks
 from timing import heading, line
 
 import hedgerow as hr
-from hedgerow.pool.recipe import Recipe
+from hedgerow.combining.default.recipe import Recipe
 
 ABLATIONS = {
     "nothing": {},

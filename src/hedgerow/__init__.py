@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from hedgerow.errors import HedgerowError, InputError, StateConflictError, StateError
 
 if TYPE_CHECKING:
-    from hedgerow.forecasts.combiner import Combiner, combine
-    from hedgerow.forecasts.comparison import (
+    from hedgerow.combining.combiner import Combiner, combine
+    from hedgerow.combining.result import CombineResult
+    from hedgerow.comparing import (
         Audit,
         Comparison,
         Monitor,
@@ -16,9 +17,8 @@ if TYPE_CHECKING:
         compare,
         shortlist,
     )
-    from hedgerow.forecasts.result import CombineResult
+    from hedgerow.learning.learner import Learner, LearnResult, learn
     from hedgerow.losses.custom import CustomLoss
-    from hedgerow.models.learner import Learner, LearnResult, learn
 
 __version__ = "0.1.0"
 
@@ -46,20 +46,20 @@ __all__ = [
 # Imported on first use, so that `hedgerow --help` loads neither Numba nor Polars.
 _SUBPACKAGES = ("convex", "domains", "evidence", "experts")
 _HOMES = {
-    "combine": "forecasts.combiner",
-    "Combiner": "forecasts.combiner",
-    "CombineResult": "forecasts.result",
-    "compare": "forecasts.comparison",
-    "audit": "forecasts.comparison",
-    "shortlist": "forecasts.comparison",
-    "Audit": "forecasts.comparison",
-    "Comparison": "forecasts.comparison",
-    "Shortlist": "forecasts.comparison",
-    "Monitor": "forecasts.comparison",
-    "learn": "models.learner",
-    "LearnResult": "models.learner",
+    "combine": "combining.combiner",
+    "Combiner": "combining.combiner",
+    "CombineResult": "combining.result",
+    "compare": "comparing",
+    "audit": "comparing",
+    "shortlist": "comparing",
+    "Audit": "comparing",
+    "Comparison": "comparing",
+    "Shortlist": "comparing",
+    "Monitor": "comparing",
+    "learn": "learning.learner",
+    "LearnResult": "learning.learner",
     "CustomLoss": "losses.custom",
-    "Learner": "models.learner",
+    "Learner": "learning.learner",
 }
 
 

@@ -11,9 +11,9 @@ dask = pytest.importorskip("dask")
 from panels import assert_same, assert_same_table, panel, spread  # noqa: E402
 
 import hedgerow as hr  # noqa: E402
+from hedgerow.combining.default import lessons, sharing  # noqa: E402
 from hedgerow.errors import InputError  # noqa: E402
 from hedgerow.integrations.cluster import ClusterCombiner, partitions, pooling, routing, survey  # noqa: E402
-from hedgerow.pool import lessons, sharing  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

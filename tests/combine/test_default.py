@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenarios import REAL_LOSSES, scenarios
 
 import hedgerow as hr
+from hedgerow.combining.default import fits, regression, sharing
+from hedgerow.combining.default.recipe import Recipe
 from hedgerow.losses import SQUARE, Loss
-from hedgerow.pool import fits, regression, sharing
-from hedgerow.pool.recipe import Recipe
 
 
 def problem(n=300, k=4, seed=0, level=100.0):

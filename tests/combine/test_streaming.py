@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scenarios import make_scenario
 
 import hedgerow as hr
-from hedgerow.forecasts.streaming import stream
+from hedgerow.combining.streaming import stream
 from hedgerow.tables import streaming
 
 

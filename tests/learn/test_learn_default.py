@@ -6,7 +6,7 @@ from learn_accuracy import ratios
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow.models import bank
+from hedgerow.learning import bank
 
 LOSSES = ["square", "absolute", "pinball:0.9", "logistic", "hinge"]
 

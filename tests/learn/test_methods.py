@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow.models.named import METHODS
+from hedgerow.learning.named import METHODS
 
 OPTIONS = {"cocob": {"gradient_bound": 1e3}, "metagradsketch": {"sketch": 2}}
 each_method = pytest.mark.parametrize("method", METHODS)

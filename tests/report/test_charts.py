@@ -1,4 +1,4 @@
-"""What is drawn is true: each chart against a separate run, or a sum done by hand."""
+"""What is drawn is true: each chart against a separate run, or a sum done by batch."""
 
 from datetime import date, datetime, timedelta
 

@@ -75,7 +75,7 @@ def combine(
     if scheduler:
         return _on_cluster(files, scheduler, out, settings)
     import hedgerow as hr
-    from hedgerow.forecasts.streaming import stream
+    from hedgerow.combining.streaming import stream
 
     columns = o.split_off(settings, o.COLUMNS)
     with out.working([*files, columns.get("outcomes")]):

@@ -10,7 +10,7 @@ from hedgerow.cli.job import Outputs
 from hedgerow.errors import InputError, check_same_settings, listed
 
 if TYPE_CHECKING:
-    from hedgerow.forecasts.comparison import Monitor
+    from hedgerow.comparing import Monitor
 
 ALARM_STATUS = 3
 
@@ -59,8 +59,8 @@ def _resume(state: Path, fresh: "Monitor", terms: dict[str, Any]) -> "Monitor":
 
 
 def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
-    from hedgerow.forecasts import comparison
-    from hedgerow.forecasts.comparison.question import KINDS
+    from hedgerow import comparing
+    from hedgerow.comparing.question import KINDS
 
     terms = o.given(options)
     columns = o.split_off(terms, o.COLUMNS)
@@ -68,9 +68,9 @@ def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
     with out.working([*files, columns.get("outcomes")]):
         monitor = None
         if out.state is None:
-            result = getattr(comparison, KINDS[len(models)])(files, *models, **columns, **terms)
+            result = getattr(comparing, KINDS[len(models)])(files, *models, **columns, **terms)
         else:
-            monitor = comparison.Monitor(*models, **terms)
+            monitor = comparing.Monitor(*models, **terms)
             monitor = _resume(out.state, monitor, terms) if out.state.exists() else monitor
             result = monitor.run(files, **columns)
         out.deliver(result, monitor)

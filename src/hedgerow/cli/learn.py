@@ -10,7 +10,7 @@ from hedgerow.cli.job import Outputs
 from hedgerow.errors import InputError, check_same_settings
 
 if TYPE_CHECKING:
-    from hedgerow.models.learner import Learner
+    from hedgerow.learning.learner import Learner
 
 _LOSSES = "square (the default), absolute, pinball:0.9, logistic or hinge."
 _METHODS = "auto (the default), ridge, metagrad, freegrad, adagrad, ..."
@@ -50,7 +50,7 @@ def _options(text: str | None) -> dict[str, Any] | None:
 
 
 def _resume(state: Path, settings: dict[str, Any]) -> "Learner":
-    from hedgerow.models.learner import Learner
+    from hedgerow.learning.learner import Learner
 
     learner = Learner.load(state)
     saved = learner.settings
@@ -82,7 +82,7 @@ def learn(
     **given: Any,
 ) -> None:
     """Predict a target from features, row after row, with nothing to scale or tune."""
-    from hedgerow.models.learner import Learner
+    from hedgerow.learning.learner import Learner
 
     if predict and not (state and (output or json)):
         raise InputError("--predict needs a --state to predict from, and --output or --json")

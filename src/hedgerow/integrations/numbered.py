@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.combiner import Combiner
-from hedgerow.forecasts.result import CombineResult
+from hedgerow.combining.combiner import Combiner
+from hedgerow.combining.result import CombineResult
 from hedgerow.numerics.arrays import Floats
 
 

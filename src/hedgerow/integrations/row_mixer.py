@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.combining.methods import Method
 from hedgerow.errors import InputError
 from hedgerow.experts.driver import FORECAST, LEARN, Rounds, Schedule, new_scratch, play_tracks
 from hedgerow.experts.registry import learner_for
 from hedgerow.experts.tally import empty_tally
-from hedgerow.forecasts.games import Game
 from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
 from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
 from hedgerow.numerics.arrays import Floats, copy
@@ -28,16 +28,16 @@ class RowMixer:
             raise InputError("the method 'auto' needs tables; name a learner, such as 'mlpoly'")
         self._custom = isinstance(name, JobLoss)
         compiled = name.compiled if isinstance(name, JobLoss) else named_loss(name)
-        self._game = Game(learner_for(method, name), compiled, np.ones(n_experts), 1)
+        self._game = Method(learner_for(method, name), compiled, np.ones(n_experts), 1)
         self._range = (0, 1) if name in PROBABILITY_LOSSES else (-LARGEST_VALUE, LARGEST_VALUE)
         self._state = self._game.learner.start(1, n_experts)
 
     @cached_property
     def _buffers(self) -> tuple[Rounds, Any, Callable[[], None]]:
-        game, k, steps = self._game, len(self._game.masses), np.zeros(1, np.int64)
+        method, k, steps = self._game, len(self._game.masses), np.zeros(1, np.int64)
         shapes = (1, 1, k), (0, 0), (1,), (1, 1), (1, k)
         rounds = Rounds._make([*map(np.zeros, shapes), np.zeros(1, np.int64)])
-        job = self._state, game.masses, game.loss, rounds, Schedule(steps, np.arange(2))
+        job = self._state, method.masses, method.loss, rounds, Schedule(steps, np.arange(2))
         kernel, pulse = kernel_for(play_tracks, self._state), np.zeros(2, np.int64)
         return (
             rounds,

@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hedgerow.errors import InputError, listed
 from hedgerow.integrations.numbered import NumberedCombiner
+from hedgerow.learning.gaps import LARGEST
+from hedgerow.learning.learner import Learner
+from hedgerow.learning.margin_losses import CLASS_LOSSES
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.models.gaps import LARGEST
-from hedgerow.models.learner import Learner
-from hedgerow.models.margin_losses import CLASS_LOSSES
 from hedgerow.numerics.arrays import Floats
 
 __all__ = ["OnlineClassifier", "OnlineCombiner", "OnlineRegressor"]

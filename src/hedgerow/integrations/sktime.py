@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.combining.result import CombineResult
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
-from hedgerow.forecasts.result import CombineResult
 from hedgerow.integrations.numbered import NumberedCombiner
 from hedgerow.losses.custom import CustomLoss
 

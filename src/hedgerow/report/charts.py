@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.forecasts.wording import short
+from hedgerow.jobs.wording import short
 from hedgerow.numerics.arrays import Floats, Ints
 
 Chart = dict[str, Any]

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from hedgerow.combining import summary
+from hedgerow.combining.auto import PLAIN_MEAN
+from hedgerow.combining.result import CombineResult
 from hedgerow.experts.tally import OURS as OUR_LOSS
-from hedgerow.forecasts import summary
-from hedgerow.forecasts.auto import PLAIN_MEAN
-from hedgerow.forecasts.result import CombineResult
-from hedgerow.forecasts.wording import plural
+from hedgerow.jobs.wording import plural
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts
 from hedgerow.report.charts import ALARM, GREY, OURS, Values
@@ -37,10 +37,10 @@ class _Story:
         """Return their instants, their places on the axis, and the number of scored times."""
         instants, clocks, cost = [], [], 0
         for figures in self.result.run.main:
-            agenda, hand = figures.advance.agenda, figures.advance.hand
+            agenda, batch = figures.advance.agenda, figures.advance.batch
             cells = agenda.cell[scored_rows(figures.advance)]
-            instants.append(hand.moments.time[cells])
-            clocks.append(hand.clock[cells])
+            instants.append(batch.moments.time[cells])
+            clocks.append(batch.clock[cells])
             cost += _OVERHEAD + figures.standing.tally.rows.size
         times, firsts = np.unique(np.concatenate(instants), return_index=True)
         most = min(max(_BUDGET // cost, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
@@ -107,7 +107,7 @@ class _Story:
 
     def _courses(self) -> dict[str, charts.Chart]:
         x, progress, rivals = self._checkpoints[1], self._progress, self._rivals()
-        if self.tracks.lead.advance.game.rivals:  # Only `auto` has a bound against it.
+        if self.tracks.lead.advance.method.rivals:  # Only `auto` has a bound against it.
             rivals.setdefault(PLAIN_MEAN, progress.comparators.index(PLAIN_MEAN))
         views = {}
         for name, k in sorted(rivals.items(), key=lambda pair: -progress.regret[-1, pair[1]]):
@@ -141,7 +141,7 @@ class _Story:
         frames = [
             figures.track_keys.with_columns(
                 ours=figures.standing.tally.totals[:, OUR_LOSS],
-                mean=figures.advance.game.mean_loss(figures.standing.tally),
+                mean=figures.advance.method.mean_loss(figures.standing.tally),
             ).with_row_index("track")
             for figures in sorted(self.result.run.main, key=lambda f: f is not self.tracks.lead)
         ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow import __version__
 from hedgerow.errors import InputError
-from hedgerow.forecasts.wording import short
+from hedgerow.jobs.wording import short
 from hedgerow.report.page import Page, Section, Table
 from hedgerow.storage import replacing
 

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.wording import number, plural, relation
-from hedgerow.models.result import LearnResult
-from hedgerow.models.summary import setting_lines
+from hedgerow.jobs.wording import number, plural, relation
+from hedgerow.learning.result import LearnResult
+from hedgerow.learning.summary import setting_lines
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes
 from hedgerow.report.charts import GREY, INK, OURS

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts import summary
-from hedgerow.forecasts.summary import Digest
-from hedgerow.forecasts.wording import number, plural, short
+from hedgerow.combining import summary
+from hedgerow.combining.summary import Digest
+from hedgerow.jobs.wording import number, plural, short
 from hedgerow.report import charts
 from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, signed, tabulated
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hedgerow.errors import InputError, suggestion
-from hedgerow.forecasts.wording import cell, heading
+from hedgerow.jobs.wording import cell, heading
 from hedgerow.report.charts import Chart, titled
 
 MOST_TABLE_ROWS = 20

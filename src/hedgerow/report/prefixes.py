@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.models.certificate import Certificate, certify
-from hedgerow.models.intake import Batch
-from hedgerow.models.result import LearnResult
+from hedgerow.learning.certificate import Certificate, certify
+from hedgerow.learning.intake import Batch
+from hedgerow.learning.result import LearnResult
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report.charts import evenly
 from hedgerow.tables.libsvm import SparseBlock

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.combining.advance import RunOutput, play_copy
+from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.notes import Notes, Sheet
+from hedgerow.combining.default.recipe import N_MEMBERS, Recipe
+from hedgerow.combining.figures import Figures
+from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts, slots
 from hedgerow.experts.driver import ACTIONS, LEARN, Schedule
 from hedgerow.experts.tally import OURS
-from hedgerow.forecasts.advance import Advance, play_copy
-from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.figures import Figures
-from hedgerow.forecasts.games import Game, Hand, Parts, Played, slots
 from hedgerow.numerics.arrays import Floats, Ints, copy, take
-from hedgerow.pool.notes import Notes, Sheet
-from hedgerow.pool.recipe import N_MEMBERS, Recipe
 from hedgerow.tables.ordering import group_order, group_starts
 
 _NO_CELLS = np.zeros(0, np.int64)
@@ -38,47 +38,51 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Noting(AutoGame):
+class _Noting(DefaultMethod):
     """Keeps what the guard found in each play."""
 
     found: list[Floats] = field(default_factory=list)
 
-    def _play_alone(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> tuple[Notes, Sheet]:
-        notes, sheet = super()._play_alone(parts, notes, hand, kept)
+    def _play_alone(
+        self, parts: Parts, notes: Any, batch: Batch, kept: Ints
+    ) -> tuple[Notes, Sheet]:
+        notes, sheet = super()._play_alone(parts, notes, batch, kept)
         self.found.append(sheet.figures)
         return notes, sheet
 
 
 @dataclass(frozen=True)
-class _Recalling(AutoGame):
+class _Recalling(DefaultMethod):
     """Is told what the guard found, and has no members to teach."""
 
     found: Floats
 
-    def _play_alone(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> tuple[Notes, Sheet]:
-        rows = hand.advice, hand.outcome, hand.clock, slots(len(hand.outcome), kept)
+    def _play_alone(
+        self, parts: Parts, notes: Any, batch: Batch, kept: Ints
+    ) -> tuple[Notes, Sheet]:
+        rows = batch.advice, batch.outcome, batch.clock, slots(len(batch.outcome), kept)
         return notes, Sheet(*rows, False, self.found, np.zeros((0, N_MEMBERS, len(self.masses))))
 
 
-def _without_members(game: AutoGame) -> tuple[Any, Any, Floats, int, Recipe]:
-    recipe = game.recipe._replace(members=(0.0,) * N_MEMBERS)
-    return game.learner, game.loss, game.masses, game.width, recipe
+def _without_members(method: DefaultMethod) -> tuple[Any, Any, Floats, int, Recipe]:
+    recipe = method.recipe._replace(members=(0.0,) * N_MEMBERS)
+    return method.learner, method.loss, method.masses, method.width, recipe
 
 
 def _copied(parts: Parts) -> Parts:
     return {name: copy(part) for name, part in parts.items()}
 
 
-def scored_rows(advance: Advance) -> Ints:
+def scored_rows(advance: RunOutput) -> Ints:
     """Return the places in the agenda of the rows that this run adds to the certificate."""
     agenda = advance.agenda
     places = np.flatnonzero(agenda.scorable & (agenda.cell >= 0))
-    return np.compress(~np.isnan(advance.hand.forecast[agenda.cell[places], 0]), places)
+    return np.compress(~np.isnan(advance.batch.forecast[agenda.cell[places], 0]), places)
 
 
-def spans_time(advance: Advance, cells: Ints) -> bool:
+def spans_time(advance: RunOutput, cells: Ints) -> bool:
     """Whether some track has rows of different times among these cells."""
-    agenda, chosen = advance.agenda, np.zeros(len(advance.hand.outcome) + 1, bool)
+    agenda, chosen = advance.agenda, np.zeros(len(advance.batch.outcome) + 1, bool)
     chosen[cells] = True
     places = np.flatnonzero(chosen[agenda.cell])
     track, time = agenda.track[places], agenda.time[places]
@@ -94,11 +98,11 @@ class Replay:
         self._figures, self._advance, self._cells = figures, figures.advance, cells
 
     @cached_property
-    def _first_play(self) -> tuple[Game, Parts, Played]:
-        game, hand = self._advance.game, self._advance.hand
-        game = _Noting(**vars(game)) if isinstance(game, AutoGame) else game
-        hand = hand._replace(forecast=hand.forecast.copy())
-        return game, *play_copy(game, self._advance.before, hand, self._cells)
+    def _first_play(self) -> tuple[Method, Parts, BatchOutput]:
+        method, batch = self._advance.method, self._advance.batch
+        method = _Noting(**vars(method)) if isinstance(method, DefaultMethod) else method
+        batch = batch._replace(forecast=batch.forecast.copy())
+        return method, *play_copy(method, self._advance.before, batch, self._cells)
 
     @cached_property
     def weights(self) -> Floats:
@@ -107,25 +111,25 @@ class Replay:
         weights[carried] = earlier[self._cells[carried]]
         return weights
 
-    def _lessons(self, places: Ints) -> tuple[Ints, Hand]:
-        """Return the cells at these places of the agenda, and a hand that only learns them."""
-        hand, agenda = self._advance.hand, self._advance.agenda
+    def _lessons(self, places: Ints) -> tuple[Ints, Batch]:
+        """Return the cells at these places of the agenda, and a batch that only learns them."""
+        batch, agenda = self._advance.batch, self._advance.agenda
         track, n_tracks = agenda.track[places], len(self._advance.before.tracks.series)
         cells = agenda.cell[places[group_order(track, n_tracks)]]
         schedule = Schedule(np.arange(len(cells)) * ACTIONS + LEARN, group_starts(track, n_tracks))
         advice, outcome, forecast, clock = (
-            array.take(cells, axis=0) for array in (*hand[:3], hand.clock)
+            array.take(cells, axis=0) for array in (*batch[:3], batch.clock)
         )
-        return cells, Hand(advice, outcome, forecast, schedule, hand.moments, clock, np.zeros(0))
+        return cells, Batch(advice, outcome, forecast, schedule, batch.moments, clock, np.zeros(0))
 
-    def _found(self, game: _Noting, places: Ints) -> Floats:
+    def _found(self, method: _Noting, places: Ints) -> Floats:
         """Return the guard's figures, also for outcomes that the timing rule still holds back."""
-        (_, parts, played), found = self._first_play, game.found[0]
-        steps, waiting = self._advance.hand.schedule.steps, np.ones(len(found), bool)
+        (_, parts, played), found = self._first_play, method.found[0]
+        steps, waiting = self._advance.batch.schedule.steps, np.ones(len(found), bool)
         waiting[np.compress(steps & LEARN > 0, steps) // ACTIONS] = False
         cells, lessons = self._lessons(places[waiting[self._advance.agenda.cell[places]]])
         if len(cells):
-            guard, parts = _Noting(*_without_members(game)), _copied(parts)
+            guard, parts = _Noting(*_without_members(method)), _copied(parts)
             guard.play(parts, take(played.notes, cells), lessons, _NO_CELLS)
             found[cells] = guard.found[0]
         return found
@@ -137,24 +141,24 @@ class Replay:
         stretch = np.searchsorted(checkpoints, advance.agenda.time[places])
         places = places[group_order(stretch, len(checkpoints) + 1)]
         for start, end in pairwise(group_starts(stretch, len(checkpoints))[: len(checkpoints) + 1]):
-            (cells, lessons), game = self._lessons(places[start:end]), first
+            (cells, lessons), method = self._lessons(places[start:end]), first
             if isinstance(first, _Noting):
-                game = _Recalling(*_without_members(first), found.take(cells, axis=0))
+                method = _Recalling(*_without_members(first), found.take(cells, axis=0))
             notes = type(played.notes)(*(array.take(cells, axis=0) for array in played.notes))
-            game.play(parts, notes, lessons, _NO_CELLS)
+            method.play(parts, notes, lessons, _NO_CELLS)
             yield parts
 
     def progress(self, checkpoints: Floats) -> Progress:
         """Return the certificate as it stands once all outcomes up to each time are learned."""
-        game = self._advance.game
-        names = [*self._figures.table.experts, *game.rivals]
+        method = self._advance.method
+        names = [*self._figures.table.experts, *method.rivals]
         sums, over_mean = [], []
         for parts in self._states(checkpoints):
-            tally, theorem, guard = game.account(parts)
+            tally, theorem, guard = method.account(parts)
             met = tally.rows > 0
             columns = tally.rows, tally.regret, theorem + tally.delay + guard
             sums.append([column.sum(axis=0, where=met)[: len(names)] for column in columns])
-            over_mean.append((tally.totals[:, OURS] - game.mean_loss(tally)).sum())
+            over_mean.append((tally.totals[:, OURS] - method.mean_loss(tally)).sum())
         rows, regret, bound = np.swapaxes(sums, 0, 1)
         return Progress(names, rows, regret, bound, np.array(over_mean))
 

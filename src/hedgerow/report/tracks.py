@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.combining.figures import Figures
+from hedgerow.combining.memory import assign_tracks
 from hedgerow.experts.tally import OURS as OUR_LOSS
-from hedgerow.forecasts.figures import Figures
-from hedgerow.forecasts.memory import assign_tracks
-from hedgerow.forecasts.wording import short
+from hedgerow.jobs.wording import short
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats, Ints, concatenate, take
 from hedgerow.report import charts, outcomes
@@ -188,14 +188,14 @@ class Tracks:
 
     def _periods(self, cells: Ints) -> tuple[Floats, Floats]:
         """Average the weights within periods. An expert asleep throughout one has NaN."""
-        hand = self.lead.advance.hand
-        cells = cells[np.argsort(hand.moments.time[cells], kind="stable")]
-        firsts = np.unique(hand.moments.time[cells], return_index=True)[1]
+        batch = self.lead.advance.batch
+        cells = cells[np.argsort(batch.moments.time[cells], kind="stable")]
+        firsts = np.unique(batch.moments.time[cells], return_index=True)[1]
         starts = firsts[:: -(-len(firsts) // _MOST_PERIODS)]
         weights = self.replay.weights[np.searchsorted(self._cells, cells)]
         means = np.add.reduceat(weights, starts) / np.diff(starts, append=len(cells))[:, None]
-        awake = np.logical_or.reduceat(~np.isnan(hand.advice[cells, 0]), starts)
-        times = (hand.clock if self.dated else hand.moments.time)[cells[starts]]
+        awake = np.logical_or.reduceat(~np.isnan(batch.advice[cells, 0]), starts)
+        times = (batch.clock if self.dated else batch.moments.time)[cells[starts]]
         return times, np.where(awake, means, np.nan)
 
     def weights(self, colours: dict[str, str]) -> Section | None:
@@ -209,7 +209,7 @@ class Tracks:
         }
         if not periods:
             return None
-        times = len(np.unique(self.lead.advance.hand.moments.time[self._cells]))
+        times = len(np.unique(self.lead.advance.batch.moments.time[self._cells]))
         text = "The share that each expert had in the combined forecast."
         if len(experts) <= _MOST_STACKED:
             views = {

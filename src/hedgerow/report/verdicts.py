@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from hedgerow.comparing import Audit, Comparison, Shortlist
+from hedgerow.comparing.result import Verdict
 from hedgerow.evidence.process import e_values
-from hedgerow.forecasts.comparison import Audit, Comparison, Shortlist
-from hedgerow.forecasts.comparison.result import Verdict
-from hedgerow.forecasts.wording import number, plural, short
+from hedgerow.jobs.wording import number, plural, short
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report import charts, outcomes

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.fits import Fits, apply_fits
+from hedgerow.combining.default.lessons import Setup, Sums, add_up, list_events
+from hedgerow.combining.default.local import LOCAL_STARTS
+from hedgerow.combining.default.notes import Notes, Sheet
+from hedgerow.combining.default.sharing import Panel, in_buckets, note_first_lessons, seat_newcomers
+from hedgerow.combining.methods import Batch, BatchOutput, Parts, Start
+from hedgerow.combining.standing import NEXT
 from hedgerow.experts.tally import empty_tally
-from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.games import Hand, Parts, Played, Start
-from hedgerow.forecasts.standing import NEXT
 from hedgerow.numerics.arrays import Bundle, Floats, Ints, take
-from hedgerow.pool.fits import Fits, apply_fits
-from hedgerow.pool.lessons import Setup, Sums, add_up, list_events
-from hedgerow.pool.local import LOCAL_STARTS
-from hedgerow.pool.notes import Notes, Sheet
-from hedgerow.pool.sharing import Panel, in_buckets, note_first_lessons, seat_newcomers
 
 
 class Buckets(NamedTuple):
@@ -43,12 +43,12 @@ def joined(bundles: Sequence[Bundle]) -> Bundle:
     return type(bundles[0])(*map(np.concatenate, zip(*bundles, strict=True)))
 
 
-def _n_groups(hand: Hand) -> int:
-    return int(hand.moments.group.max(initial=-1)) + 1
+def _n_groups(batch: Batch) -> int:
+    return int(batch.moments.group.max(initial=-1)) + 1
 
 
 @dataclass(frozen=True)
-class ShardGame(AutoGame):
+class ShardGame(DefaultMethod):
     """What holds for the whole job is kept once, not in each shard."""
 
     def per_group(self) -> dict[str, Start]:
@@ -68,33 +68,33 @@ class Scout(ShardGame):
     def per_track(self) -> dict[str, Start]:
         return LOCAL_STARTS | {"tally": lambda n, k: empty_tally(n, k + 2)}
 
-    def play(self, parts: Parts, notes: Any, hand: Hand, kept: Ints) -> Played:
-        notes, sheet = self._play_alone(parts, notes, hand, kept[:0])
+    def play(self, parts: Parts, notes: Any, batch: Batch, kept: Ints) -> BatchOutput:
+        notes, sheet = self._play_alone(parts, notes, batch, kept[:0])
         panel, k = self.panel, len(self.masses)
-        lessons, forecasts = list_events(hand.schedule, hand.moments, sheet, panel.start[0, 0])
+        lessons, forecasts = list_events(batch.schedule, batch.moments, sheet, panel.start[0, 0])
         note_first_lessons(lessons, notes.guarded, self.masses, self.first_lesson)
         np.minimum(panel.first_lesson, self.first_lesson, out=panel.first_lesson)
         setup = Setup(self.recipe, self.loss, self.masses, panel.seat[0], seat_newcomers(panel))
-        for chunk in in_buckets(lessons, forecasts, _n_groups(hand), k):
-            sums = add_up(setup, notes, sheet, hand.moments.time, *chunk.lessons, chunk.moment)
+        for chunk in in_buckets(lessons, forecasts, _n_groups(batch), k):
+            sums = add_up(setup, notes, sheet, batch.moments.time, *chunk.lessons, chunk.moment)
             self.found.append(Buckets(chunk.moment, chunk.group, sums))
-        self.first_moments.append(hand.first_moments)
-        return Played(np.zeros((len(kept), k)), notes, np.zeros((0, 0), bool))
+        self.first_moments.append(batch.first_moments)
+        return BatchOutput(np.zeros((len(kept), k)), notes, np.zeros((0, 0), bool))
 
 
 @dataclass(frozen=True)
 class Follower(ShardGame):
     guidance: Guidance | None  # None while the job has had one series only.
 
-    def _share(self, parts: Parts, notes: Notes, sheet: Sheet, hand: Hand) -> None:
+    def _share(self, parts: Parts, notes: Notes, sheet: Sheet, batch: Batch) -> None:
         if self.guidance is None:
             return
         setup, start, moment, fits = self.guidance
-        events = list_events(hand.schedule, hand.moments, sheet, start)
-        first = int(np.searchsorted(moment, NEXT if hand.rehearsal else start))
-        for chunk in in_buckets(*events, _n_groups(hand), len(self.masses)):
+        events = list_events(batch.schedule, batch.moments, sheet, start)
+        first = int(np.searchsorted(moment, NEXT if batch.rehearsal else start))
+        for chunk in in_buckets(*events, _n_groups(batch), len(self.masses)):
             span = slice(first, first + len(chunk.moment))
             if not np.array_equal(moment[span], chunk.moment):
                 raise RuntimeError("the input changed while the cluster was working on it")
-            apply_fits(setup, notes, sheet, hand.moments.limit, *chunk.forecasts, take(fits, span))
+            apply_fits(setup, notes, sheet, batch.moments.limit, *chunk.forecasts, take(fits, span))
             first = span.stop

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from hedgerow.combining.combiner import Combiner
+from hedgerow.combining.default.lessons import start_sums
+from hedgerow.combining.default.sharing import start_panel
+from hedgerow.combining.saving import flatten_memories, load_job, save_job
+from hedgerow.combining.settings import Settings
 from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
-from hedgerow.forecasts.combiner import Combiner
-from hedgerow.forecasts.saving import flatten_memories, load_job, save_job
-from hedgerow.forecasts.settings import Settings
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.frames import Frames
 from hedgerow.integrations.cluster.partitions import Origins, Partitions, from_dask
@@ -25,8 +27,6 @@ from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
 from hedgerow.integrations.cluster.totals import Totals, merge, total_up
 from hedgerow.numerics.arrays import Ints
-from hedgerow.pool.lessons import start_sums
-from hedgerow.pool.sharing import start_panel
 from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, named_arrays, restored
 from hedgerow.tables.grids import Level
 

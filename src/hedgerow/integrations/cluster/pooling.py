@@ -14,19 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.job import Job
-from hedgerow.forecasts.ledger import seats_among
-from hedgerow.forecasts.memory import enlarge
-from hedgerow.forecasts.standing import NEXT
+from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.fits import Fits, blank_fits, fit_moments
+from hedgerow.combining.default.lessons import Setup, Sums, merge_sums, start_sums
+from hedgerow.combining.default.regression import n_inputs
+from hedgerow.combining.default.sharing import Panel, bucket_floats, seat_newcomers, start_panel
+from hedgerow.combining.job import Job
+from hedgerow.combining.memory import enlarge
+from hedgerow.combining.standing import NEXT
 from hedgerow.integrations.cluster.games import Buckets, Guidance, joined
 from hedgerow.integrations.cluster.shard import BUCKETS_PER_MARK, Sighting, scout
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, persisted, task
+from hedgerow.jobs.ledger import seats_among
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros, take
-from hedgerow.pool.fits import Fits, blank_fits, fit_moments
-from hedgerow.pool.lessons import Setup, Sums, merge_sums, start_sums
-from hedgerow.pool.regression import n_inputs
-from hedgerow.pool.sharing import Panel, bucket_floats, seat_newcomers, start_panel
 from hedgerow.tables.grids import Level
 
 _FLOATS_PER_SPAN = 16_000_000
@@ -54,9 +54,9 @@ _Totals = dict[Level, Sums]
 _Fitted = dict[Level, tuple[Floats, Fits]]
 
 
-def _sharing_games(template: Job) -> dict[Level, AutoGame]:
-    games = template.games()
-    return {level: g for level, g in games.items() if isinstance(g, AutoGame) and g.shares}
+def _sharing_games(template: Job) -> dict[Level, DefaultMethod]:
+    games = template.methods()
+    return {level: g for level, g in games.items() if isinstance(g, DefaultMethod) and g.shares}
 
 
 def _with_room(old: Commons | None, experts: list[str], horizons: Iterable[Floats]) -> Commons:
@@ -168,10 +168,12 @@ def _guidance(courses: dict[Level, _Course], *spans: _Fitted) -> dict[Level, Gui
     return guidance
 
 
-def _course(game: AutoGame, commons: Commons, panel: Panel, seen: dict[int, Sighting]) -> _Course:
+def _course(
+    method: DefaultMethod, commons: Commons, panel: Panel, seen: dict[int, Sighting]
+) -> _Course:
     number = {tuple(horizon): i for i, horizon in enumerate(commons.horizons)}
     return _Course(
-        Setup(game.recipe, game.loss, game.masses, panel.seat[0], seat_newcomers(panel)),
+        Setup(method.recipe, method.loss, method.masses, panel.seat[0], seat_newcomers(panel)),
         float(panel.start[0, 0]),
         {i: np.array([number[tuple(h)] for h in s.horizons], np.int64) for i, s in seen.items()},
     )
@@ -224,12 +226,12 @@ def learn_together(
     scouting.correct(_sat_wrong, final)
 
     courses = {}
-    for level, game in games.items():
+    for level, method in games.items():
         seen, common = scouting.at(level), commons[level]
         common = common._replace(panel=_seated(common.panel, seen.values(), NEXT))
         commons[level] = _with_room(common, common.experts, (s.horizons for s in seen.values()))
         if seen and common.panel.start[0, 0] < np.inf:
-            courses[level] = _course(game, commons[level], final[level], seen)
+            courses[level] = _course(method, commons[level], final[level], seen)
     if not courses:
         return unguided, commons
     guidance, totals = _fit(courses, {at: commons[at].totals for at in courses}, scouting)

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from hedgerow.combining.summary import write_summary
 from hedgerow.errors import InputError
-from hedgerow.forecasts.summary import write_summary
 from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.integrations.cluster.totals import LEVEL_MEANS, LOSSES, Totals
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.auto import AutoGame
-from hedgerow.forecasts.games import Game
-from hedgerow.forecasts.job import Job
-from hedgerow.forecasts.memory import Memory, blank_memory, group_horizons, widened
-from hedgerow.forecasts.run import Run
-from hedgerow.forecasts.saving import Entries, rebuild_memories
-from hedgerow.forecasts.standing import standing
+from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.sharing import Panel, seat_newcomers
+from hedgerow.combining.job import Job
+from hedgerow.combining.memory import Memory, blank_memory, group_horizons, widened
+from hedgerow.combining.methods import Method
+from hedgerow.combining.run import Run
+from hedgerow.combining.saving import Entries, rebuild_memories
+from hedgerow.combining.standing import standing
 from hedgerow.integrations.cluster.games import (
     Buckets,
     Follower,
@@ -26,7 +27,6 @@ from hedgerow.integrations.cluster.games import (
 from hedgerow.integrations.cluster.survey import Plan
 from hedgerow.integrations.cluster.tasks import Parcel, unpack
 from hedgerow.numerics.arrays import Floats
-from hedgerow.pool.sharing import Panel, seat_newcomers
 from hedgerow.statefile import Arrays
 from hedgerow.tables.grids import Level
 
@@ -48,17 +48,19 @@ def _run(
     plan: Plan,
     rows: pl.DataFrame,
     state: ShardState | None,
-    recast: Callable[[Level, AutoGame], Game],
+    recast: Callable[[Level, DefaultMethod], Method],
 ) -> tuple[Job, Run]:
-    def for_shard(level: Level, game: Game) -> Game:
-        return recast(level, game) if isinstance(game, AutoGame) and game.shares else game
+    def for_shard(level: Level, method: Method) -> Method:
+        return (
+            recast(level, method) if isinstance(method, DefaultMethod) and method.shares else method
+        )
 
     job = replace(plan.template, recast=for_shard)
     saved, memories = rebuild_memories(job, state.entries, state.arrays) if state else {}, {}
-    for level, game in job.games().items():
+    for level, method in job.methods().items():
         ledger = job.memories[level].ledger
-        memory = saved.get(level) or blank_memory(ledger, game)
-        memories[level] = widened(memory, ledger.experts, game)
+        memory = saved.get(level) or blank_memory(ledger, method)
+        memories[level] = widened(memory, ledger.experts, method)
     # A column of words may look empty, or like numbers, to one shard.
     rows = rows.drop(plan.ignored, strict=False)
     run = partial(replace(job, memories=memories).run, columns={}, backtest=False)
@@ -84,26 +86,26 @@ def scout(
         return {}, {}
     scouts: dict[Level, Scout] = {}
 
-    def recast(level: Level, game: AutoGame) -> Game:
-        panel, never = copy.deepcopy(panels[level]), np.full(len(game.masses), np.inf)
-        scouts[level] = Scout(**vars(game), panel=panel, first_lesson=never)
+    def recast(level: Level, method: DefaultMethod) -> Method:
+        panel, never = copy.deepcopy(panels[level]), np.full(len(method.masses), np.inf)
+        scouts[level] = Scout(**vars(method), panel=panel, first_lesson=never)
         return scouts[level]
 
     job, result = _run(plan, rows, state, recast)
     sightings, buckets = {}, {}
-    for level, game in scouts.items():
+    for level, method in scouts.items():
         memory = job.memories[level]
-        standing(memory, game, result.first.timing)
-        if not game.found:
+        standing(memory, method, result.first.timing)
+        if not method.found:
             continue
-        moment, group, sums = zip(*game.found, strict=True)
+        moment, group, sums = zip(*method.found, strict=True)
         buckets[level] = Buckets(np.concatenate(moment), np.concatenate(group), joined(sums))
-        first = game.first_moments[0]
+        first = method.first_moments[0]
         sightings[level] = Sighting(
             [(float(first[i]), int(i)) for i in np.argsort(first)[:2] if first[i] < np.inf],
-            game.first_lesson,
-            game.panel.seat[0],
-            seat_newcomers(game.panel),
+            method.first_lesson,
+            method.panel.seat[0],
+            seat_newcomers(method.panel),
             group_horizons(memory.tracks),
             buckets[level].moment[::BUCKETS_PER_MARK].copy(),
         )
@@ -124,6 +126,9 @@ def follow(
     if not len(rows) and state is None:
         return None
     job, result = _run(
-        plan, rows, state, lambda level, game: Follower(**vars(game), guidance=guidance.get(level))
+        plan,
+        rows,
+        state,
+        lambda level, method: Follower(**vars(method), guidance=guidance.get(level)),
     )
     return Outcome(rows, job.memories, result)

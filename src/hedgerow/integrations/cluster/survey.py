@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.forecasts.intake import optional_names
-from hedgerow.forecasts.job import Job
-from hedgerow.forecasts.ledger import blank_ledger
-from hedgerow.forecasts.memory import blank_memory
-from hedgerow.forecasts.run import Run
+from hedgerow.combining.default.sharing import bucket_floats
+from hedgerow.combining.job import Job
+from hedgerow.combining.memory import blank_memory
+from hedgerow.combining.run import Run
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
 from hedgerow.integrations.cluster.tasks import gathered, task
-from hedgerow.pool.sharing import bucket_floats
+from hedgerow.jobs.intake import optional_names
+from hedgerow.jobs.ledger import blank_ledger
 from hedgerow.tables.cells import tidy
 from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
 from hedgerow.tables.grids import hub_layout, is_hub
@@ -155,8 +155,8 @@ def _key_columns(job: Job, options: ColumnOptions, source: Source) -> tuple[Name
 def _emptied(job: Job) -> Job:
     ledgers = {level: memory.ledger for level, memory in job.memories.items()}
     memories = {
-        level: blank_memory(blank_ledger(ledgers[level].shape, ledgers[level].experts), game)
-        for level, game in job.games().items()
+        level: blank_memory(blank_ledger(ledgers[level].shape, ledgers[level].experts), method)
+        for level, method in job.methods().items()
     }
     return replace(job, memories=memories)
 

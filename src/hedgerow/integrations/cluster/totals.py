@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hedgerow.forecasts.summary import checks
+from hedgerow.combining.summary import checks
 from hedgerow.integrations.cluster.partitions import ORIGIN, stack
 from hedgerow.integrations.cluster.shard import Outcome
 

@@ -1,0 +1,1 @@
+"""`combine`: one better forecast from several, with its weights and a certificate."""

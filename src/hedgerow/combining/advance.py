@@ -1,0 +1,190 @@
+"""One run: from the old memory and a table to forecasts and the new memory."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.combining.default.lessons import Moments
+from hedgerow.combining.memory import Issued, Memory, assign_tracks, enlarged, track_groups
+from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts
+from hedgerow.combining.scheduling import RowsToPlay, plan
+from hedgerow.jobs.admission import admit
+from hedgerow.jobs.ledger import Ledger, Rows, retire
+from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, owned, take
+from hedgerow.numerics.columns import reordered
+from hedgerow.numerics.threads import announce
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.ordering import group_order, in_order
+from hedgerow.tables.times import CLOCK, INSTANT
+from hedgerow.tables.timing import Timing
+
+
+def play_copy(
+    method: Method, memory: Memory, batch: Batch, kept: Ints
+) -> tuple[Parts, BatchOutput]:
+    parts = {name: copy(part) for name, part in memory.parts.items()}
+    return parts, method.play(parts, memory.notes, batch, kept)
+
+
+@dataclass(frozen=True)
+class RunOutput:
+    method: Method
+    before: Memory  # Enlarged to the size of `after`.
+    after: Memory
+    agenda: RowsToPlay
+    batch: Batch
+    answer: Ints  # For each row of the table, its place in the agenda, or -1.
+    forecast: Floats  # For each row of the table.
+    flags: Flags  # As in `BatchOutput`.
+    moved: Flags  # By cell: whether the forecast was changed to keep quantiles in order.
+    open_cells: Ints  # Those of `after`'s open rows.
+    counts: Counter[str]
+
+    @property
+    def cells(self) -> Ints:
+        """Each row of the table's cell: -1 if the row is closed, -2 if it was not admitted."""
+        return np.append(self.agenda.cell, -2)[self.answer]
+
+    def weights(self) -> Floats:
+        """Play the run again, this time keeping each row's weights. Closed repeats have NaN."""
+        batch = self.batch._replace(forecast=self.batch.forecast.copy())
+        n_cells, _, n_experts = batch.advice.shape
+        played = play_copy(self.method, self.before, batch, np.arange(n_cells))[1].weights
+        weights = np.concatenate(
+            [played, np.zeros((1, n_experts)), np.full((1, n_experts), np.nan)]
+        )
+        weights[: len(self.before.issued.weights)] = self.before.issued.weights
+        return weights[self.cells]
+
+
+def clocks(ledger: Ledger, rows: Rows) -> Floats:
+    return (
+        np.full(len(rows.time), np.nan) if ledger.shape.kind == "numbers" else rows.time[:, CLOCK]
+    )
+
+
+def sharing_limits(timing: Timing, cutoff: Floats) -> Floats:
+    """Blocks and counted delays may differ between series, so then each keeps its own cutoff."""
+    return cutoff if timing.block or timing.hidden_times else np.full(len(cutoff), np.inf)
+
+
+def _deal(before: Memory, merged: Ledger, agenda: RowsToPlay, timing: Timing) -> tuple[Batch, int]:
+    """Schedule the agenda, and lay out its rows by cell. Also return how many came too late."""
+    rows, old, n_cells = merged.rows, before.ledger, len(merged.advice)
+    in_place = len(agenda.cell) == n_cells and (agenda.cell == np.arange(n_cells)).all()
+
+    def by_cell(values: Floats) -> Floats:
+        if in_place:
+            return owned(values)
+        spread = np.full(n_cells + 1, np.nan)  # Closed rows land in the last.
+        spread[agenda.cell] = values
+        return spread[:-1]
+
+    schedule, late = plan(agenda, before.tracks.learned_until)
+    forecast = np.full(merged.advice.shape[:2], np.nan)
+    forecast[: len(old.advice)] = old.rows.forecast[old.rows.open]
+    issue = (rows.issued if rows.issued.size else rows.time)[:, INSTANT]
+    first = np.full(len(merged.series_labels), np.inf)
+    np.minimum.at(first, rows.series, np.where(agenda.wanted, issue, np.inf))
+    limit = sharing_limits(timing, agenda.cutoff)
+    moments = Moments(
+        by_cell(agenda.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
+    )
+    outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
+    return Batch(merged.advice, outcome, forecast, schedule, moments, clock, first), late
+
+
+@dataclass(frozen=True)
+class DraftRun:
+    """A run whose forecasts are made but may still be changed."""
+
+    method: Method
+    before: Memory
+    merged: Ledger
+    agenda: RowsToPlay
+    batch: Batch
+    answer: Ints
+    parts: Parts
+    played: BatchOutput
+    moved: Flags
+    counts: Counter[str]
+
+    def answered(self) -> Floats:
+        """Return the forecast for each row of the table."""
+        forecast = self.merged.rows.forecast
+        answered = forecast[self.answer] if len(forecast) else self.batch.forecast.copy()
+        answered[self.answer < 0] = np.nan
+        return answered
+
+
+def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> Ledger:
+    """Renumber the new cells track by track, so that every pass reads memory in sequence."""
+    new = np.flatnonzero(cell >= n_open)
+    if merged.shape.issued:
+        new = new[group_order(track[new], int(track.max(initial=0)) + 1)]
+    if in_order(cell[new]):
+        return merged
+    (advice,) = reordered([merged.advice], np.concatenate([np.arange(n_open), cell[new]]))
+    cell[new] = np.arange(n_open, len(advice))
+    return merged._replace(advice=advice)
+
+
+def propose(memory: Memory, table: ForecastTable, method: Method, timing: Timing) -> DraftRun:
+    announce("Ordering")
+    merged, cell, offer, answer, counts = admit(memory.ledger, table)
+    rows = merged.rows
+    tracks, track = assign_tracks(memory.tracks, rows, len(merged.series_labels), merged.shape)
+    before = enlarged(memory, tracks, table.experts, method)
+
+    cutoff = timing.cutoffs(rows.series, rows.time, rows.issued)
+    wanted = offer >= 0
+    if len(memory.ledger.advice):  # A forecast stands once the learner knows more than its row may.
+        wanted &= np.isnan(rows.forecast[:, 0]) | (cutoff >= tracks.learned_until[track])
+        cell[wanted] = offer[wanted]
+    merged = _in_playing_order(merged, cell, track, len(memory.ledger.advice))
+    scorable = method.scorable(rows.outcome)
+    agenda = RowsToPlay(
+        track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
+    )
+    batch, counts["late"] = _deal(before, merged, agenda, timing)
+    kept = cell[rows.open]
+    parts, played = play_copy(method, before, batch, kept)
+    carried = kept < len(before.issued.weights)
+    played.weights[carried] = before.issued.weights[kept[carried]]
+    np.copyto(rows.forecast, batch.forecast[cell], where=wanted[:, None])
+    counts["zero_outcome"] = int((~np.isnan(table.outcome) & ~method.scorable(table.outcome)).sum())
+    moved = np.zeros(len(merged.advice), bool)
+    return DraftRun(method, before, merged, agenda, batch, answer, parts, played, moved, counts)
+
+
+def conclude(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
+    rows, agenda, counts = run.merged.rows, run.agenda, run.counts
+    kept = np.flatnonzero(rows.open)
+    covered = ((agenda.cell >= 0) & ~rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
+    ledger, counts["expired"] = retire(run.merged, agenda.cell, timing, patience)
+    issued = Issued(agenda.track[rows.open], run.played.weights[rows.open[kept]])
+    open_cells = agenda.cell[rows.open]
+    notes = take(run.played.notes, open_cells)
+    after = Memory(
+        ledger, issued, notes, run.before.tracks, run.parts, run.before.covered + int(covered)
+    )
+
+    has_forecast = ~np.isnan(rows.forecast[:, 0])
+    counts["rows"] = len(run.answer)
+    counts["forecast"] = int((agenda.wanted & has_forecast).sum())
+    counts["no_expert"] += int((agenda.wanted & ~has_forecast).sum())
+    counts["pending"] = int((rows.open & has_forecast & np.isnan(rows.outcome)).sum())
+    return RunOutput(
+        run.method,
+        run.before,
+        after,
+        agenda,
+        run.batch,
+        run.answer,
+        run.answered(),
+        run.played.flags,
+        run.moved,
+        open_cells,
+        counts,
+    )

@@ -1,0 +1,162 @@
+"""`combine` for a backtest, and `Combiner` for the daily job."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+from hedgerow.combining.job import Job
+from hedgerow.combining.result import CombineResult
+from hedgerow.combining.saving import load_job, save_job
+from hedgerow.combining.settings import Settings
+from hedgerow.errors import InputError
+from hedgerow.losses.custom import CustomLoss
+from hedgerow.statefile import StateFiles
+from hedgerow.tables.columns import ColumnOptions, Names
+from hedgerow.tables.timing import Span
+
+PATIENCE = 500
+
+
+class Combiner:
+    """Combines forecasts day after day. The options are those of `combine`.
+
+    A pending row expires once `patience` later times of its series have outcomes.
+
+    >>> combiner = Combiner(loss="absolute")
+    >>> today = {"time": [1], "a": [10.0], "b": [20.0]}
+    >>> combiner.run(today).forecasts["forecast"].to_list()
+    [15.0]
+    >>> tomorrow = {"time": [1, 2], "y": [11.0, None], "a": [None, 10.0], "b": [None, 20.0]}
+    >>> combiner.run(tomorrow).forecasts["forecast"][1] < 15
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        target: str | None = None,
+        time: str | None = None,
+        series: Names = None,
+        experts: Names = None,
+        exclude: Names = None,
+        id: str | None = None,
+        issued: str | None = None,
+        delay: Span = 0,
+        block: Span | None = None,
+        loss: str | CustomLoss = "square",
+        method: str = "auto",
+        prior: Mapping[str, float] | None = None,
+        convex: bool = False,
+        pool: bool = True,
+        date_format: str | None = None,
+        decimal: str | None = None,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+        model: str | None = None,
+        value: str | None = None,
+        patience: int = PATIENCE,
+    ) -> None:
+        settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
+        keys = target, time, series, issued, id, experts, exclude
+        spelling = date_format, decimal, sheet, encoding, model, value
+        self.job, self._files = Job(settings, ColumnOptions(*keys, *spelling)), StateFiles()
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
+
+    def run(self, table: Any, outcomes: Any = None, **columns: Any) -> CombineResult:
+        """Learn the outcomes in `table` and forecast its rows. On an error nothing is learned.
+
+        `outcomes` is a second table, which may also settle rows of earlier runs.
+        `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
+        """
+        self.job, run = self.job.run(table, columns, backtest=False, outcomes=outcomes)
+        return CombineResult(run)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`. An older state
+        that this Combiner never loaded is kept beside it, under the suffix .replaced.
+        """
+        save_job(self.job, Path(path), self._files)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
+        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
+        combiner = cls()
+        combiner.job = load_job(Path(path), combiner._files, loss)
+        return combiner
+
+    def __repr__(self) -> str:
+        return f"Combiner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+
+
+def combine(
+    table: Any,
+    *,
+    target: str | None = None,
+    time: str | None = None,
+    series: Names = None,
+    experts: Names = None,
+    exclude: Names = None,
+    id: str | None = None,
+    issued: str | None = None,
+    delay: Span = 0,
+    block: Span | None = None,
+    loss: str | CustomLoss = "square",
+    method: str = "auto",
+    prior: Mapping[str, float] | None = None,
+    convex: bool = False,
+    pool: bool = True,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    model: str | None = None,
+    value: str | None = None,
+    outcomes: Any = None,
+) -> CombineResult:
+    """Combine several forecasts into one, using for each row only what was known before it.
+
+    Args:
+        table: A pandas, Polars or PyArrow table, a dict of columns, the path of a CSV, Excel or
+            Parquet file, a list of paths, or a folder.
+        target: The outcome column; by default `y`.
+        time: The time being forecast; by default `time`, `ds` or `date`.
+        series: The column, or columns, naming the series; by default `series` or `unique_id`.
+        experts: The forecast columns; by default all other numeric ones. Empty cells are asleep.
+        exclude: Columns that are not forecasts.
+        id: A column that tells apart several events at one time.
+        issued: When each forecast was made; by default `issued` or `cutoff`, if present.
+        delay: How many of the latest times' outcomes are still unknown, or a duration ("2d").
+        block: A period that is forecast all at once, such as "1d".
+        loss: square, absolute, percentage, pinball:LEVEL, brier, log or a `CustomLoss`.
+        method: auto, or a learner's name in lower case, such as squint, hedge or mlpoly.
+        prior: Prior masses by expert. An expert not named has mass 1.
+        convex: Keep `auto`'s weights on the simplex, with no offset.
+        pool: Let `auto`'s series learn from one another. False makes them independent.
+        date_format: The layout of dates given as text, such as "%d/%m/%Y".
+        decimal: The decimal mark of numbers given as text.
+        sheet: The name of a workbook's sheet, or its number from 1.
+        encoding: Of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
+        model: In a long table, the column that names the expert; by default `model`.
+        value: In a long table, the column of forecasts; by default `value`.
+        outcomes: A second table or file that holds the outcomes, by time and series.
+
+    >>> table = {"time": [1, 2, 3], "y": [1, 2, 3], "a": [1.1, 2.1, 2.9], "b": [2, 4, 6]}
+    >>> combine(table, method="mlpoly").forecasts["forecast"].round(2).to_list()
+    [1.55, 2.1, 2.9]
+    """
+    options = dict(locals())
+    del options["table"], options["outcomes"]
+    if type(table).__module__.partition(".")[0] == "dask":
+        if outcomes is not None:
+            raise InputError("a Dask frame must hold its own outcomes; merge them in first")
+        cluster = import_module("hedgerow.integrations.cluster")  # A higher layer, so by name.
+        return cluster.combine(table, **options)  # type: ignore[no-any-return]
+    _, run = Combiner(**options).job.run(table, {}, backtest=True, outcomes=outcomes)
+    return CombineResult(run)

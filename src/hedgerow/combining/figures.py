@@ -1,0 +1,174 @@
+"""The figures of one run at one quantile level, or for the point forecast. All are lazy."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hedgerow.combining.advance import RunOutput
+from hedgerow.combining.hindsight import best_fixed_mix
+from hedgerow.combining.standing import CurrentState, standing
+from hedgerow.experts.tally import OURS, ROWS
+from hedgerow.numerics.arrays import Floats
+from hedgerow.tables.cells import label_text
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.horizons import horizon_label
+from hedgerow.tables.ordering import group_order, group_starts
+from hedgerow.tables.timing import Timing
+
+
+class Totals(NamedTuple):
+    """Summed losses, over all series and runs."""
+
+    rows: float
+    combined: float
+    mean: float
+    experts: dict[str, tuple[float, float]]  # Loss and rows.
+
+
+class Figures:
+    def __init__(self, table: ForecastTable, advance: RunOutput, timing: Timing) -> None:
+        self.table, self.advance, self.timing = table, advance, timing
+        self.experts = list(dict.fromkeys([*table.shown_experts, *table.experts]))
+        self.resumed = len(advance.before.ledger.rows.series) > 0
+
+    @cached_property
+    def standing(self) -> CurrentState:
+        return standing(self.advance.after, self.advance.method, self.timing)
+
+    def _by_expert(self, matrix: Floats) -> pl.DataFrame:
+        columns = dict(zip(self.table.experts, matrix.T, strict=True))
+        nobody = 0 * matrix[:, 0]
+        return pl.DataFrame(
+            {name: columns.get(name, nobody) for name in self.experts}, nan_to_null=True
+        )
+
+    @property
+    def forecasts(self) -> pl.DataFrame:
+        table, forecast = self.table, self.advance.forecast
+        columns = {f"forecast:{c}": table.classes.index(c) for c in table.shown_classes}
+        values = {name: forecast[:, i] for name, i in (columns or {"forecast": 0}).items()}
+        return pl.DataFrame(values, nan_to_null=True)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.advance.weights()
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        return self._by_expert(self._weights)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        advance = self.advance
+        if advance.method.convex and not advance.moved.any():
+            return np.zeros(len(advance.forecast))
+        cells = np.maximum(advance.cells, 0)
+        mixed = np.einsum("rk,rk->r", self._weights, np.nan_to_num(advance.batch.advice[cells, 0]))
+        offsets = np.where(np.isnan(advance.forecast[:, 0]), 0.0, advance.forecast[:, 0] - mixed)
+        return np.where(advance.moved[cells] | (not advance.method.convex), offsets, 0.0)
+
+    @cached_property
+    def flagged(self) -> pl.DataFrame:
+        """List the flagged values of this run's table: `row`, `column` and `value`."""
+        advance, table = self.advance, self.table
+        found = {
+            "row": np.zeros(0, np.int64),
+            "column": np.zeros(0, np.int64),
+            "value": np.zeros(0),
+        }
+        if advance.flags.any() or self.standing.flags.any():
+            flags, cells = advance.flags.copy(), advance.cells
+            flags[advance.open_cells] |= self.standing.flags
+            flagged = np.zeros(len(flags) + 2, bool)  # The last two stand for rows without a cell.
+            flagged[np.flatnonzero(flags) // flags.shape[1]] = True
+            rows = np.flatnonzero(flagged[cells])
+            cells = cells[rows]
+            values = np.column_stack([advance.batch.advice[cells, 0], advance.batch.outcome[cells]])
+            which, column = np.nonzero(flags[cells])
+            found = {"row": rows[which], "column": column, "value": values[which, column]}
+        names = pl.Series([*table.experts, table.target.name])
+        return pl.DataFrame(found).with_columns(column=names.gather(found["column"]))
+
+    @cached_property
+    def track_keys(self) -> pl.DataFrame:
+        """Name each track by its series, as a number if the input's is one, and its horizon."""
+        memory, names = self.advance.after, self.table.layout.series
+        labels, shape = memory.ledger.series_labels, memory.ledger.shape
+        if not names:
+            labels = labels.clear(len(labels))
+        elif len(names) == 1 and (dtype := self.table.source.frame[names[0]].dtype).is_numeric():
+            numbers = labels.cast(dtype, strict=False)
+            labels = numbers if label_text(numbers).equals(labels) else labels
+        keys = labels.gather(memory.tracks.series).to_frame("series")
+        if not shape.issued:
+            return keys
+        distinct, which = np.unique(memory.tracks.horizon, axis=0, return_inverse=True)
+        text = [horizon_label(months, rest, shape.kind) for months, rest in distinct]
+        return keys.with_columns(pl.Series("horizon", text, pl.String).gather(which))
+
+    @cached_property
+    def next_weights(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return the keys of the tracks in use, and their weights."""
+        used = np.flatnonzero(self.standing.seen.any(axis=1))
+        return self.track_keys[used], self._by_expert(self.standing.next_weights[used])
+
+    @cached_property
+    def certificate(self) -> pl.DataFrame:
+        (tally, theorem, guard), rivals = self.standing.account, self.advance.method.rivals
+        names = [*self.table.experts, *rivals]
+        seats = {name: seat for seat, name in enumerate(self.table.experts)}
+        shown = [seats[name] for name in self.experts if name in seats]
+        order = np.array([*shown, *range(len(seats), len(names))])
+        track, position = np.nonzero(tally.rows[:, order])
+        cells = track, order[position]
+        return self.track_keys[track].with_columns(
+            comparator=pl.Series(names).gather(cells[1]),
+            rows=tally.rows[cells].astype(np.int64),
+            regret=tally.regret[cells],
+            bound=theorem[cells] + tally.delay[cells] + guard[cells],
+            theorem=theorem[cells],
+            delay_term=tally.delay[cells],
+            guard_term=guard[cells],
+            trivial=tally.trivial[cells],
+        )
+
+    @cached_property
+    def totals(self) -> Totals:
+        tally = self.standing.tally
+        sums = zip(tally.loss.sum(axis=0), tally.rows.sum(axis=0), strict=True)
+        totals, mean = tally.totals.sum(axis=0), self.advance.method.mean_loss(tally).sum()
+        return Totals(
+            totals[ROWS], totals[OURS], mean, dict(zip(self.table.experts, sums, strict=False))
+        )
+
+    @property
+    def covered(self) -> int:
+        """Count the scored rows whose outcome was at most their forecast."""
+        rows = self.advance.after.ledger.rows
+        return self.advance.after.covered + int(
+            (rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
+        )
+
+    @cached_property
+    def best_mix_loss(self) -> float | None:
+        if self.resumed:  # The earlier rows are gone.
+            return None
+        (method, agenda, batch), tally = (
+            (self.advance.method, self.advance.agenda, self.advance.batch),
+            self.standing.tally,
+        )
+        n_tracks, k = len(tally.rows), len(method.masses)
+        scored = agenda.scorable & ~np.isnan(batch.forecast[:, 0])[agenda.cell]
+        track = agenda.track[scored]
+        cells, starts = (
+            agenda.cell[scored][group_order(track, n_tracks)],
+            group_starts(track, n_tracks),
+        )
+        best = best_fixed_mix(
+            method.loss, batch.advice, batch.outcome, np.sign(method.masses), cells, starts
+        )
+        alone = np.where(tally.rows == tally.totals[:, [ROWS]], tally.loss, math.inf)[:, :k]
+        return float(np.minimum(best, alone.min(axis=1)).sum())

@@ -1,0 +1,200 @@
+"""A finished run of `combine`, all levels together, as Polars tables. All are lazy."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgerow.combining.figures import Figures
+from hedgerow.combining.settings import Settings
+from hedgerow.combining.summary import COUNTS, Digest
+from hedgerow.tables.grids import Grid, Level, suffix
+
+
+def _beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    """Put keys before values. A key that has a value's name gains an underscore."""
+    taken, columns = set(values.columns), []
+    for key in keys:
+        name = key.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        columns.append(key.alias(name))
+    return pl.DataFrame([*columns, *values])
+
+
+def _mean(total: float, rows: float) -> float | None:
+    return float(total / rows) if rows else None
+
+
+class Run:
+    """`CombineResult` says what the tables hold, and gives them in the user's frame type."""
+
+    def __init__(self, grid: Grid, settings: Settings, figures: dict[Level, Figures]) -> None:
+        self.grid, self.settings, self.figures = grid, settings, figures
+        self.first = next(iter(figures.values()))
+        # The headline figures are the point forecast's, or else those of all levels together.
+        self.main = [figures[None]] if None in figures else list(figures.values())
+
+    @property
+    def experts(self) -> list[str]:
+        return list(dict.fromkeys(name for f in self.figures.values() for name in f.experts))
+
+    @property
+    def method(self) -> str:
+        return self.settings.method
+
+    @property
+    def loss(self) -> str:
+        return self.settings.loss if None in self.figures else "pinball"
+
+    @property
+    def timing(self) -> str:
+        return self.first.timing.describe(self.first.table.layout.issued)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        names = ("rows", "forecast", *COUNTS)
+        counts = {name: sum(f.advance.counts[name] for f in self.main) for name in names}
+        counts["reordered"] = sum(f.advance.counts["reordered"] for f in self.figures.values())
+        counts["flagged"] = len(self.flagged)
+        if hub := self.grid.hub:
+            counts |= {"rows": len(hub.rows), "not_quantiles": hub.other_types}
+            counts["no_expert"] = 0 if self.first.resumed else self.outputs["forecast"].null_count()
+        return {name: int(count) for name, count in counts.items()}
+
+    @cached_property
+    def losses(self) -> dict[str, Any]:
+        totals, best = [f.totals for f in self.main], [f.best_mix_loss for f in self.main]
+        rows = sum(t.rows for t in totals)
+        experts = {
+            name: _mean(*np.sum([t.experts.get(name, (0, 0)) for t in totals], axis=0))
+            for name in dict.fromkeys(name for f in self.main for name in f.experts)
+        }
+        return {
+            "rows": int(rows),
+            "combined": _mean(sum(t.combined for t in totals), rows),
+            "mean": _mean(sum(t.mean for t in totals), rows),
+            "best_mix": None if None in best else _mean(sum(filter(None, best)), rows),
+            "experts": experts,
+        }
+
+    @cached_property
+    def digest(self) -> Digest:
+        table, certificate = self.first.table, self.certificate
+        weights = pl.concat([f.next_weights[1] for f in self.main], how="diagonal").fill_null(0)
+        if None in self.figures and "level" in certificate.columns:
+            certificate = certificate.filter(pl.col("level").is_null())
+        return Digest(
+            self.settings,
+            self.loss,
+            self.timing,
+            self.counts,
+            self.losses,
+            certificate,
+            self.certificate,
+            weights.mean().row(0, named=True),
+            self.levels,
+            self.flagged,
+            n_series=len(self.first.advance.after.ledger.series_labels),
+            n_tracks=len(weights),
+            resumed=self.first.resumed,
+            target=table.layout.target,
+            ignored=table.ignored,
+            no_guarantee=getattr(self.first.advance.method.learner, "no_guarantee", None),
+        )
+
+    @cached_property
+    def forecasts(self) -> pl.DataFrame:
+        return self.forecast_table(typed=self.grid.source.separator is not None)
+
+    def weight_table(self, typed: bool) -> pl.DataFrame:
+        offsets = self.offsets.rename(lambda name: name.replace("forecast", "offset"))
+        return _beside(self._keys(typed), _beside(offsets, self.weights))
+
+    def _per_row(self, part: Callable[[Figures], pl.DataFrame]) -> pl.DataFrame:
+        """Put the levels' frames side by side, or for a hub's table one below the other."""
+        frames = {level: part(figures) for level, figures in self.figures.items()}
+        if (hub := self.grid.hub) is None:
+            return pl.DataFrame(
+                [c.alias(c.name + suffix(level)) for level, frame in frames.items() for c in frame]
+            )
+        place = np.searchsorted(np.array(list(frames)), hub.rows["level"].to_numpy())
+        rows = place * len(self.first.advance.forecast) + hub.rows["task"].to_numpy()
+        return pl.concat(frames.values(), how="diagonal").select(pl.all().gather(rows))
+
+    def _per_level(self, part: Callable[[Figures], pl.DataFrame], position: int) -> pl.DataFrame:
+        """Stack the levels' frames, with a column `level` if there are quantiles."""
+        if list(self.figures) == [None]:
+            return part(self.first)
+        frames = [
+            part(figures).clone().insert_column(position, pl.lit(level, pl.Float64).alias("level"))
+            for level, figures in self.figures.items()
+        ]
+        return pl.concat(frames, how="diagonal_relaxed")
+
+    def _keys(self, typed: bool) -> pl.DataFrame:
+        table, hub = self.first.table, self.grid.hub
+        given = pl.DataFrame([table.source.frame[name] for name in table.layout.keys])
+        keys = table.keys.typed if typed else given
+        if hub is None:
+            return keys
+        tasks = self.grid.source.frame.select(hub.keys)[hub.rows["row"]]
+        tasks = tasks.with_columns(keys[hub.rows["task"]])
+        return tasks.with_columns(output_type=pl.lit("quantile"), output_type_id=hub.rows["level"])
+
+    @cached_property
+    def outputs(self) -> pl.DataFrame:
+        return self._per_row(lambda figures: figures.forecasts)
+
+    def forecast_table(self, typed: bool) -> pl.DataFrame:
+        """Unless `typed`, keys stay as the input spelt them."""
+        target, hub = self.first.table.target, self.grid.hub
+        target = target.gather(hub.rows["task"]) if hub else target
+        return _beside(self._keys(typed).hstack([target]), self.outputs)
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        weights = self._per_row(lambda figures: figures.weights)
+        if self.grid.hub:  # A model that omits a level has weight 0 there.
+            known = pl.any_horizontal(pl.all().is_not_null())
+            weights = weights.select(pl.when(known).then(pl.all().fill_null(0.0)).name.keep())
+        return weights
+
+    @cached_property
+    def offsets(self) -> pl.DataFrame:
+        return self._per_row(lambda f: pl.DataFrame({"forecast": f.offsets}, nan_to_null=True))
+
+    @cached_property
+    def next_weights(self) -> pl.DataFrame:
+        names = self.first.table.layout.series
+        keys = self._per_level(lambda f: f.next_weights[0], self.first.track_keys.width)
+        if len(names) == 1 and names[0] not in keys.columns:
+            keys = keys.rename({"series": names[0]})
+        weights = pl.concat([f.next_weights[1] for f in self.figures.values()], how="diagonal")
+        return _beside(keys if names else keys.drop("series"), weights.fill_null(0.0))
+
+    @cached_property
+    def certificate(self) -> pl.DataFrame:
+        return self._per_level(lambda f: f.certificate, self.first.track_keys.width)
+
+    @cached_property
+    def flagged(self) -> pl.DataFrame:
+        found = self._per_level(lambda figures: figures.flagged, 1).sort("row", maintain_order=True)
+        return _beside(self.first.table.keys.typed[found["row"]], found.drop("row"))
+
+    @cached_property
+    def levels(self) -> pl.DataFrame:
+        lines = [
+            (
+                level,
+                int(f.totals.rows),
+                *(_mean(x, f.totals.rows) for x in (f.totals.combined, f.totals.mean, f.covered)),
+            )
+            for level, f in self.figures.items()
+            if level is not None
+        ]
+        schema = {"level": float, "rows": int, "pinball": float, "mean": float, "coverage": float}
+        return pl.DataFrame(lines, schema, orient="row")

@@ -1,0 +1,71 @@
+"""Turn rows and their cutoffs into the driver's steps.
+
+Outcomes are learned as late as possible: just before the first forecast that may use them. So
+the learner never knows more than a row that is still to come may, however the rows are fed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, UNINFORMED, Schedule
+from hedgerow.numerics.arrays import Flags, Floats, Ints, owned
+from hedgerow.numerics.jit import kernel
+from hedgerow.tables.ordering import group_order, group_starts
+
+
+class RowsToPlay(NamedTuple):
+    """One entry per row, in order of time within each track."""
+
+    track: Ints
+    time: Floats
+    cutoff: Floats  # The latest time whose outcome the row may use.
+    cell: Ints  # The driver's row.
+    wanted: Flags  # Whether to forecast it.
+    outcome: Floats
+    scorable: Flags  # Whether the loss is defined for that outcome.
+    open: Flags  # Scheduling closes the rows that it has the driver learn.
+
+
+@kernel
+def _fill(
+    agenda: RowsToPlay, order: Ints, bounds: Ints, learned_until: Floats, out: Schedule
+) -> int:
+    n = late = 0
+    for track in range(len(learned_until)):
+        out.starts[track] = n
+        behind = bounds[track]
+        for ahead in range(bounds[track], bounds[track + 1]):
+            row = order[ahead]
+            if not agenda.wanted[row]:
+                continue
+            while behind < ahead and agenda.time[order[behind]] <= agenda.cutoff[row]:
+                past = order[behind]
+                behind += 1
+                if not agenda.open[past] or np.isnan(agenda.outcome[past]):
+                    continue
+                agenda.open[past] = False
+                learned_until[track] = max(learned_until[track], agenda.time[past])
+                if agenda.scorable[past]:
+                    base = agenda.cell[past] * ACTIONS
+                    if n > out.starts[track] and out.steps[n - 1] == base + FORECAST:
+                        out.steps[n - 1] += LEARN
+                    else:
+                        out.steps[n] = base + LEARN
+                        n += 1
+            out.steps[n] = agenda.cell[row] * ACTIONS + FORECAST
+            if agenda.cutoff[row] < learned_until[track]:  # The learner already knows too much.
+                out.steps[n] += UNINFORMED
+                late += 1
+            n += 1
+    out.starts[-1] = n
+    return late
+
+
+def plan(agenda: RowsToPlay, learned_until: Floats) -> tuple[Schedule, int]:
+    """Return the steps, and how many rows came too late for the learner. Advances its argument."""
+    n_tracks = len(learned_until)
+    out = Schedule(np.empty(2 * len(agenda.track), np.int64), np.empty(n_tracks + 1, np.int64))
+    order, bounds = group_order(agenda.track, n_tracks), group_starts(agenda.track, n_tracks)
+    late = _fill(RowsToPlay(*map(owned, agenda)), order, bounds, learned_until, out)
+    return Schedule(out.steps[: out.starts[-1]], out.starts), late

@@ -1,0 +1,116 @@
+"""The choices that define a run of `combine`, checked and in their standard spelling."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.methods import BatchOutput, Method
+from hedgerow.errors import InputError
+from hedgerow.experts import SquintC
+from hedgerow.experts.checks import checked_count
+from hedgerow.experts.registry import learner_for
+from hedgerow.jobs.ledger import Shape
+from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
+from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
+from hedgerow.numerics.arrays import Floats
+from hedgerow.tables.timing import Span, Timing, canonical_span
+
+
+def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
+    if prior is None:
+        return {}
+    if not hasattr(prior, "items"):
+        raise InputError("prior must map experts' names to masses, as in {'a': 2, 'b': 1}")
+    for name, mass in prior.items():
+        if not isinstance(mass, Real) or not (mass == 0 or 1e-50 <= float(mass) <= 1e50):
+            raise InputError(f"the prior of {name!r} must be 0 or from 1e-50 to 1e50, not {mass!r}")
+    return {str(name): float(mass) for name, mass in prior.items()}
+
+
+class _CustomGame(Method):
+    """The driver raises what a user's loss did wrong, but a play may go on to score raw data."""
+
+    def play(self, *arguments: Any, **named: Any) -> BatchOutput:
+        played = super().play(*arguments, **named)
+        raise_faults(self.loss)
+        return played
+
+
+class _CustomAutoGame(_CustomGame, DefaultMethod):
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss: str  # A `JobLoss` if it is the user's own.
+    method: str
+    prior: dict[str, float]
+    delay: int | str
+    block: int | str
+    patience: int
+    convex: bool
+    pool: bool
+
+    @classmethod
+    def checked(
+        cls,
+        loss: str | CustomLoss,
+        method: str,
+        prior: Mapping[str, float] | None,
+        delay: Span | None,
+        block: Span | None,
+        patience: int,
+        convex: bool,
+        pool: bool,
+    ) -> Self:
+        name = str(method).strip().lower().replace("-", "")
+        loss = job_loss(loss) or canonical_name(str(loss))
+        if name != "auto":
+            learner_for(name, loss)
+        return cls(
+            loss,
+            name,
+            _checked_prior(prior),
+            canonical_span(delay or 0, "delay"),
+            canonical_span(block or 0, "block"),
+            checked_count(patience, "patience", 10**9),
+            bool(convex),
+            bool(pool),
+        )
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.delay, self.block)
+
+    def loss_at(self, level: float | None) -> str:
+        return self.loss if level is None else f"pinball:{level}"
+
+    def method_for(
+        self, shape: Shape, experts: Sequence[str], level: float | None, recipe: Recipe
+    ) -> Method:
+        n_classes = len(shape.classes)
+        name = self.loss_at(level)
+        plain, auto = Method, DefaultMethod
+        if isinstance(name, JobLoss) and not n_classes:
+            loss, plain, auto = name.compiled, _CustomGame, _CustomAutoGame
+        else:
+            loss = named_loss(name, n_classes)
+        common = loss, self.masses(experts), shape.width
+        if self.method != "auto":
+            return plain(learner_for(self.method, name, n_classes), *common)
+        corrects = not (self.convex or n_classes)
+        allowed = (True, corrects, corrects and self.pool, self.pool, True)
+        recipe = recipe._replace(
+            members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
+            probabilities=bool(n_classes) or name in PROBABILITY_LOSSES,
+        )
+        return auto(SquintC(1), *common, recipe)
+
+    def masses(self, experts: Sequence[str]) -> Floats:
+        """Return the prior, not normalised, so that a newcomer changes nobody else's mass."""
+        return np.array([self.prior.get(name, 1.0) for name in experts])

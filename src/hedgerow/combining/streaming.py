@@ -1,0 +1,108 @@
+"""Combine a large file that is sorted by time in memory set by the state, not by the file.
+
+A backtest equals a job fed in pieces, so the file is simply fed in pieces that end between times.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgerow.combining.job import Job
+from hedgerow.combining.result import CombineResult
+from hedgerow.combining.run import Run
+from hedgerow.errors import InputError
+from hedgerow.numerics.threads import announce
+from hedgerow.tables.columns import ColumnOptions, find_layout, matching
+from hedgerow.tables.files import is_parquet
+from hedgerow.tables.source import Source
+from hedgerow.tables.streaming import is_large, read_blocks, write_blocks
+from hedgerow.tables.times import INSTANT, read_times
+
+
+class _NotStreamable(Exception):
+    pass
+
+
+class _Streamed(Run):
+    """The last piece's run, with the counts and flags of all. Its per-row tables are partial."""
+
+    def __init__(self, last: Run, counts: dict[str, int], flagged: pl.DataFrame) -> None:
+        super().__init__(last.grid, last.settings, last.figures)
+        self.counts, self.flagged = counts, flagged
+
+
+def _joined(blocks: list[Source]) -> Source:
+    numbers = pl.concat([block.row_numbers for block in blocks if block.row_numbers is not None])
+    return replace(blocks[0], frame=pl.concat([b.frame for b in blocks]), row_numbers=numbers)
+
+
+def _part(block: Source, rows: slice) -> Source:
+    numbers = None if block.row_numbers is None else block.row_numbers[: len(block.frame)][rows]
+    return replace(block, frame=block.frame[rows], row_numbers=numbers)
+
+
+def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -> Iterator[Source]:
+    waiting: list[Source] = []
+    latest = -np.inf
+    for block in read_blocks(path, options.reading._replace(keys=None)):
+        if not isinstance(block, Source) or matching("output_type_id", block.frame.columns):
+            raise _NotStreamable
+        layout = find_layout(block, options, may_lack=())
+        moments = read_times(block, layout.issued or layout.time, options.date_format).values
+        steps = np.diff(moments[:, INSTANT], prepend=latest)
+        if not (steps >= 0).all():
+            raise _NotStreamable
+        latest = moments[:, INSTANT].max(initial=latest)
+        # Each run copies the state, so a piece should not be much smaller than that.
+        cut = int(np.flatnonzero(steps).max(initial=0))
+        if cut and sum(len(part.frame) for part in waiting) + cut >= remembered() // 2:
+            yield _joined([*waiting, _part(block, slice(cut))])
+            waiting = [_part(block, slice(cut, None))]
+        else:
+            waiting.append(_part(block, slice(None)))
+    yield _joined(waiting)
+
+
+def stream(
+    job: Job, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
+) -> tuple[Job, CombineResult] | None:
+    """Write the forecasts, and return the next job with its result.
+
+    Return None, with nothing changed, unless the file is large and sorted by time of issue.
+    """
+    if not is_large(path):
+        return None
+    counts: Counter[str] = Counter()
+    flagged, last = [], deque[Run](maxlen=1)
+
+    def remembered() -> int:
+        return sum(len(memory.ledger.rows.open) for memory in job.memories.values())
+
+    def forecasts() -> Iterator[pl.DataFrame]:
+        nonlocal job
+        for piece in _pieces(path, replace(job.columns, **columns), remembered):
+            last.clear()
+            job, result = job.run(piece, columns, backtest and not counts)
+            last.append(result)
+            del result  # Or it would live through the next run.
+            counts.update(last[0].counts)
+            flagged.append(last[0].flagged)
+            announce(f"Combined {counts['rows']:,} rows")
+            yield last[0].forecast_table(typed=output is not None and is_parquet(output))
+
+    try:
+        if output is None:
+            deque(forecasts(), maxlen=0)
+        else:
+            write_blocks(forecasts(), output)
+    except (_NotStreamable, InputError):  # The whole file may settle what a piece leaves unclear.
+        return None
+    totals = dict(counts) | {"pending": last[0].counts["pending"]}
+    return job, CombineResult(
+        _Streamed(last[0], totals, pl.concat(flagged, how="diagonal_relaxed"))
+    )

@@ -1,0 +1,231 @@
+"""The one-screen account of a run of `combine`."""
+
+import math
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hedgerow.combining.settings import Settings
+from hedgerow.errors import listed
+from hedgerow.jobs.wording import aligned, number, plural, relation, short, wrapped
+
+HEIGHT = 32
+_MOST_EXPERTS = 10
+
+COUNTS = {
+    "settled": "settled an earlier forecast",
+    "pending": "pending, with no outcome yet",
+    "no_expert": "skipped, with no expert awake",
+    "zero_outcome": "not scored, since a percentage of 0 is undefined",
+    "repeated": "already settled, and not learned again",
+    "revised": "had a revised outcome, but the first one stands",
+    "too_old": "skipped, being older than the state remembers",
+    "late": "given the prior's weights, since later outcomes were already learned",
+    "expired": "expired without an outcome",
+    "not_quantiles": "not used, being no quantiles of the chosen models",
+    "reordered": "quantiles moved, to keep them in order",
+    "flagged": "flagged as wildly out of line",
+}
+
+
+class Digest(NamedTuple):
+    settings: Settings
+    loss: str
+    timing: str
+    counts: dict[str, int]
+    losses: dict[str, Any]
+    certificate: pl.DataFrame  # Of the forecasts that `losses` is about.
+    whole_certificate: pl.DataFrame
+    next_weights: dict[str, float | None]
+    levels: pl.DataFrame
+    flagged: pl.DataFrame
+    n_series: int
+    n_tracks: int
+    resumed: bool
+    target: str | None
+    ignored: list[str]
+    no_guarantee: str | None
+    checks: tuple[int, int] | None = None  # See `checks`; for a `whole_certificate` that is cut.
+
+
+class Score(NamedTuple):
+    """One line of the table of losses."""
+
+    name: str
+    loss: float | None
+    rows: int
+    change: float | None = None  # Our loss on the same rows, relative to this one.
+    weight: float | None = None
+    regret: float | None = None
+    bound: float | None = None
+
+
+def _against(digest: Digest) -> dict[str, Any]:
+    sums = digest.certificate.group_by("comparator").agg(pl.col("rows", "regret", "bound").sum())
+    return {name: figures for name, *figures in sums.iter_rows()}
+
+
+def baselines(digest: Digest) -> list[Score]:
+    """Return the combination, the plain mean and the best mix, as far as they have a loss."""
+    losses, against = digest.losses, _against(digest)
+    ours, rows = losses["combined"], losses["rows"]
+    if ours is None:
+        return []
+    scores = [Score("combined", ours, rows)]
+    for name, loss in (
+        ("plain mean", losses["mean"]),
+        ("best mix in hindsight", losses["best_mix"]),
+    ):
+        if loss is not None:
+            change = ours / loss - 1 if loss else None
+            scores.append(Score(name, loss, rows, change, None, *against.get(name, ())[1:]))
+    return scores
+
+
+def ranked(digest: Digest) -> list[Score]:
+    """Return the experts, the one with the largest regret first."""
+    scores, against = [], _against(digest)
+    for name, loss in digest.losses["experts"].items():
+        rows, regret, bound = against.get(name, (0, None, None))
+        change = regret / (loss * rows) if loss and rows else None
+        scores.append(
+            Score(name, loss, rows, change, digest.next_weights[name] or 0.0, regret, bound)
+        )
+    return sorted(
+        scores, key=lambda x: (math.inf if x.regret is None else -x.regret, -(x.weight or 0))
+    )
+
+
+def finding(digest: Digest) -> str:
+    """Say in one sentence how the combination did."""
+    if not digest.certificate.height:
+        return (
+            f"{plural(digest.counts['forecast'], 'row')} forecast; no outcome has been scored yet."
+        )
+    ours, mean, *_ = baselines(digest)
+    experts = [score for score in ranked(digest) if score.rows]
+    text = f"The combination's loss is {relation(ours.loss or 0, mean.loss or 0)} the plain mean's"
+    if all(score.rows == ours.rows for score in experts):
+        best, gap = short(experts[0].name), relation(ours.loss or 0, experts[0].loss or 0)
+        return f"{text}, and {gap} that of the best expert, {best!r}."
+    beaten = sum((score.regret or 0) < 0 for score in experts)
+    share = "all" if beaten == len(experts) else f"{beaten:,} of"
+    return f"{text}; it beats {share} {plural(len(experts), 'expert')} on their own rows."
+
+
+def _scores(digest: Digest, room: int) -> list[str]:
+    """Lay out the losses in at most `room` lines, if three experts fit in those."""
+    scores, experts = baselines(digest), ranked(digest)
+    room = min(room - len(scores) - 1, _MOST_EXPERTS + 1)
+    most = len(experts) if len(experts) <= room else max(room - 1, 3)
+    rows = [["", "mean loss", "rows", "weight", "regret", "bound"]]
+    for name, loss, count, _, weight, regret, bound in scores + experts[:most]:
+        share = "" if weight is None else f"{weight:.3f}"
+        rows.append([name, number(loss), f"{count:,}", share, number(regret), number(bound)])
+    if not scores:  # Nothing but the weights is known yet.
+        rows = [[row[0], row[3]] for row in rows]
+    lines = aligned(rows)
+    if rest := experts[most:]:
+        weight = sum(score.weight or 0 for score in rest)
+        lines.append(
+            f"and {plural(len(rest), 'more expert')}, with a weight of {weight:.3f} in all"
+        )
+    return lines
+
+
+def _levels(levels: pl.DataFrame) -> list[str]:
+    if not len(levels):
+        return []
+    shown = levels[sorted({round(i * (len(levels) - 1) / 6) for i in range(7)})]
+    lines = {"level": "level", "pinball loss": "pinball", "coverage": "coverage"}
+    rows = [[label, *map(number, shown[name])] for label, name in lines.items()]
+    return ["", *aligned(rows)]
+
+
+def legend(digest: Digest) -> str:
+    text = (
+        "Weight is for the next row. Regret is our total loss minus the expert's, on its rows:"
+        " below 0, we did better."
+    )
+    if digest.n_tracks > 1:
+        text += " Weights are averaged, and regrets and bounds summed, over the series."
+    if digest.resumed:
+        text += " All figures run from the start of the saved state."
+    return text
+
+
+def checks(digest: Digest) -> tuple[int, int]:
+    """Count the comparisons, and those whose regret is above their bound."""
+    certificate = digest.whole_certificate
+    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound")))
+    return digest.checks or (certificate.height, broken.height)
+
+
+def verdict(digest: Digest) -> str:
+    certificate, no_guarantee = digest.whole_certificate, digest.no_guarantee
+    worst = certificate.row(certificate["regret"].arg_max() or 0, named=True)
+    place = "".join(
+        f" {word} {short(worst[key])!r}"
+        for key, word in (("series", "in series"), ("horizon", "at horizon"), ("level", "at level"))
+        if worst.get(key) is not None
+    )
+    rival = short(worst["comparator"])
+    text = f"The largest regret is {number(worst['regret'])}, to {rival!r}{place}"
+    if math.isinf(worst["bound"]):
+        text += f"; there is no guarantee against it: {no_guarantee or 'its prior is 0'}."
+    else:
+        terms = ", ".join(
+            f"{name.removesuffix('_term')} {number(worst[name])}"
+            for name in ("theorem", "delay_term", "guard_term")
+        )
+        if not (worst["delay_term"] or worst["guard_term"]):
+            terms = "all from the theorem"
+        text += f"; its bound is {number(worst['bound'])} ({terms})."
+        if worst["bound"] > worst["trivial"]:
+            text += f" That is above the trivial bound of {number(worst['trivial'])}."
+    total, failed = checks(digest)
+    checked = plural(total, "comparison")
+    state = f"FAILS in {failed:,} of {checked}" if failed else f"holds in {checked}"
+    return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
+
+
+def notes(digest: Digest) -> list[str]:
+    counted = [
+        f"{digest.counts[name]:,} {text}" for name, text in COUNTS.items() if digest.counts[name]
+    ]
+    notes = [f"Rows: {'; '.join(counted)}." if counted else "Rows: none skipped."]
+    if digest.target is None:
+        notes.append("The table has no outcome column; if it should, name it with --target.")
+    if digest.ignored:
+        notes.append(
+            f"Not used, since they hold no numbers: {listed(map(short, digest.ignored), 5)}."
+        )
+    if len(digest.flagged):
+        first = digest.flagged.row(0, named=True)
+        *keys, column, value = first.values()
+        place = ", ".join(short(key) for key in keys if key is not None)
+        notes.append(
+            f"The first flagged value is {number(value)} in {short(column)!r}, at {place}."
+        )
+    if absent := [name for name in digest.settings.prior if name not in digest.losses["experts"]]:
+        notes.append(f"The prior names experts not seen so far: {listed(map(short, absent), 5)}.")
+    return notes
+
+
+def setting(digest: Digest) -> list[str]:
+    panel = f" in {digest.n_series:,} series" if digest.n_series > 1 else ""
+    opening = (
+        f"Combined {plural(len(digest.next_weights), 'expert')} on"
+        f" {plural(digest.counts['rows'], 'row')}{panel};"
+        f" {digest.loss} loss, method {digest.settings.method}."
+    )
+    return [opening, f"Timing: {digest.timing}."]
+
+
+def write_summary(digest: Digest) -> str:
+    head = [*wrapped(finding(digest), *setting(digest)), ""]
+    tail = ["", *wrapped(*notes(digest))]
+    if digest.certificate.height:
+        tail = [*_levels(digest.levels), "", *wrapped(legend(digest)), ""]
+        tail += wrapped(verdict(digest), *notes(digest))
+    return "\n".join([*head, *_scores(digest, HEIGHT - len(head) - len(tail)), *tail])

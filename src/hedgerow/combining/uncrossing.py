@@ -1,0 +1,56 @@
+"""Make the forecasts of a quantile grid rise with the level.
+
+Sorting never raises the pinball loss summed over the levels, but it can raise one level's. The
+learners do not see the change, so it is charged to the delay term, like any other difference
+between the forecast issued and the learner's own.
+"""
+
+import numpy as np
+
+from hedgerow.combining.advance import DraftRun
+from hedgerow.experts.tally import OURS
+from hedgerow.numerics.arrays import Floats
+from hedgerow.tables.grids import Level
+
+
+def _ordered(quantiles: Floats, levels: Floats, point: Floats) -> Floats:
+    """Sort each row around its gaps. Intervals are then widened to hold the point forecast."""
+    given = ~np.isnan(quantiles)
+    result, rising = quantiles.copy(), np.sort(quantiles, axis=1)
+    result[given] = rising[~np.isnan(rising)]
+    bracketed = np.where(levels < 0.5, np.fmin(result, point), np.fmax(result, point))
+    return np.where(given, bracketed, np.nan)
+
+
+def _pinball(level: float, error: Floats) -> Floats:
+    return np.maximum((1 - level) * error, -level * error)
+
+
+def _reissue(proposal: DraftRun, level: float, forecast: Floats) -> None:
+    agenda, batch = proposal.agenda, proposal.batch
+    moved = np.abs(forecast - proposal.answered()[:, 0]) > 0
+    moved[moved] = agenda.cell[proposal.answer[moved]] >= 0
+    row, forecast = proposal.answer[moved], forecast[moved]
+    cell, outcome = agenda.cell[row], agenda.outcome[row]
+    extra = _pinball(level, forecast - outcome) - _pinball(level, batch.forecast[cell, 0] - outcome)
+    batch.forecast[cell, 0] = proposal.merged.rows.forecast[row, 0] = forecast
+    proposal.counts["reordered"] = len(row)
+    proposal.moved[cell] = True
+
+    scored, tally = ~agenda.open[row], proposal.parts["tally"]  # Open rows are tallied later.
+    awake = np.ones((len(row), tally.rows.shape[1]))
+    awake[:, : batch.advice.shape[2]] = ~np.isnan(batch.advice[cell, 0])
+    track = agenda.track[row[scored]]
+    np.add.at(tally.totals[:, OURS], track, extra[scored])
+    for sums in (tally.regret, tally.delay):
+        np.add.at(sums, track, (extra[:, None] * awake)[scored])
+
+
+def uncross(proposals: dict[Level, DraftRun]) -> None:
+    levels = sorted(level for level in proposals if level is not None)
+    if not levels:
+        return
+    quantiles = np.hstack([proposals[level].answered() for level in levels])
+    point = proposals[None].answered() if None in proposals else np.full((1, 1), np.nan)
+    for level, forecast in zip(levels, _ordered(quantiles, np.array(levels), point).T, strict=True):
+        _reissue(proposals[level], level, forecast)

@@ -1,0 +1,204 @@
+"""`compare`, `audit` and `shortlist` for a backtest, and `Monitor` for the nightly job."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+
+from hedgerow.comparing import quantiles
+from hedgerow.comparing.book import blank_book, check_size, play
+from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
+from hedgerow.comparing.question import QUANTILES, Question
+from hedgerow.comparing.reading import read
+from hedgerow.comparing.result import Record, Verdict
+from hedgerow.comparing.saving import Memory, flatten, rebuild
+from hedgerow.comparing.scoring import score
+from hedgerow.comparing.sittings import select
+from hedgerow.errors import InputError, suggestion
+from hedgerow.jobs.admission import admit
+from hedgerow.jobs.intake import Past
+from hedgerow.jobs.ledger import Shape, blank_ledger, retire
+from hedgerow.jobs.ledger_state import checked_habits
+from hedgerow.numerics.threads import announce
+from hedgerow.statefile import Contents, StateFiles, blaming, require
+from hedgerow.tables.columns import ColumnOptions
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.ordering import in_order
+from hedgerow.tables.timing import Span
+
+PATIENCE = 100
+
+
+class Monitor:
+    """Tests forecasters night after night, with the same answer as one run over all the rows.
+
+    Name two models to `compare`, one to `audit`, or none for a `shortlist`.
+
+    Args:
+        loss: absolute, pinball:LEVEL, brier or log; with `bounds` also square or percentage. By
+            default brier for probabilities, pinball for a hub's quantiles, and otherwise absolute.
+        alpha: The chance of a false finding, ever, however often the result is looked at.
+        bounds: The lowest and the highest outcome that is possible.
+        delay: How many of the latest times' outcomes were unknown to a forecast, or a duration.
+        block: A period that is forecast all at once, such as "1d".
+        patience: A missing outcome is given up after this many later times have outcomes.
+        columns: `target`, `time`, `series`, `issued`, `experts` and so on, as for `combine`.
+
+    >>> monitor = Monitor("old", "new")
+    >>> for day in range(12):
+    ...     result = monitor.run({"time": [day], "y": [20.0], "old": [23.0], "new": [20.5]})
+    >>> result.better
+    'new'
+    """
+
+    def __init__(
+        self,
+        *models: str,
+        loss: str | None = None,
+        alpha: float = 0.05,
+        bounds: Sequence[float] | str | None = None,
+        delay: Span = 0,
+        block: Span | None = None,
+        patience: int = PATIENCE,
+        **columns: Any,
+    ) -> None:
+        self.question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
+        self._columns = self._with(ColumnOptions(), columns)
+        self._memory: Memory | None = None
+        self._habits: dict[str, str] = {}
+        self._files = StateFiles()
+
+    def _with(self, options: ColumnOptions, columns: dict[str, Any]) -> ColumnOptions:
+        """Every column option passes through here. The models named are always read."""
+        for name in columns.keys() - asdict(options).keys():
+            raise InputError(f"unknown option {name!r}; {suggestion(name, asdict(options))}")
+        options, named = replace(options, **columns), self.question.models
+        if self.question.kind == "compare":
+            return replace(options, experts=named)
+        if options.experts is None:
+            return options
+        return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))
+
+    def run(self, table: Any, outcomes: Any = None, **columns: Any) -> Verdict:
+        """Take in forecasts, outcomes or both, and test. On an error nothing changes.
+
+        `outcomes` is a second table, which may also settle rows of earlier runs.
+        `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
+        """
+        return self._run(table, outcomes, columns, backtest=False)
+
+    def _run(self, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
+        options, memory = self._with(self._columns, columns), self._memory
+        hub = memory is not None and self.question.loss == QUANTILES
+        past = Past(self._columns, memory.ledger if memory else None, self._habits, hub)
+        question, table, shown, level = read(
+            given, outcomes, options, self.question, past, backtest
+        )
+        if memory is None:
+            ledger = blank_ledger(Shape.of(table), table.experts)
+            memory = Memory(ledger, [*question.models], blank_book(ledger), -np.inf, None)
+        models = list(dict.fromkeys([*memory.models, *table.experts]))
+        check_size(question, len(models))
+        seat_of = {name: seat for seat, name in enumerate(table.experts)}
+        seats = np.array([seat_of.get(name, -1) for name in models], np.int64)
+
+        announce("Ordering")
+        admission = admit(memory.ledger, _as_one_series(table, question) if backtest else table)
+        ledger, subject = admission.ledger, int(seats[0]) if question.models else None
+        chosen = select(admission, len(memory.ledger.advice), question, memory.sealed, subject)
+        counts, levels = chosen.counts, np.zeros(0)
+        counts["rows"] = len(table.outcome)
+        if question.loss == QUANTILES:
+            levels = quantiles.by_cell(ledger, admission.cell)
+            counts["no_expert"] = 0  # An outcome is offered to every level, forecast or not.
+        books, stretches = [memory.book], []
+        for sitting in (chosen.final, chosen.provisional):
+            scores = score(question, ledger.advice, levels, seats, sitting)
+            book, stretch = play(books[-1], question, sitting, scores)
+            books.append(book)
+            stretches.append(stretch)
+        if not backtest:
+            # Our own rule expires rows first; the ledger's only stops forecasts from piling up.
+            limit = 5 * max(question.patience, PATIENCE)
+            ledger, expired = retire(ledger, admission.cell, question.timing, limit)
+            counts["expired"] += expired
+        issued = table.layout.issued or memory.issued
+        played = models, memory.book, books[-1], stretches, counts
+        result = RESULTS[question.kind](Record(question, shown, level, issued, *played))
+        if not backtest:
+            self._memory = Memory(ledger, models, books[1], chosen.sealed, issued)
+            self.question, self._columns, self._habits = question, options, table.source.habits
+        return result
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`.
+        """
+        memory, arrays = flatten(self._memory) if self._memory else (None, {})
+        header = {
+            "question": asdict(self.question),
+            "columns": asdict(self._columns),
+            "habits": self._habits,
+            "memory": memory,
+        }
+        self._files.save(Path(path), Contents("Monitor", header, arrays))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Raise `StateError` for a file that is damaged, or from a newer release."""
+        files = StateFiles()
+        _, header, arrays = files.load(Path(path), "Monitor")
+        with blaming(Path(path)):
+            terms = dict(header["question"])
+            models, strict = terms.pop("models"), terms.pop("strict")
+            monitor = cls(*models, **terms, **header["columns"])
+            monitor.question = replace(monitor.question, strict=strict is True)
+            # A missing field would otherwise get its default, and a mistyped one be converted.
+            for name, read_as in (("question", monitor.question), ("columns", monitor._columns)):
+                require(json.loads(json.dumps(asdict(read_as))) == header[name], "options")
+            monitor._habits, monitor._files = checked_habits(header["habits"]), files
+            if header["memory"] is not None or arrays:
+                monitor._memory = rebuild(header["memory"], arrays, monitor.question)
+        return monitor
+
+    def __repr__(self) -> str:
+        return f"Monitor({', '.join(map(repr, self.question.models))})"
+
+
+def _as_one_series(table: ForecastTable, question: Question) -> ForecastTable:
+    """Where nothing runs along a series, spare a sort by series and a second one back by time."""
+    keys = table.keys
+    matched = keys.issued.size or table.layout.id or question.loss == QUANTILES
+    if matched or question.timing.hidden_times or in_order(keys.series):
+        return table
+    return replace(table, keys=keys._replace(series=np.zeros(len(keys.series), np.int64)))
+
+
+def _backtest(table: Any, *models: str, outcomes: Any = None, **options: Any) -> Verdict:
+    return Monitor(*models, **options)._run(table, outcomes, {}, backtest=True)
+
+
+def compare(table: Any, a: str, b: str, **options: Any) -> Comparison:
+    """Is `a` or `b` the better forecaster? The options are `Monitor`'s and `outcomes`.
+
+    >>> table = {"time": range(30), "y": [20.0] * 30, "a": [20.5] * 30, "b": [23.0] * 30}
+    >>> result = compare(table, "a", "b")
+    >>> result.better, result.mean_difference
+    ('a', -2.5)
+    """
+    return cast(Comparison, _backtest(table, a, b, **options))
+
+
+def audit(table: Any, deployed: str, **options: Any) -> Audit:
+    """Is any other forecaster better than `deployed`? The options are those of `compare`."""
+    return cast(Audit, _backtest(table, deployed, **options))
+
+
+def shortlist(table: Any, **options: Any) -> Shortlist:
+    """Which forecasters has no other been shown to beat? The options are those of `compare`."""
+    return cast(Shortlist, _backtest(table, **options))

@@ -1,0 +1,258 @@
+"""What the results of `compare`, `audit` and `shortlist` have in common."""
+
+import json
+import math
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hedgerow.comparing.book import LAG, ROUNDS, Book, Stretch
+from hedgerow.comparing.question import AUTO, Question
+from hedgerow.errors import listed
+from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
+from hedgerow.numerics.arrays import Floats
+from hedgerow.presentable import Presentable
+from hedgerow.tables.files import write_file
+from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.times import INSTANT, as_datetimes
+
+_MOST_LINES = 12
+COUNTS = {
+    "settled": "settled an earlier forecast",
+    "pending": "pending, with no outcome yet",
+    "alone": "skipped, with nothing to compare",
+    "no_expert": "skipped, with no forecast",
+    "repeated": "already settled, and not counted again",
+    "revised": "had a revised outcome, but the first one stands",
+    "too_old": "skipped, being older than the state remembers",
+    "late": "skipped, since their time was already tested when the forecasts came",
+    "expired": "left out, since no outcome came",
+}
+
+
+class Record(NamedTuple):
+    question: Question
+    table: ForecastTable  # For a hub, that of one `level`.
+    level: float | None
+    issued: str | None
+    models: list[str]
+    before: Book
+    after: Book
+    stretches: list[Stretch]
+    counts: Counter[str]
+
+    def times(self, clock: int) -> Floats:
+        return _joined([stretch.time[:, clock] for stretch in self.stretches])
+
+    def evidence(self) -> Floats:
+        """Return the log evidence against models: (models, rounds bet on)."""
+        return _joined([stretch.evidence for stretch in self.stretches])
+
+    def running(self, amounts: Iterable[Floats]) -> Floats:
+        """Sum the rows of each stretch up to each round, along the last axis. NaN counts as 0."""
+        steps = [
+            np.add.reduceat(np.where(np.isnan(rows), 0.0, rows), stretch.starts, axis=-1)
+            for rows, stretch in zip(amounts, self.stretches, strict=True)
+        ]
+        return _joined(steps).cumsum(axis=-1)
+
+
+class Digest(NamedTuple):
+    """What the summary and the report show beside the finding."""
+
+    record: Record
+    table: pl.DataFrame  # With a row for each model or challenger.
+    legend: str
+    tested: str  # How many rounds, in words.
+    notes: list[str]
+
+
+def means(totals: Floats, counts: Floats) -> Floats:
+    return totals / np.where(counts > 0, counts, np.nan)
+
+
+def optional(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _joined(parts: list[Floats]) -> Floats:
+    """Join along the last axis, without a copy if only the first part has anything."""
+    return np.hstack(parts) if any(part.size for part in parts[1:]) else parts[0]
+
+
+def _column(numbers: Floats) -> pl.Series:
+    return pl.Series(numbers, nan_to_null=bool(np.isnan(numbers).any()))
+
+
+def _top(frame: pl.DataFrame) -> list[str]:
+    rows = [[name, *map(cell, rest)] for name, *rest in frame.head(_MOST_LINES).iter_rows()]
+    rest = [f"and {frame.height - _MOST_LINES:,} more"] * (frame.height > _MOST_LINES)
+    return aligned([list(map(heading, frame.columns)), *rows]) + rest
+
+
+class Verdict(Presentable, ABC):
+    """A test's answer. With saved state, all figures run from the start of that state.
+
+    Attributes:
+        finding: The answer in one sentence.
+        null: The claim that the evidence is against.
+        threshold: 1 / alpha, the e-value at which that claim is rejected.
+        rounds: How many times, or blocks, were bet on.
+        lag: The most rounds that were forecast but not yet known at any one moment.
+        mean_losses: Each model's mean loss, over the rows where it had a rival.
+        counts: What became of this run's rows.
+    """
+
+    finding: str
+    null: str
+    _fields: ClassVar[tuple[str, ...]]
+    _page_module = "verdicts"
+
+    def __init__(self, record: Record) -> None:
+        self._record, question, book = record, record.question, record.after
+        self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
+        self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
+        self.timing = question.timing.describe(record.issued).partition(";")[0]
+        self.rounds, self.lag = int(book.counters[ROUNDS]), int(book.counters[LAG])
+        losses = means(book.models.loss, book.models.rows)
+        self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
+        self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
+        self._level = -math.log(question.alpha)
+        self._unit = "block" if question.block else "time"
+
+    @abstractmethod
+    def _paths(self, evidence: Floats) -> dict[str, Floats]:
+        """Return the columns of `evidence`, given the log evidence against each model."""
+
+    @abstractmethod
+    def _main_table(self) -> tuple[pl.DataFrame, str]:
+        """Return the table of the summary, and the words that go with it."""
+
+    def _strength(self) -> list[str]:
+        return []
+
+    def _frames(self) -> dict[str, pl.DataFrame]:
+        return {}
+
+    @cached_property
+    def digest(self) -> Digest:
+        """What `summary` and `report` are made from."""
+        tested = plural(self.rounds, self._unit)
+        terms = f"Tested {tested}" + (f" under {self.loss} loss" if self.loss else "")
+        terms += f"; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
+        return Digest(self._record, *self._main_table(), tested, [terms, *self._notes()])
+
+    @cached_property
+    def evidence(self) -> Any:
+        """The e-value after each round of this run, beside the time and the threshold."""
+        return self._export(self._evidence)
+
+    @cached_property
+    def cumulative_losses(self) -> Any:
+        """Each model's total loss after each round of this run."""
+        return self._export(self._cumulative_losses)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write `evidence` as CSV or Parquet."""
+        write_file(self._evidence, Path(path))
+
+    def summary(self) -> str:
+        """Return the finding, then the figures, for a terminal."""
+        digest = self.digest
+        paragraphs = (
+            wrapped(self.finding),
+            _top(digest.table.drop("removed_at", strict=False)),
+            wrapped(digest.legend, *self._strength()),
+            wrapped(f"Null: {self.null}", *digest.notes),
+        )
+        return "\n\n".join(map("\n".join, paragraphs))
+
+    def to_json(self, rows: bool = True) -> str:
+        """Return the fields as JSON; without `rows`, leave out those with one entry per round."""
+        common = ("test", "finding", "null", "loss", "bounds", "alpha", "threshold", "timing")
+        names = (*common, "rounds", "lag", *self._fields, "mean_losses", "counts")
+        fields = {name: json.dumps(getattr(self, name), default=str) for name in names}
+        frames = self._frames()
+        if rows:
+            frames |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
+        fields |= {name: frame.write_json() for name, frame in frames.items()}
+        return "{" + ", ".join(f'"{name}": {text}' for name, text in fields.items()) + "}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.finding}>"
+
+    def _export(self, frame: pl.DataFrame) -> Any:
+        return self._record.table.source.export(frame)
+
+    def _times(self, instants: Floats) -> pl.Series:
+        """Return instants in the type of the table's time column; NaN becomes null."""
+        table = self._record.table
+        dtype = table.keys.typed[table.layout.time].dtype
+        if table.keys.kind == "numbers":
+            numbers = _column(instants)
+            whole = numbers.cast(pl.Int64, strict=False) if dtype.is_integer() else numbers
+            return whole if whole.equals(numbers) else numbers
+        times = as_datetimes(instants)
+        if zone := getattr(dtype, "time_zone", None):
+            return times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return times.cast(pl.Date) if dtype == pl.Date else times
+
+    def _time(self, instant: float) -> Any:
+        return self._times(np.array([instant]))[0]
+
+    def _over_time(self, columns: dict[str, Floats]) -> pl.DataFrame:
+        name = "time"
+        while name in columns:
+            name += "_"
+        n_rounds = len(next(iter(columns.values())))  # The rounds not bet on come last.
+        times = self._times(self._record.times(INSTANT)[:n_rounds])
+        return pl.DataFrame({name: times} | {key: _column(path) for key, path in columns.items()})
+
+    @cached_property
+    def _evidence(self) -> pl.DataFrame:
+        paths = self._paths(self._record.evidence())
+        name = "threshold"
+        while name in paths:
+            name += "_"
+        frame = self._over_time(paths)
+        return frame.with_columns(pl.lit(self.threshold).alias(name))
+
+    @cached_property
+    def _cumulative_losses(self) -> pl.DataFrame:
+        record = self._record
+        totals = record.running(stretch.loss for stretch in record.stretches)
+        totals[: len(record.before.models.loss)] += record.before.models.loss[:, None]
+        return self._over_time(dict(zip(record.models, totals, strict=True)))
+
+    def _notes(self) -> list[str]:
+        record = self._record
+        counted = [f"{self.counts[k]:,} {text}" for k, text in COUNTS.items() if self.counts[k]]
+        notes = [f"Rows: {'; '.join(counted)}."] if counted else []
+        if self.counts["pending"] and record.stretches[-1].evidence.size:
+            notes.append(
+                "Outcomes missing at times already tested count against every finding until they"
+                f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
+                " If they will never come, give --patience 0."
+            )
+        if record.counts["ahead"] > 1 and not (record.question.delay or record.issued):
+            notes.append(
+                f"Forecasts for {record.counts['ahead']:,} coming {self._unit}s are already in. If"
+                " forecasts are made that far ahead, the test must allow for the overlap: start"
+                " anew with --delay or --issued."
+            )
+        if len(record.stretches[-1].time) > record.stretches[-1].evidence.shape[1]:
+            notes.append("The latest block is in the means, and is tested once a later one begins.")
+        if record.table.layout.target is None:
+            notes.append("The table has no outcome column; if it should, name it with --target.")
+        if record.table.ignored:
+            notes.append(
+                f"Not used, since they hold no numbers: {listed(record.table.ignored, 5)}."
+            )
+        return notes

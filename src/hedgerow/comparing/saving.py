@@ -1,0 +1,118 @@
+"""A Monitor's memory as a header and named arrays, and back.
+
+A checksum notices accidents. The checks here also hold for a state that another program wrote:
+compiled code takes indices from these numbers, and a NaN would silence a test for good.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.comparing import quantiles
+from hedgerow.comparing.book import LAG, Book, blank_book, count_pairs
+from hedgerow.comparing.question import AUTO, QUANTILES, Question
+from hedgerow.evidence.pacing import WHOLE
+from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
+from hedgerow.jobs.ledger import Ledger
+from hedgerow.jobs.ledger_state import are_names, flatten_ledger, latest_time, rebuild_ledger
+from hedgerow.losses import PROBABILITY_LOSSES
+from hedgerow.statefile import Arrays, check_within, named_arrays, require, restored, restored_array
+from hedgerow.tables.forecast_table import LARGEST_VALUE
+from hedgerow.tables.times import INSTANT
+
+_BUNDLES = ("models", "accounts", "recent", "streams")
+_HUGE, _MOST = 1e300, 2**53
+_SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
+
+
+class Memory(NamedTuple):
+    ledger: Ledger
+    models: list[str]
+    book: Book  # As it stands after the last final round.
+    sealed: float
+    issued: str | None  # That column's name, which a table of outcomes alone lacks.
+
+
+def flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
+    (ledger, arrays), book = flatten_ledger(memory.ledger), memory.book
+    for name in _BUNDLES:
+        arrays |= named_arrays(name, getattr(book, name))
+    arrays |= {"sources": book.sources, "counters": book.counters}
+    arrays["sealed"] = np.array([memory.sealed])
+    return {"ledger": ledger, "models": memory.models, "issued": memory.issued}, arrays
+
+
+def rebuild(header: dict[str, Any], arrays: Arrays, question: Question) -> Memory:
+    """Raise ValueError unless the parts fit together, and hold what a run could have left."""
+    ledger, models = rebuild_ledger(header["ledger"], arrays), header["models"]
+    _check_names(ledger, models, question)
+    blank, n_models = blank_book(ledger), len(models)
+    book = Book(
+        restored("models", blank.models, arrays, n_models),
+        restored("accounts", blank.accounts, arrays, count_pairs(question, n_models)),
+        restored("recent", blank.recent, arrays),
+        restored("streams", blank.streams, arrays),
+        restored_array("sources", blank.sources, arrays, 2),
+        restored_array("counters", blank.counters, arrays, 3),
+    )
+    sealed = restored_array("sealed", np.zeros(1), arrays, 1)
+    dated = ledger.shape.kind != "numbers"
+    last = latest_time(ledger.shape)
+    check_within("times", book.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan)
+    check_within("sealed", sealed, -last, last, -math.inf)
+    _check_ledger(ledger, question)
+    _check_book(book, question, last)
+    require(isinstance(header["issued"], str if ledger.shape.issued else type(None)), "keys")
+    return Memory(ledger, models, book, float(sealed[0]), header["issued"])
+
+
+def _check_names(ledger: Ledger, models: Any, question: Question) -> None:
+    named = [*question.models]
+    require(are_names(models), "names")
+    require(models[: len(named)] == named and {*models} == {*named, *ledger.experts}, "models")
+    require(ledger.experts and (len(named) < 2 or len(models) == 2), "models")
+
+
+def _check_ledger(ledger: Ledger, question: Question) -> None:
+    rows, shape = ledger.rows, ledger.shape
+    question.timing.check(shape.kind, shape.issued)
+    check_within("marks", rows.forecast, 0.0, 0.0, math.nan)
+    known = rows.outcome[~np.isnan(rows.outcome)]
+    if question.loss in PROBABILITY_LOSSES:
+        check_within("probabilities", ledger.advice, 0.0, 1.0, math.nan)
+        require(np.isin(known, range(max(shape.width, 2))).all(), "classes")
+    else:
+        check_within("outcomes", known, *question.bounds or (-LARGEST_VALUE, LARGEST_VALUE))
+        require(not shape.classes and not (question.loss == AUTO and len(known)), "a loss")
+    if question.loss == QUANTILES:
+        levels = quantiles.levels(ledger.series_labels)
+        require(len(levels) and ((levels >= 0) & (levels <= 1)).all(), "levels")
+
+
+def _check_book(book: Book, question: Question, last: float) -> None:
+    models, accounts, recent, streams, sources, counters = book
+    check_within("counters", counters, 0, _MOST)
+    check_within("counters", counters[LAG:], 1, _MOST)
+    check_within("sources", sources, -_MOST, len(recent.parts) - 1)
+    check_within("masses", models.mass, 0.0, 1.0)
+    require(models.mass[len(question.models) :].sum() < 1, "masses")
+    check_within("times", recent.time, -last, last)
+    check_within("times", streams.busy_until, -last, last)
+    require((np.diff(recent.time[:, INSTANT]) > 0).all() or question.block, "times")
+    check_within("exponents", recent.parts, 0, WHOLE)
+    check_within("exponents", recent.filled, 0, WHOLE - 1)
+    check_within("overlaps", recent.overlap, 1, _MOST)
+    check_within("payoffs", accounts.batch, -1.000001, 1.000001)
+    for array in (models.rows, accounts.rows):
+        check_within("counts", array, 0, _MOST)
+    for array in (accounts.capital, accounts.latest, accounts.peak, models.peak):
+        check_within("evidence", array, -_MOST, _MOST)
+    check_within("evidence", models.latest, -2 * _HUGE, _MOST)
+    for array in (models.loss, accounts.difference, streams.sums):
+        check_within("totals", array, -_HUGE, _HUGE)
+    require(len(streams.unit) <= MOST_STREAMS, "streams")
+    for array in (accounts.typical, streams.unit, streams.sums[:, BOUND:]):
+        check_within("bounds", array, 0.0, _HUGE)
+    for array in (streams.squared_differences, streams.squared_bounds):
+        check_within("squares", array, 0.0, 1e60)

@@ -1,0 +1,194 @@
+"""Which rows are tested, in which rounds, and which of those rounds can no longer change.
+
+A round is one time, or one block, over all series. Its forecasts are fixed once it has been
+bet on. Rounds are final up to the first that awaits an outcome. The rows of the rest stay in the
+ledger and are played again by the next run, so the order in which outcomes arrive leaves no trace.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.comparing.question import Question
+from hedgerow.jobs.admission import Admission
+from hedgerow.jobs.ledger import Rows
+from hedgerow.numerics.arrays import Flags, Floats, Ints, owned
+from hedgerow.numerics.jit import kernel
+from hedgerow.tables.ordering import in_order, run_heads, run_starts
+from hedgerow.tables.times import CLOCK, INSTANT
+from hedgerow.tables.timing import Timing
+
+
+class Sitting(NamedTuple):
+    """Consecutive rounds. The first `n_tested` are bet on, and the others only tallied."""
+
+    cell: Ints  # Each row's advice.
+    outcome: Floats
+    groups: Ints  # See `pairwise.Rounds`.
+    rows: Ints
+    time: Floats  # Per round, its last time.
+    issued: Floats  # Per round, its earliest time of issue; no columns if there is none.
+    hidden_from: Floats | None  # Per round, the earliest time that a series' own delay hides.
+    n_tested: int
+
+
+class Selection(NamedTuple):
+    final: Sitting
+    provisional: Sitting
+    sealed: float  # The latest round that takes no more forecasts.
+    counts: Counter[str]
+
+
+@kernel
+def _count_awake(advice: Floats, subject: int, out: NDArray[np.int8]) -> None:
+    """Count each cell's models up to 2, but only as 1 where the subject, if any, sleeps."""
+    for cell in range(len(advice)):
+        count = 0
+        for seat in range(advice.shape[2]):
+            count += not np.isnan(advice[cell, 0, seat])
+            if count == 2:
+                break
+        if subject >= 0 and np.isnan(advice[cell, 0, subject]):
+            count = min(count, 1)
+        out[cell] = count
+
+
+def _awake(advice: Floats, cell: Ints, subject: int | None) -> NDArray[np.int8]:
+    counts = np.zeros(len(advice) + 1, np.int8)  # The last is for closed rows.
+    _count_awake(advice, -1 if subject is None else subject, counts)
+    return (np.minimum(counts, 1) if subject == -1 else counts).take(cell)
+
+
+def _hidden_from(rows: Rows, timing: Timing) -> Floats:
+    """Return the earliest time that each row's delay hides, counted along its own series."""
+    one_less = Timing(timing.hidden_times - 1, timing.block, timing.strict)
+    times = one_less.cutoffs(rows.series, rows.time, rows.issued)
+    early = np.flatnonzero(times == -np.inf)  # These rows see nothing of their series.
+    times[early] = rows.time[early[run_starts(run_heads(rows.series[early]))], INSTANT]
+    return times
+
+
+def _sitting(
+    rows: Rows, cell: Ints, chosen: Flags, period: Floats, hidden: Floats | None, sealed: float
+) -> Sitting:
+    moments = [*rows.issued.T[:1], *([] if hidden is None else [hidden])]
+    index: Ints | slice = slice(None) if len(chosen) and chosen.all() else np.flatnonzero(chosen)
+    keys = [key[index] for key in (period, *moments)]
+    if not in_order(*keys):
+        order = np.lexsort(keys[::-1])
+        index, keys = np.flatnonzero(chosen)[order], [key[order] for key in keys]
+    time, issued, n = rows.time[index], rows.issued[index], len(keys[0])
+    heads = run_heads(keys[0])
+    hidden = None if hidden is None else hidden[index]
+    if heads.all():
+        groups = bounds = np.arange(n + 1)
+        periods = keys[0]
+    else:
+        starts, group_heads = np.flatnonzero(heads), np.flatnonzero(run_heads(*keys))
+        bounds = np.append(group_heads, n)
+        groups = np.append(np.flatnonzero(heads[group_heads]), len(group_heads))
+        time, issued, periods = np.maximum.reduceat(time, starts), issued[starts], keys[0][starts]
+        hidden = None if hidden is None else np.minimum.reduceat(hidden, starts)
+    n_tested = int(np.searchsorted(periods, sealed, "right"))
+    return Sitting(cell[index], rows.outcome[index], groups, bounds, time, issued, hidden, n_tested)
+
+
+@kernel
+def _find_first_hidden(ends: Floats, cutoffs: Floats, hidden_from: Floats, out: Ints) -> None:
+    """The rounds of `out` are the last of `ends`. `hidden_from` may be empty."""
+    guess = 0
+    for t in range(len(out)):
+        cutoff, low, high = cutoffs[t], 0, len(ends) - len(out) + t
+        own = hidden_from[t] if len(hidden_from) else np.inf
+        probe = min(guess, high - 1)
+        for step in range(128):  # A bisection, which first tries one past the last answer.
+            if low == high:
+                break
+            if ends[probe] <= cutoff and ends[probe] < own:
+                low = probe + 1
+            else:
+                high = probe
+            probe = min(max(probe + 1, low), high - 1) if step == 0 else (low + high) // 2
+        out[t] = guess = low
+
+
+def first_hidden(earlier: Floats, sitting: Sitting, timing: Timing) -> Ints | None:
+    """Return the first round that each tested round could not see; None if none can overlap.
+
+    Rounds are counted from the first of the `earlier` times.
+    """
+    n_old, n = len(earlier), sitting.n_tested
+    if not n or not (timing.delay or sitting.issued.size):
+        return None
+    if timing.hidden_times and sitting.hidden_from is None and not sitting.issued.size:
+        first = np.arange(n_old - timing.hidden_times, n_old - timing.hidden_times + n)
+        return np.maximum(first, 0, out=first)
+    time = np.concatenate([earlier, sitting.time[:n]])
+    issued = np.concatenate([earlier[:, : sitting.issued.shape[1]], sitting.issued[:n]])
+    across = Timing(0, timing.block) if timing.block and timing.hidden_times else timing
+    cutoffs = across.cutoffs(np.zeros(len(time), np.int64), time, issued)[n_old:]
+    ends, first = owned(time[:, INSTANT]), np.empty(n, np.int64)
+    own = np.zeros(0) if sitting.hidden_from is None else owned(sitting.hidden_from)
+    _find_first_hidden(np.maximum.accumulate(ends) if timing.block else ends, cutoffs, own, first)
+    return first
+
+
+def _overdue(time: Floats, settled: Flags, awaited: Flags, patience: int) -> Flags:
+    """Flag awaited rows that have `patience` later times with outcomes, or with 0 their own."""
+    if not awaited.any():
+        return awaited
+    later = np.unique(time[settled & (time >= time[awaited].min())])
+    if len(later) < max(patience, 1):
+        return np.zeros_like(awaited)
+    overdue: Flags = awaited & (time < later[-patience] if patience else time <= later[-1])
+    return overdue
+
+
+def select(
+    admission: Admission, n_remembered: int, question: Question, sealed: float, subject: int | None
+) -> Selection:
+    """Sort the admitted rows into rounds, and close those that no later run needs.
+
+    `n_remembered` cells come from the ledger. `subject` is the seat of a model that must be awake,
+    or -1 if that model has not appeared yet.
+    """
+    ledger, cell, offer, _, counts = admission
+    rows, timing = ledger.rows, question.timing
+    time = rows.time[:, INSTANT]
+    period = timing.block_starts(rows.time[:, CLOCK]) if timing.block else time
+    if sealed > -np.inf:
+        late = period <= sealed
+        counts["late"] = int((late & (offer >= 0) & np.isnan(rows.forecast[:, 0])).sum())
+        rows.open[late & (cell >= n_remembered)] = False
+        offer = np.where(late, -1, offer)
+    offered = offer >= 0
+    np.copyto(cell, offer, where=offered)
+    np.copyto(rows.forecast[:, 0], 0.0, where=offered)  # Marks a row whose forecasts we hold.
+
+    awake = _awake(ledger.advice, cell, subject)
+    advised, known = (awake > 0) & rows.open, ~np.isnan(rows.outcome)
+    settled = advised & known
+    overdue = _overdue(time, settled, rows.open & ~known, question.patience)
+    rows.open[overdue] = False
+    live = (awake > 1) & rows.open
+    awaited = live & ~known
+    counts["expired"] = int((overdue & (awake > 1)).sum())
+    counts["pending"] = int(awaited.sum())
+    counts["alone"] = int((offered & (awake == 1)).sum())
+
+    latest = float(period.max(where=settled, initial=-np.inf))
+    # More of a block may be on its way until a later block appears.
+    whole = settled & (period < period.max(initial=-np.inf)) if timing.block else None
+    sealed = max(sealed, latest if whole is None else period.max(where=whole, initial=-np.inf))
+    over = (period <= sealed) & (period < period.min(where=awaited, initial=np.inf))
+    counts["ahead"] = len(np.unique(period[awaited & (period > latest)]))
+    by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
+    hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
+    final, provisional = (
+        _sitting(rows, cell, live & part, period, hidden, sealed)
+        for part in (over, ~over & (period <= max(latest, sealed)))
+    )
+    rows.open[over & known] = False
+    return Selection(final, provisional, float(sealed), counts)

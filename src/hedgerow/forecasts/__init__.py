@@ -1,1 +1,0 @@
-"""Jobs on tables of forecasts, and their saved state."""

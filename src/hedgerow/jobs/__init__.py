@@ -1,0 +1,1 @@
+"""What the jobs share: remembered rows, saved state, and the form of a result."""

@@ -1,0 +1,201 @@
+"""The rounds of a named method: a convex learner is given the gradient of each row's loss."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.convex.driver import LARGEST_GRADIENT, absorb_along, propose
+from hedgerow.domains.region import Region
+from hedgerow.learning.margin_losses import slope
+from hedgerow.learning.rows import Columns, Lesson, Rows, span
+from hedgerow.losses import Loss
+from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
+from hedgerow.numerics.jit import inline
+from hedgerow.numerics.lanes import WIDTH, blocks, lane_sum, prefetch, spread
+from hedgerow.numerics.transposes import gather, scatter, whole_block
+
+FINE, DIVERGED, REFUSED = range(3)
+POINT, GRADIENT = range(2)
+PLAYED, GROWTH = range(2)
+TOTAL = WIDTH - 1
+_AHEAD = 512  # How many numbers ahead the rows are fetched from memory.
+_LEAD = 64  # And how many records, beyond one row.
+_UNITS = np.eye(WIDTH)
+
+
+class Desk(NamedTuple):
+    vectors: Floats
+    numbers: Floats  # The sum of slope x score; the slab's width over the largest target, or 0.
+    table: Floats  # A separable learner's table, for the current row; TOTAL sums the gradients.
+    store: Floats  # That table's columns for all coefficients, and a spare one for padding.
+    picks: Ints
+
+
+def new_desk(room: int, numbers: Floats, store: Floats) -> Desk:
+    vectors, table = aligned_zeros((2, room)), aligned_zeros((WIDTH, room))
+    return Desk(vectors, numbers, table, store, np.zeros(room, np.int64))
+
+
+@inline
+def _look_ahead(desk: Desk, columns: Columns, quarter: int) -> None:
+    """Start to fetch a quarter of these records. All at once would block the processor."""
+    records = desk.store[1:]
+    some = columns[quarter * len(columns) >> 2 : (quarter + 1) * len(columns) >> 2]
+    for i in range(len(some)):
+        for k in blocks(WIDTH):
+            prefetch(records[np.uint32(some[i])], k)  # Unsigned: no test for wrapping round.
+
+
+@inline
+def _round(
+    state: Any,
+    region: Region,
+    desk: Desk,
+    size: int,
+    loss: Loss,
+    lesson: Lesson,
+    row: int,
+    again: bool,
+    learning: bool,
+    following: Columns,
+) -> int:
+    """Score the row that is laid out in the region's context, and perhaps learn it."""
+    point, gradient = desk.vectors[POINT][:size], desk.vectors[GRADIENT][:size]
+    x, total, target = region.context, desk.table[TOTAL], lesson.targets[row]
+    _look_ahead(desk, following, 1)
+    propose(state, region, point)
+    _look_ahead(desk, following, 2)
+    products, squares = spread(0.0), spread(0.0)
+    for k in blocks(size):
+        products, squares = products + point[k] * x[k], squares + x[k] * x[k]
+    score = lane_sum(products)
+    if not abs(score) <= LARGEST_GRADIENT:
+        return DIVERGED
+    (lesson.fresh if again else lesson.scores)[row] = score
+    if not learning:
+        return FINE
+    pull = slope(loss, score, target)
+    if desk.numbers[GROWTH]:
+        region.radius[0] = max(region.radius[0], desk.numbers[GROWTH] * abs(target))
+    if not absorb_along(state, region, point, pull, lane_sum(squares), gradient):
+        return REFUSED
+    for k in blocks(size):
+        total[k] = total[k] + pull * x[k]
+    desk.numbers[PLAYED] += pull * score
+    return FINE
+
+
+@inline
+def _visits(lesson: Lesson, row: int) -> tuple[int, int]:
+    """Return the row to learn after this one is scored, or -1; and how many rows that makes."""
+    due = row - lesson.delay
+    if due < 0 or math.isnan(lesson.targets[due]):
+        return -1, 1
+    return due, 1 if due == row else 2
+
+
+@inline
+def _spread_out(x: Floats, rows: Rows, row: int) -> None:
+    start, stop = span(rows, row)
+    numbers, rest, filled = rows.values[start:stop], x[1:], 0 if len(rows.starts) else stop - start
+    for k in blocks(filled):
+        rest[k] = numbers[k]
+    for j in range(filled, len(rest)):
+        rest[j] = 0.0
+    for position in range(start + filled, stop):
+        rest[rows.columns[position]] = rows.values[position]
+
+
+def play_whole(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
+    """Play with a learner that needs all coordinates in every round."""
+    size = len(region.context)
+    for row in range(lesson.first, lesson.rows.size):
+        due, visits = _visits(lesson, row)
+        for visit in range(visits):
+            at = due if visit else row
+            _spread_out(region.context, lesson.rows, at)
+            fault = _round(
+                state,
+                region,
+                desk,
+                size,
+                loss,
+                lesson,
+                at,
+                visit > 0,
+                at == due,
+                lesson.rows.columns[:0],
+            )
+            if fault:
+                return fault
+    return FINE
+
+
+@inline
+def _pack(x: Floats, numbers: Floats) -> int:
+    """Write the numbers, the intercept's 1 and zeros up to a whole block; return how many.
+
+    Only whole blocks are stored, since reading back a partial store would stall the processor.
+    """
+    whole, rest = len(numbers) // WIDTH * WIDTH, len(numbers) % WIDTH
+    for k in blocks(whole):
+        x[k] = numbers[k]
+    last = spread(0.0)
+    for k in blocks(rest):
+        last = whole_block(numbers[whole:][k])
+    for k in blocks(WIDTH):
+        x[whole:][k] = last + _UNITS[rest][k]
+    return whole + WIDTH
+
+
+@inline
+def _fetch(desk: Desk, rows: Rows, row: int) -> None:
+    """Fill the table with the columns that a row touches, in the order of `_pack`."""
+    start, stop = span(rows, row)
+    picks, columns, count = desk.picks, rows.columns[start:stop], stop - start
+    for i in range(count):
+        picks[i] = 1 + (columns[i] if len(rows.starts) else i)
+    picks[count] = 0
+    for i in range(count + 1, (count + WIDTH) // WIDTH * WIDTH):
+        picks[i] = len(desk.store) - 1
+    for first in range(0, count + 1, WIDTH):
+        gather(desk.store, picks, desk.table, first)
+
+
+@inline
+def _put_back(desk: Desk, count: int) -> None:
+    for first in range(0, count + 1, WIDTH):
+        scatter(desk.store, desk.picks, desk.table, first)
+
+
+def play_touched(state: Any, region: Region, desk: Desk, loss: Loss, lesson: Lesson) -> int:
+    """Play with a separable learner, on only the coordinates that each row touches."""
+    rows, sparse = lesson.rows, len(lesson.rows.starts) > 0
+    if not sparse:
+        _fetch(desk, rows, 0)
+    for row in range(lesson.first, rows.size):
+        due, visits = _visits(lesson, row)
+        for visit in range(visits):
+            at = due if visit else row
+            start, stop = span(rows, at)
+            size = _pack(region.context, rows.values[start:stop])
+            coming = rows.values[stop + _AHEAD : 2 * stop - start + _AHEAD]
+            for k in blocks(len(coming)):
+                prefetch(coming, k)
+            lead = stop - start + _LEAD
+            following = rows.columns[start + lead : stop + lead]
+            _look_ahead(desk, following, 0)
+            if sparse:
+                _fetch(desk, rows, at)
+            fault = _round(
+                state, region, desk, size, loss, lesson, at, visit > 0, at == due, following
+            )
+            if fault:
+                return fault
+            _look_ahead(desk, following, 3)
+            if sparse and at == due:
+                _put_back(desk, stop - start)
+    if not sparse:
+        _put_back(desk, rows.width)
+    return FINE

@@ -1,0 +1,240 @@
+"""`learn` for one pass over some rows, and `Learner` to go on from one batch to the next."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import Any, Self
+
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.experts.checks import checked_count
+from hedgerow.learning.intake import Feed
+from hedgerow.learning.margin_losses import classifies, named_loss
+from hedgerow.learning.memory import Memory
+from hedgerow.learning.one_row import OneRow
+from hedgerow.learning.result import LearnResult, Parts
+from hedgerow.learning.saving import KIND, flatten, rebuild
+from hedgerow.learning.settings import MOST_DELAY, Names, Settings
+from hedgerow.learning.targets import Label, Targets, as_label
+from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults, resumed_loss
+from hedgerow.numerics.arrays import Floats
+from hedgerow.statefile import StateFiles, blaming
+
+__all__ = ["LearnResult", "Learner", "learn"]
+
+
+class Learner:
+    """A linear model that predicts each row and then learns it. The options are those of `learn`.
+
+    >>> learner = Learner()
+    >>> for size in [1, 2, 3, 4, 5, 6] * 5:
+    ...     learner.learn_one({"size": size, "town": "Ayr"}, 100 + 10 * size)
+    >>> round(learner.predict_one({"size": 7, "town": "Ayr"}))
+    170
+    """
+
+    def __init__(
+        self,
+        loss: str | CustomLoss = "square",
+        method: str = "auto",
+        *,
+        options: Mapping[str, Any] | None = None,
+        delay: int = 0,
+        target: str | None = None,
+        features: Names = None,
+        exclude: Names = None,
+        categories: Names = None,
+        classes: Iterable[Label] | None = None,
+        decimal: str | None = None,
+    ) -> None:
+        settings = Settings.checked(
+            loss, method, options, delay, target, features, exclude, categories, decimal
+        )
+        targets = Targets(named_loss(settings.loss))
+        if classes is not None:
+            if not classifies(targets.loss):
+                raise InputError("classes need the logistic or the hinge loss")
+            targets.add_classes([label for label in map(as_label, classes) if label is not None])
+        self._files, self._lock = StateFiles(), Lock()
+        self._adopt(Memory(settings, targets, [settings.new_model()]))
+        self._memory.make_room()
+
+    def _adopt(self, memory: Memory) -> None:
+        self._memory = memory
+        self._one_row: OneRow | None = None
+        self._custom = is_custom(memory.targets.loss)
+        self._shared = False  # With a result, which needs it to stay as it is.
+
+    @property
+    def settings(self) -> Settings:
+        return self._memory.settings
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels known so far, in sorted order."""
+        return sorted(self._memory.targets.classes)
+
+    @property
+    def coefficients(self) -> Any:
+        """The coefficients by feature name; for more than two classes, by label first."""
+        return self._memory.coefficients()
+
+    @property
+    def intercept(self) -> Any:
+        return self._memory.intercept()
+
+    def run(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        delay: int | None = None,
+        learning: bool = True,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+    ) -> LearnResult:
+        """Predict each row, then learn it. On an error nothing is learned.
+
+        Rows that `delay` still hides at the end are kept, and learned as later rows arrive.
+        Without `learning`, targets are ignored and nothing changes.
+        """
+        with self._lock:
+            return self._run(X, y, delay, learning, sheet, encoding)
+
+    def _run(
+        self,
+        X: Any,
+        y: Any,
+        delay: int | None,
+        learning: bool,
+        sheet: str | int | None,
+        encoding: str | None,
+    ) -> LearnResult:
+        before, settings = self._memory, self.settings
+        delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
+        feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
+        after, parts = before.copy(), Parts(on_disk=feed.streamed)
+        for batch in feed:
+            parts.append(after.advance(batch, delay)[0] if learning else after.predict(batch))
+        if learning:
+            after.settings = replace(settings, target=feed.target)
+            self._adopt(after)
+            self._shared = True
+        return LearnResult(feed, delay, before, after, parts)
+
+    def predict(self, X: Any) -> Floats:
+        """Predict rows without learning anything. See `LearnResult.predictions` for the form."""
+        feed = Feed(X, None, self.settings, self._memory.features.kinds, needs_target=False)
+        with self._lock:  # Even predictions write to the models' scratch space.
+            parts = [self._memory.predict(batch) for batch in feed]
+        return np.concatenate([part.before.predictions(part.scores) for part in parts])
+
+    def _start_rows(self) -> OneRow:
+        if self._shared:
+            self._adopt(self._memory.copy())
+        self._one_row = OneRow(self._memory)
+        return self._one_row
+
+    def predict_one(self, x: Any) -> Any:
+        """Predict one row: a dict, or a sequence of numbers.
+
+        In a dict, text is a category, None is a missing value, and an absent key counts as 0.
+        """
+        with self._lock:
+            return (self._one_row or self._start_rows()).predict(x)
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        """Learn one row at once, whatever `delay` is: call this when its target arrives."""
+        with self._lock:
+            if self._custom:
+                self._learn_or_undo(x, y)
+            else:
+                (self._one_row or self._start_rows()).learn(x, y)
+
+    def _learn_or_undo(self, x: Any, y: Any) -> None:
+        """A user's loss can fail halfway through the row."""
+        before = self._memory.copy()
+        try:
+            try:
+                (self._one_row or self._start_rows()).learn(x, y)
+            finally:
+                raise_faults(before.targets.loss)
+        except BaseException:
+            self._adopt(before)
+            raise
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+
+        If another job has changed the file meanwhile, raise `StateConflictError`.
+        """
+        with self._lock:
+            self._files.save(Path(path), flatten(self._memory))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
+        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
+        learner = cls()
+        contents = learner._files.load(Path(path), KIND)
+        with blaming(Path(path)):
+            settings = contents.header["settings"]
+            settings["loss"] = resumed_loss(path, settings["loss"], loss)
+            learner._adopt(rebuild(contents))
+        return learner
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return flatten(self._memory), self._files
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (contents, self._files), self._lock = state, Lock()
+        self._adopt(rebuild(contents))
+
+    def __repr__(self) -> str:
+        return f"Learner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+
+
+def learn(
+    X: Any,
+    y: Any = None,
+    loss: str | CustomLoss = "square",
+    method: str = "auto",
+    *,
+    options: Mapping[str, Any] | None = None,
+    delay: int = 0,
+    target: str | None = None,
+    features: Names = None,
+    exclude: Names = None,
+    categories: Names = None,
+    classes: Iterable[Label] | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+) -> LearnResult:
+    """Go through the rows in order: predict each one's target, then learn it.
+
+    Args:
+        X: A matrix, a SciPy sparse matrix, a pandas, Polars or PyArrow table, or one or more paths
+            of CSV, Excel, Parquet or LIBSVM files. NaN is missing, and text is a category.
+        y: The targets, or the name of their column. A row without one is only predicted.
+        loss: square, absolute, pinball:LEVEL, a `CustomLoss`, or for classes logistic or hinge.
+        method: auto, or a learner's name in lower case, such as ridge, metagrad or freegrad.
+        options: Settings of a named method, such as {"penalty": 10}.
+        delay: How many of the latest rows' targets are still unknown at each prediction.
+        target: The target's column; by default `y`, `target` or `label`.
+        features: The columns to learn from; by default all others but dates and times.
+        exclude: Columns that are not features.
+        categories: Columns that hold categories though they look like numbers.
+        classes: Labels to expect, beside those in the data.
+        decimal: The decimal mark of numbers given as text.
+        sheet: The name of a workbook's sheet, or its number from 1.
+        encoding: Of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
+
+    >>> learn([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18]).predictions.round()
+    array([ 0., 12., 17., 14., 18.])
+    """
+    settings = dict(locals())
+    del settings["X"], settings["y"], settings["sheet"], settings["encoding"]
+    return Learner(**settings).run(X, y, sheet=sheet, encoding=encoding)

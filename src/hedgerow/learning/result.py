@@ -1,0 +1,213 @@
+"""What a run of `learn` gives. Everything is worked out when it is first asked for."""
+
+import json
+import math
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.learning.certificate import Certificate, certify, comparator_table
+from hedgerow.learning.intake import Feed
+from hedgerow.learning.margin_losses import HINGE
+from hedgerow.learning.memory import Memory, Part
+from hedgerow.learning.summary import describe
+from hedgerow.learning.targets import Label
+from hedgerow.numerics.arrays import Floats
+from hedgerow.presentable import Presentable
+from hedgerow.tables.streaming import write_blocks
+
+
+class Parts:
+    """The parts of a run. Those of a streamed file keep their rows in a temporary file."""
+
+    def __init__(self, on_disk: bool) -> None:
+        self._parts: list[Part] = []
+        self._places: list[int] = []
+        self._file = TemporaryFile() if on_disk else None  # noqa: SIM115
+        if self._file:
+            weakref.finalize(self, self._file.close)
+
+    def append(self, part: Part) -> None:
+        if self._file:
+            self._places.append(self._file.seek(0, os.SEEK_END))
+            np.save(self._file, part.codes)
+            np.save(self._file, part.scores)
+            part = part._replace(codes=np.zeros(0), scores=np.zeros(0))
+        self._parts.append(part)
+
+    def __iter__(self) -> Iterator[Part]:
+        for number, part in enumerate(self._parts):
+            if self._file:
+                self._file.seek(self._places[number])
+                part = part._replace(codes=np.load(self._file), scores=np.load(self._file))
+            yield part
+
+
+def _plain(entry: Any) -> Any:
+    """Return JSON data, with null for whatever is not finite."""
+    if isinstance(entry, np.ndarray):
+        return np.where(np.isfinite(entry), entry, None).tolist()  # type: ignore[call-overload]
+    if isinstance(entry, dict):
+        return {key: _plain(inner) for key, inner in entry.items()}
+    return None if isinstance(entry, float) and not math.isfinite(entry) else entry
+
+
+class Run(NamedTuple):
+    """What it takes to play a run again."""
+
+    feed: Feed
+    before: Memory
+    after: Memory
+
+
+class LearnResult(Presentable):
+    """The predictions of one run, each made before its row's target was seen."""
+
+    _page_module = "learning"
+
+    def __init__(self, feed: Feed, delay: int, before: Memory, after: Memory, parts: Parts) -> None:
+        self.loss, self.method, self.delay = after.settings.loss, after.settings.method, delay
+        self.run, self._parts = Run(feed, before, after), parts
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels in sorted order; empty if the target is a quantity."""
+        return sorted(self.run.after.targets.classes)
+
+    def _shown(self, part: Part, scores: Floats) -> Floats:
+        """Return a part's predictions in terms of all the classes that the run came to know."""
+        final, own = self.run.after.targets, part.before
+        if own.n_models == final.n_models:
+            return final.predictions(scores)
+        hinge = final.loss.kind == HINGE
+        shown = own.predictions(scores)
+        if own.n_models == 1:
+            own = final.copy()
+            del own.classes[2:]
+            larger = own.predictions(scores)
+            shown = np.column_stack([-larger if hinge else 1 - larger, larger])
+        wide = np.full((len(shown), final.n_models), -np.inf if hinge else 0.0)
+        wide[:, [self.classes.index(label) for label in sorted(own.classes)]] = shown
+        return wide
+
+    def _gathered(self, of_part: Callable[[Part], Floats]) -> Floats:
+        pieces = [of_part(part) for part in self._parts]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    @cached_property
+    def predictions(self) -> Floats:
+        """One number per row. For two classes: the probability of the larger label, or under
+        hinge loss its score. For more: one such column per entry of `classes`."""
+        return self._gathered(lambda part: self._shown(part, part.scores).copy())
+
+    @cached_property
+    def targets(self) -> Any:
+        """Each row's target: an array of numbers, or a Polars series of labels."""
+        codes = self._gathered(lambda part: part.codes[part.first :].copy())
+        return self._labels(codes) if self.classes else codes
+
+    def _labels(self, codes: Floats) -> pl.Series:
+        positions = pl.Series(codes, nan_to_null=True).cast(pl.Int64)
+        return pl.Series("y", self.run.after.targets.classes, strict=False).gather(positions)
+
+    @cached_property
+    def losses(self) -> Floats:
+        """Each row's loss; NaN where it has no target."""
+        return self._gathered(Part.losses)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        """Like `predictions`, from the running mean of the targets, or of each class's share."""
+        return self._gathered(lambda part: self._shown(part, part.baseline()))
+
+    @cached_property
+    def baseline_losses(self) -> Floats:
+        return self._gathered(lambda part: part.losses(part.baseline()))
+
+    @cached_property
+    def _totals(self) -> tuple[int, int, float, float]:
+        n_rows, n_targets, ours, baseline = 0, 0, 0.0, 0.0
+        for part in self._parts:
+            losses = part.losses()
+            n_rows, n_targets = n_rows + len(losses), n_targets + int((~np.isnan(losses)).sum())
+            ours += float(np.nansum(losses))
+            baseline += float(np.nansum(part.losses(part.baseline())))
+        return n_rows, n_targets, ours, baseline
+
+    @property
+    def n_rows(self) -> int:
+        return self._totals[0]
+
+    @property
+    def n_targets(self) -> int:
+        return self._totals[1]
+
+    @property
+    def mean_loss(self) -> float:
+        """The progressive loss: the mean over the rows that have a target."""
+        return self._totals[2] / self.n_targets if self.n_targets else math.nan
+
+    @property
+    def baseline_loss(self) -> float:
+        return self._totals[3] / self.n_targets if self.n_targets else math.nan
+
+    @cached_property
+    def coefficients(self) -> Any:
+        """The final coefficients by feature name; for more than two classes, by label first."""
+        return self.run.after.coefficients()
+
+    @cached_property
+    def intercept(self) -> Any:
+        return self.run.after.intercept()
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        """The regret against the final coefficients, beside its bound."""
+        return self._certify(self.run.after.linear_form())
+
+    def certificate_against(self, coefficients: Any, intercept: Any = 0.0) -> Certificate:
+        """Certify the run against other coefficients: a vector, or a mapping by name."""
+        return self._certify(comparator_table(self.run.after, coefficients, intercept))
+
+    def _certify(self, table: Floats) -> Certificate:
+        if not self.n_targets:
+            raise InputError("no row had a target, so there is nothing to certify")
+        return certify(
+            self.run.before, self.run.after, self.run.feed, self.delay, table, self._totals[2]
+        )
+
+    def summary(self) -> str:
+        return describe(self, self.run.after)
+
+    def to_json(self, rows: bool = True) -> str:
+        """Return the fields under their Python names; with `rows`, the predictions too."""
+        names = ["loss", "method", "delay", "n_rows", "n_targets", "classes", "mean_loss"]
+        names += ["baseline_loss", "intercept", "coefficients", *["predictions"] * rows]
+        fields = {name: getattr(self, name) for name in names}
+        fields["certificate"] = self.certificate._asdict() if self.n_targets else None
+        return json.dumps(_plain(fields))
+
+    def _frame(self, part: Part) -> pl.DataFrame:
+        codes, shown = part.codes[part.first :], self._shown(part, part.scores)
+        name = self.run.feed.target if self.run.feed.target not in (None, "prediction") else "y"
+        target = self._labels(codes) if self.classes else pl.Series(codes, nan_to_null=True)
+        if shown.ndim == 1:
+            return pl.DataFrame({str(name): target, "prediction": shown})
+        likeliest = pl.Series(self.classes).gather(shown.argmax(axis=1))
+        each = {f"prediction:{label}": shown[:, c] for c, label in enumerate(self.classes)}
+        return pl.DataFrame({str(name): target, "prediction": likeliest, **each})
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the target and `prediction`, in the input's row order, as CSV or Parquet."""
+        write_blocks(map(self._frame, self._parts), Path(path))
+
+    def __repr__(self) -> str:
+        return f"<LearnResult: {self.n_rows:,} rows, mean {self.loss} loss {self.mean_loss:.6g}>"

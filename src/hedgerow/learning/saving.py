@@ -1,0 +1,109 @@
+"""A Learner's memory as a header and named arrays, and back."""
+
+import math
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow.learning import gaps
+from hedgerow.learning.features import NUMBER, Features
+from hedgerow.learning.margin_losses import named_loss
+from hedgerow.learning.memory import Memory
+from hedgerow.learning.rows import NO_STARTS, Rows
+from hedgerow.learning.settings import Settings
+from hedgerow.learning.targets import Targets, as_label
+from hedgerow.numerics.arrays import Floats
+from hedgerow.statefile import (
+    Contents,
+    arrays_under,
+    check_indices,
+    check_within,
+    require,
+    restored_array,
+)
+
+KIND = "Learner"
+
+
+def flatten(memory: Memory) -> Contents:
+    features, targets, pending = memory.features, memory.targets, memory.pending
+    header = {
+        "settings": asdict(memory.settings),
+        "features": {name: getattr(features, name) for name in ("named", "width", "unused_first")},
+        "begun": features.begun,
+        "columns": list(features.columns),
+        "kinds": list(features.kinds.items()),
+        "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
+        "pending_width": pending.width,
+    }
+    arrays = {
+        "history": features.history[:, : features.width],
+        "pending/starts": pending.starts,
+        "pending/columns": pending.columns.astype(np.int64),
+        "pending/values": pending.values,
+        "pending/codes": memory.pending_codes,
+    }
+    for number, model in enumerate(memory.models):
+        arrays |= {f"models/{number}/{name}": array for name, array in model.arrays().items()}
+    return Contents(KIND, header, arrays)
+
+
+def _pending(contents: Contents, width: int) -> Rows:
+    kinds = {"starts": NO_STARTS, "columns": NO_STARTS, "values": np.zeros(0), "codes": np.zeros(0)}
+    starts, columns, values, codes = (
+        restored_array(f"pending/{name}", like, contents.arrays) for name, like in kinds.items()
+    )
+    size, own_width = len(codes), int(contents.header["pending_width"])
+    check_indices(columns, width)
+    check_indices(starts, len(columns) + 1)
+    cells = len(columns) if len(starts) else size * own_width
+    if len(values) != cells or len(starts) not in (0, size + 1) or not 0 <= own_width <= width:
+        raise ValueError("the pending rows do not fit together")
+    return Rows(starts, columns.astype(np.int32), values, size, own_width)
+
+
+def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targets:
+    targets = Targets(named_loss(settings.loss))
+    for label in saved["classes"]:
+        targets.add_classes([label])
+    totals = list(map(float, saved["totals"]))
+    require(targets.classes == list(map(as_label, saved["classes"])), "classes")
+    require(None not in targets.classes and len(totals) == len(targets.totals), "classes")
+    low, high = (0, len(totals) - 1) if targets.classes else (-gaps.LARGEST, gaps.LARGEST)
+    check_within("targets", pending, low, high, math.nan)
+    return replace(targets, count=float(saved["count"]), totals=totals)
+
+
+def rebuild(contents: Contents) -> Memory:
+    """Raise ValueError unless the arrays fit together."""
+    _, header, arrays = contents
+    settings = Settings.checked(**header["settings"])
+    keys = (key if isinstance(key, str) else tuple(key) for key in header["columns"])
+    features = Features(
+        **header["features"],
+        columns={key: column for column, key in enumerate(keys)},
+        kinds=dict(header["kinds"]),
+        history=np.array(arrays["history"], np.float64, order="C"),
+        begun=header["begun"],
+    )
+    named_width = features.width if features.named else 0
+    fields, width = features.history.shape
+    if fields != gaps.N_FIELDS or width < named_width or len(features.columns) != named_width:
+        raise ValueError("the features do not fit together")
+    require(features.unused_first in (0, 1) and isinstance(features.begun, bool), "features")
+    require(
+        all(kind != NUMBER or name in features.columns for name, kind in features.kinds.items()),
+        "features",
+    )
+    targets = _targets(header["targets"], settings, arrays["pending/codes"])
+    models = [settings.new_model() for _ in range(targets.n_models)]
+    for number, model in enumerate(models):
+        own = arrays_under(f"models/{number}", arrays)
+        model.restore(own)
+        for name, array in model.arrays().items():
+            restored_array(name, array, own, len(array))
+    pending = _pending(contents, features.width)
+    memory = Memory(settings, targets, models, features, pending, arrays["pending/codes"])
+    memory.make_room()
+    return memory

@@ -1,0 +1,88 @@
+"""A Learner's options, checked."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from hedgerow.errors import InputError, suggestion
+from hedgerow.experts.checks import checked_count, checked_positive
+from hedgerow.learning.auto import Auto
+from hedgerow.learning.margin_losses import canonical_name, named_loss
+from hedgerow.learning.model import Model
+from hedgerow.losses.custom import CustomLoss
+
+Names = str | Iterable[str] | None
+MOST_DELAY = 10**9
+
+
+def _names(given: Names) -> list[str] | None:
+    if given is None:
+        return None
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _checked_method(given: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    method = re.sub(r"[\s_-]", "", str(given).lower())
+    allowed: Iterable[str] = ()
+    if method != "auto":
+        from hedgerow.learning.named import METHODS, SHORT_NAMES
+
+        method = SHORT_NAMES.get(method, method)
+        if method not in METHODS:
+            choices = ["auto", *METHODS, *SHORT_NAMES]
+            raise InputError(f"unknown method {given!r}; {suggestion(method, choices)}")
+        allowed = METHODS[method][1]
+    for name in options:
+        if name not in allowed:
+            hint = suggestion(name, allowed) if allowed else "it has none"
+            raise InputError(f"the method {method!r} has no option {name!r}; {hint}")
+    return method, {name: checked_positive(number, name) for name, number in options.items()}
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss: str
+    method: str
+    options: dict[str, Any]
+    delay: int
+    target: str | None
+    features: list[str] | None
+    exclude: list[str] | None
+    categories: list[str] | None
+    decimal: str | None
+
+    @classmethod
+    def checked(
+        cls,
+        loss: str | CustomLoss,
+        method: str,
+        options: Mapping[str, Any] | None,
+        delay: int,
+        target: str | None,
+        features: Names,
+        exclude: Names,
+        categories: Names,
+        decimal: str | None,
+    ) -> Self:
+        if not isinstance(target, str | None):
+            raise InputError(f"target must be a column's name, not {target!r}")
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
+        return cls(
+            canonical_name(loss),
+            *_checked_method(method, options or {}),
+            checked_count(delay, "delay", MOST_DELAY, least=0),
+            target,
+            _names(features),
+            _names(exclude),
+            _names(categories),
+            decimal,
+        )
+
+    def new_model(self) -> Model:
+        if self.method == "auto":
+            return Auto(named_loss(self.loss))
+        from hedgerow.learning.named import Named  # The default starts sooner without it.
+
+        return Named(named_loss(self.loss), self.method, self.options)
