@@ -12,7 +12,7 @@ from scenarios import REAL_LOSSES, scenarios
 import hedgerow as hr
 from hedgerow.combining.default import fits, regression, sharing
 from hedgerow.combining.default.recipe import Recipe
-from hedgerow.losses import SQUARE, Loss
+from hedgerow.losses import named_loss
 
 
 def problem(n=300, k=4, seed=0, level=100.0):
@@ -58,7 +58,7 @@ def test_the_recursive_regression_equals_weighted_ridge():
     scales, recipe = rng.uniform(0.8, 2, 40), Recipe(drift=0.0)
     fit = regression.Regression(*(array[0] for array in regression.start_regression(1, 3)))
     for row in zip(inputs, errors, scales, strict=True):
-        regression.update(fit, recipe, Loss(SQUARE), *row, np.zeros(9))
+        regression.update(fit, recipe, named_loss("square"), *row, np.zeros(9))
     x, y = inputs / scales[:, None], errors / scales
     gram = x.T @ x
     assert_allclose(

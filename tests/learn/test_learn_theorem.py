@@ -7,7 +7,7 @@ from scipy import sparse
 import hedgerow as hr
 from hedgerow.learning import audit, fallback
 from hedgerow.learning.auto import _Auditor
-from hedgerow.learning.margin_losses import row_losses
+from hedgerow.losses.margins import row_losses
 
 HUBER = hr.CustomLoss(
     lambda f, y: np.hypot(1, f - y) - 1, lambda f, y: (f - y) / np.hypot(1, f - y), "huber"

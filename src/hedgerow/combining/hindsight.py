@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.experts.driver import Scratch, mix, new_scratch
-from hedgerow.losses import SQUARE, Loss, slope, target_of, value
-from hedgerow.losses.custom import is_custom, raise_faults
+from hedgerow.losses import Loss, slope, target_of, value
+from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, routine
 from hedgerow.numerics.lanes import any_lane, blocks, where
@@ -135,7 +135,7 @@ def _choose_direction(work: _Work, n_moves: int) -> None:
 def _minimise(
     first: int,
     last: int,
-    pulse: Ints,
+    progress: Ints,
     problem: _Problem,
     cells: Ints,
     starts: Ints,
@@ -153,7 +153,7 @@ def _minimise(
         for n_moves in range(_MOST_ITERATIONS):
             _choose_direction(work, n_moves)
             descent = dot(work.gradient, work.direction)
-            if pulse[STOP] or not descent > 1e-13 * loss:
+            if progress[STOP] or not descent > 1e-13 * loss:
                 break
             step, too_short, too_long = 1.0, 0.0, np.inf
             for _ in range(_MOST_TRIALS):
@@ -178,7 +178,7 @@ def _minimise(
                 if checkpoint - loss <= tolerance * loss:
                     break
                 checkpoint = loss
-        pulse[DONE] += len(own)
+        progress[DONE] += len(own)
 
 
 def best_fixed_mix(
@@ -188,7 +188,7 @@ def best_fixed_mix(
     _, width, k = advice.shape
     best = np.zeros(len(starts) - 1)
     tolerance = 1e-8 if len(cells) * k < 1e6 else 1e-4  # Large tables settle for four digits.
-    quadratic = loss.kind == SQUARE and width == 1 and not is_custom(loss)
+    quadratic = loss.curvature and width == 1
     d = k if quadratic and k <= _MOST_SUMMARISED else 0
 
     def arguments() -> tuple[object, ...]:

@@ -14,9 +14,8 @@ from hedgerow.experts import ExpertLearner
 from hedgerow.experts.comparator import each_expert
 from hedgerow.experts.driver import TIE, Rounds, Schedule, play
 from hedgerow.experts.tally import MEAN, ROUNDING, Tally, empty_tally
-from hedgerow.losses import PERCENTAGE, Loss
+from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Flags, Floats, Ints
-from hedgerow.tables.forecast_table import LARGEST_VALUE
 
 Parts = dict[str, Any]
 Start = Callable[[int, int], Any]  # From a length and a number of experts.
@@ -86,9 +85,7 @@ class Method:
 
     def scorable(self, outcome: Floats) -> Flags:
         """A percentage of nothing is undefined, so such rows are forecast but not learned."""
-        if self.loss.kind == PERCENTAGE:
-            return np.abs(outcome) >= 1 / LARGEST_VALUE
-        return ~np.isnan(outcome)
+        return self.loss.defined_at(outcome)
 
     def play(self, parts: Parts, notes: Any, batch: Batch, kept: Ints) -> BatchOutput:
         """Follow the schedule, changing `parts` and `batch.forecast`. `notes`: the open rows."""

@@ -10,12 +10,10 @@ from hedgerow.comparing.sittings import Sitting
 from hedgerow.errors import InputError
 from hedgerow.evidence.pairwise import Scores
 from hedgerow.losses import (
-    ABSOLUTE,
-    PERCENTAGE,
-    PINBALL,
     PROBABILITY_LOSSES,
     Loss,
     named_loss,
+    pinball,
     target_of,
     value,
     values,
@@ -102,7 +100,7 @@ def _score(
                 elif classes:  # Every outcome is a corner.
                     losses[row] = corners[int(outcome[row]), row]
                 else:
-                    own = Loss(loss.kind, levels[row]) if len(levels) else loss
+                    own = pinball(levels[row]) if len(levels) else loss
                     losses[row] = value(own, column[row - begin], outcome[row])
 
 
@@ -122,13 +120,11 @@ def score(
     steepness, extremes, classes = 1.0, np.zeros(0), width > 1 or name in PROBABILITY_LOSSES
     if name == QUANTILES:
         levels = levels[cell]
-    elif loss.kind == PINBALL:
-        steepness = max(loss.parameter, 1 - loss.parameter)
-    elif loss.kind == PERCENTAGE:
-        steepness = 1 / min(map(abs, bounds))
+    elif loss.slope_bound(bounds) < math.inf:
+        steepness = loss.slope_bound(bounds)
     elif classes:
         extremes = np.arange(float(max(width, 2)))
-    elif loss.kind != ABSOLUTE:
+    else:
         extremes = np.array(bounds)
     shape = len(seats), max(len(extremes), 1), len(cell)
     out = Scores(np.empty(shape[::2]), np.empty(shape))

@@ -35,7 +35,7 @@ from hedgerow.experts.substitution import (
     substitute,
 )
 from hedgerow.experts.tally import ROUNDING, Tally
-from hedgerow.losses import LINEAR, Loss, target_of, value, values
+from hedgerow.losses import Loss, target_of, value, values
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread, where
@@ -62,7 +62,7 @@ def _blend(
     state: AggregatingState, loss: Loss, awake_prior: Floats, advice: Floats, scratch: Scratch
 ) -> float:
     share = mix(advice, scratch)
-    if share and loss.kind == LINEAR:
+    if share and loss.linear:
         # From the scores, since a weight that underflowed to 0 can dominate the mix loss.
         rate, losses = state.rate[0], advice[0]
         leader, highest = largest_awake(state.regret, awake_prior), spread(-np.inf)
@@ -96,7 +96,7 @@ def _observe(
     state: AggregatingState, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch
 ) -> float:
     """Take the true regrets: the gradient trick would lose the curvature that pays here."""
-    if loss.kind == LINEAR:
+    if loss.linear:
         widest = linearise(loss, sight, tally, scratch)
         tally.totals[ROUNDING] += _rounding_error(state, sight.rounds.advice[sight.row, 0], scratch)
         return widest

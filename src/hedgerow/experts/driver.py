@@ -19,7 +19,7 @@ import numpy as np
 
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import ROUNDING, Tally, record
-from hedgerow.losses import LINEAR, Loss, slope, target_of, value
+from hedgerow.losses import Loss, slope, target_of, value
 from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import generic, inline, kernel_for, select
@@ -142,7 +142,7 @@ def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float
         forecast, rounding = scratch.forecast[c], scratch.rounding[c]
         target = target_of(rounds.outcome[row], c, width)
         gradient = slope(loss, forecast, target, rounding)
-        if loss.kind != LINEAR:  # What the learner overlooks by taking near-ties for ties.
+        if not loss.linear:  # What the learner overlooks by taking near-ties for ties.
             unseen = 2.0 * abs(gradient) * rounding if gradient else value(loss, forecast, target)
             tally.totals[ROUNDING] += unseen
         largest = spread(0.0)
@@ -151,7 +151,7 @@ def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float
             regret = tangent_regret(gradient, forecast, rounding, advice[c][k])
             if len(rounds.confidence):
                 regret = regret * rounds.confidence[row][k]
-            if loss.kind == LINEAR:
+            if loss.linear:
                 tally.regret[k] += regret
             if c:
                 regret += scratch.regret[k]
@@ -185,7 +185,7 @@ def observe_losses(state: Any, loss: Loss, sight: Sight, tally: Tally, scratch: 
 def play_tracks(
     first: int,
     last: int,
-    pulse: Ints,
+    progress: Ints,
     states: Any,
     prior: Floats,
     loss: Loss,
@@ -195,15 +195,15 @@ def play_tracks(
     scratch: Scratch,
 ) -> None:
     steps, masses, regret = schedule.steps, scratch.masses, scratch.regret
-    may_sleep = loss.kind != LINEAR or len(rounds.confidence) > 0
+    may_sleep = not loss.linear or len(rounds.confidence) > 0
     awake_prior = scratch.awake_prior if may_sleep else prior
     for track in range(first, last):
         state, tally = select(states, track), select(tallies, track)
         current = False  # Whether `masses` are the state's, for `awake_prior`.
         for i in range(schedule.starts[track], schedule.starts[track + 1]):
-            if pulse[STOP]:
+            if progress[STOP]:
                 return
-            pulse[DONE] += 1
+            progress[DONE] += 1
             step = steps[i]
             row = step // ACTIONS
             advice = rounds.advice[row]
@@ -221,7 +221,7 @@ def play_tracks(
                 share = mix(advice, scratch)
                 if not share:
                     continue  # Nobody is awake.
-            if loss.kind != LINEAR:
+            if not loss.linear:
                 _confine(advice, scratch.forecast)
 
             if step & FORECAST:
@@ -239,7 +239,7 @@ def play_tracks(
                 largest = observe(state, loss, Sight(rounds, row, coming, prior), tally, scratch)
                 learn(state, Feedback(prior, masses, regret, largest))
                 current = False
-                if loss.kind != LINEAR:
+                if not loss.linear:
                     issued, outcome = rounds.forecast[row], rounds.outcome[row]
                     record(tally, loss, advice, outcome, issued, scratch.forecast, regret)
                 else:

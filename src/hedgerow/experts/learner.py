@@ -14,8 +14,9 @@ from hedgerow.experts.checks import LARGEST_LOSS, checked_count, checked_masses,
 from hedgerow.experts.comparator import Comparator, each_expert, mixture
 from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, Schedule, play
 from hedgerow.experts.saving import Saveable
-from hedgerow.experts.stepper import LINEAR_LOSS, Stepper, linear_rounds
+from hedgerow.experts.stepper import Stepper, linear_rounds
 from hedgerow.experts.tally import ROUNDING, empty_tally
+from hedgerow.losses import LINEAR_LOSS
 from hedgerow.numerics.arrays import Floats, copy
 from hedgerow.statefile import Arrays, StateFiles, named_arrays
 

@@ -146,13 +146,13 @@ def _root(variance: float, level: float) -> float:
 
 @kernel
 def _roots(
-    first: int, last: int, pulse: Ints, variance: Floats, level: Floats, out: Floats
+    first: int, last: int, progress: Ints, variance: Floats, level: Floats, out: Floats
 ) -> None:
     for i in range(first, last):
-        if pulse[STOP]:
+        if progress[STOP]:
             return
         out[i] = _root(variance[i], level[i]) if level[i] < 1e250 else np.inf
-        pulse[DONE] += 1
+        progress[DONE] += 1
 
 
 def largest_regret(variance: ArrayLike, level: ArrayLike) -> Floats:

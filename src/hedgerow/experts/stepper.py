@@ -18,12 +18,11 @@ from hedgerow.experts.driver import (
     play_tracks,
 )
 from hedgerow.experts.tally import Tally
-from hedgerow.losses import LINEAR, Loss
+from hedgerow.losses import LINEAR_LOSS
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.binding import bound
 from hedgerow.numerics.jit import kernel_for
 
-LINEAR_LOSS = Loss(LINEAR)
 # Row 0 holds the losses to learn. Row 1 stays 0, and stands for the round to come.
 _LEARN, _FORECAST = LEARN, ACTIONS + FORECAST
 
@@ -42,12 +41,12 @@ class Stepper:
         n = len(prior)
         everyone = linear_rounds(np.zeros((2, n)), np.zeros((0, n)))
         some = everyone._replace(confidence=np.zeros((2, n)))
-        scratch, pulse = new_scratch(1, n), np.zeros(2, np.int64)
+        scratch, progress = new_scratch(1, n), np.zeros(2, np.int64)
 
         def call(rounds: Rounds, *steps: int) -> Callable[[], Any]:
             schedule = Schedule(np.array(steps), np.array([0, len(steps)]))
-            arguments = (0, 1, pulse, state, prior, LINEAR_LOSS, rounds, schedule, tally, scratch)
-            return bound(kernel_for(play_tracks, state), *arguments)
+            arguments = state, prior, LINEAR_LOSS, rounds, schedule, tally, scratch
+            return bound(kernel_for(play_tracks, state), 0, 1, progress, *arguments)
 
         self._forecast, self._learn = call(everyone, _FORECAST), call(everyone, _LEARN, _FORECAST)
         self._forecast_some, self._learn_some = call(some, _FORECAST), call(some, _LEARN)

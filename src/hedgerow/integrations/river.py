@@ -8,7 +8,7 @@ from river import base
 from hedgerow.errors import InputError
 from hedgerow.integrations.row_mixer import RowMixer
 from hedgerow.learning.learner import Learner
-from hedgerow.learning.margin_losses import CLASS_LOSSES
+from hedgerow.losses import CLASS_LOSSES
 from hedgerow.losses.custom import CustomLoss
 from hedgerow.numerics.arrays import Floats
 

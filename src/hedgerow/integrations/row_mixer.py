@@ -38,11 +38,11 @@ class RowMixer:
         shapes = (1, 1, k), (0, 0), (1,), (1, 1), (1, k)
         rounds = Rounds._make([*map(np.zeros, shapes), np.zeros(1, np.int64)])
         job = self._state, method.masses, method.loss, rounds, Schedule(steps, np.arange(2))
-        kernel, pulse = kernel_for(play_tracks, self._state), np.zeros(2, np.int64)
+        kernel, progress = kernel_for(play_tracks, self._state), np.zeros(2, np.int64)
         return (
             rounds,
             steps,
-            sealed(kernel, 0, 1, pulse, *job, empty_tally(1, k), new_scratch(1, k)),
+            sealed(kernel, 0, 1, progress, *job, empty_tally(1, k), new_scratch(1, k)),
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from hedgerow.errors import InputError, listed
 from hedgerow.integrations.numbered import NumberedCombiner
 from hedgerow.learning.gaps import LARGEST
 from hedgerow.learning.learner import Learner
-from hedgerow.learning.margin_losses import CLASS_LOSSES
+from hedgerow.losses import CLASS_LOSSES
 from hedgerow.losses.custom import CustomLoss
 from hedgerow.numerics.arrays import Floats
 

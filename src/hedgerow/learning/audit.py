@@ -23,9 +23,9 @@ import numpy as np
 
 from hedgerow.learning import bank as b
 from hedgerow.learning.bank import Bank
-from hedgerow.learning.margin_losses import HINGE, LOGISTIC, row_losses, row_slopes
-from hedgerow.losses import SQUARE, Loss
+from hedgerow.losses import Loss
 from hedgerow.losses.custom import is_custom
+from hedgerow.losses.margins import row_losses, row_slopes
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, routine
 
@@ -137,10 +137,10 @@ def _gaps_less_bend(
         share = slope / np.where(own != 0, own, 1.0) + (own == 0)
         gap = (1 - share) * row_losses(loss, safe, targets) + slope * (safe - score)
         return safe, gap + stepping
-    if loss.kind == SQUARE:
+    if loss.curvature:
         moved = score + error * variance / (1 + variance)
         return score, error * error * variance / (1 + variance) - (moved - rival) ** 2
-    if loss.kind == LOGISTIC:
+    if loss.log_odds:
         doubt = np.clip(abs(slope), 1e-300, 1 - 1e-16)
         logs = np.log(doubt), np.log1p(-doubt)
         tangent = slope * score - doubt * logs[0] - (1 - doubt) * logs[1]
@@ -148,7 +148,7 @@ def _gaps_less_bend(
         apart = abs(rival - targets * (logs[1] - logs[0]))
         bend = doubt * (1 - doubt) * (np.expm1(-apart) + apart)
         return safe, row_losses(loss, safe, targets) - tangent + stepping - bend
-    tangent = abs(slope) + slope * score if loss.kind == HINGE else -slope * error
+    tangent = abs(slope) + slope * score if loss.classifies else -slope * error
     return score, row_losses(loss, score, targets) - tangent + stepping
 
 
@@ -163,7 +163,7 @@ def row_terms(loss: Loss, rows: Floats, targets: Floats, rival: Floats) -> tuple
     guarded = suffered - row_losses(loss, covered, targets)
     # Without a step, all that is known is that the comparator's loss is not negative.
     idle = curvature == 0
-    doubted = ~idle & (precision < 1) & (loss.kind not in (LOGISTIC, HINGE))
+    doubted = ~idle & (precision < 1) & (not loss.classifies)
     linear = -curvature * step * (score - rival + step * variance / 2)
     beyond = suffered - row_losses(loss, rival, targets) - linear
     theorem = np.select([idle, doubted], [suffered, 0.0], terms)

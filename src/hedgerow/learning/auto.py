@@ -7,7 +7,6 @@ import numpy as np
 
 from hedgerow.learning import audit, fallback, mixture
 from hedgerow.learning import bank as b
-from hedgerow.learning.margin_losses import classifies
 from hedgerow.learning.model import Auditor, Model, Proof, copy_corner
 from hedgerow.learning.rows import Lesson
 from hedgerow.losses import Loss
@@ -64,7 +63,7 @@ class Auto(Model):
     def __init__(self, loss: Loss) -> None:
         self.loss, self.size = loss, 1
         self.bank = bank = _blank(1, 1)
-        recipes = _FOR_CLASSES if classifies(loss) else _FOR_NUMBERS
+        recipes = _FOR_CLASSES if loss.classifies else _FOR_NUMBERS
         bank.members[[b.PRIOR, b.FORGETTING, b.DRIFT]] = np.transpose(recipes)
         bank.members[b.WEIGHT], bank.members[b.KEPT] = 1 / WIDTH, 1.0
         bank.variances[0] = _INTERCEPT_VARIANCE

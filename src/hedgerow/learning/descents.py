@@ -7,9 +7,9 @@ import numpy as np
 
 from hedgerow.convex.driver import LARGEST_GRADIENT, absorb_along, propose
 from hedgerow.domains.region import Region
-from hedgerow.learning.margin_losses import slope
 from hedgerow.learning.rows import Columns, Lesson, Rows, span
 from hedgerow.losses import Loss
+from hedgerow.losses.margins import slope
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import WIDTH, blocks, lane_sum, prefetch, spread

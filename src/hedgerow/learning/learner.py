@@ -12,13 +12,13 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
 from hedgerow.learning.intake import Feed
-from hedgerow.learning.margin_losses import classifies, named_loss
 from hedgerow.learning.memory import Memory
 from hedgerow.learning.one_row import OneRow
 from hedgerow.learning.result import LearnResult, Parts
 from hedgerow.learning.saving import KIND, flatten, rebuild
 from hedgerow.learning.settings import MOST_DELAY, Names, Settings
 from hedgerow.learning.targets import Label, Targets, as_label
+from hedgerow.losses import named_loss
 from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults, resumed_loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.statefile import StateFiles, blaming
@@ -55,7 +55,7 @@ class Learner:
         )
         targets = Targets(named_loss(settings.loss))
         if classes is not None:
-            if not classifies(targets.loss):
+            if not targets.loss.classifies:
                 raise InputError("classes need the logistic or the hinge loss")
             targets.add_classes([label for label in map(as_label, classes) if label is not None])
         self._files, self._lock = StateFiles(), Lock()

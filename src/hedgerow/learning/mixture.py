@@ -14,18 +14,10 @@ from hedgerow.learning import audit as a
 from hedgerow.learning import bank as b
 from hedgerow.learning import fallback
 from hedgerow.learning.bank import Bank
-from hedgerow.learning.margin_losses import (
-    HINGE,
-    LOGISTIC,
-    classifies,
-    sigmoid,
-    slope,
-    value,
-    values,
-)
 from hedgerow.learning.rows import Lesson
-from hedgerow.losses import PINBALL, SQUARE, Loss, replaceable
+from hedgerow.losses import Loss, replaceable
 from hedgerow.losses.callbacks import GRADIENT, in_lanes, replaces
+from hedgerow.losses.margins import sigmoid, slope, value, values
 from hedgerow.numerics.jit import inline, kernel, routine
 from hedgerow.numerics.lanes import (
     WIDTH,
@@ -69,17 +61,17 @@ def _variance(bank: Bank, k: Any) -> Lanes:
 
 @replaceable
 def _typical_error(loss: Loss, bank: Bank) -> Any:
-    return math.sqrt(bank.numbers[NOISE]) if loss.kind == SQUARE else bank.numbers[NOISE]
+    return math.sqrt(bank.numbers[NOISE]) if loss.curvature else bank.numbers[NOISE]
 
 
 @inline
 def _advice(bank: Bank, k: Any, loss: Loss) -> Lanes:
     """Return the members' scores for the measured row, made safe."""
     scores = bank.members[b.SCORE][k]
-    if loss.kind == HINGE:
-        return scores
-    if classifies(loss):
+    if loss.log_odds:
         return scores * _moderation(_variance(bank, k))
+    if loss.classifies:
+        return scores
     low, high, error = bank.numbers[LOWEST], bank.numbers[HIGHEST], _typical_error(loss, bank)
     # The better the fit so far, the further it is trusted beyond the targets seen.
     reach = (high - low) * (_REACH + _TRUST * (high - low) / error) if error > 0.0 else 0.0
@@ -130,26 +122,26 @@ def _reweigh(bank: Bank, k: Any, losses: Lanes, rate: float) -> None:
 @inline
 def _class_evidence(loss: Loss, scores: Lanes, variance: Lanes, target: float) -> tuple[Any, Any]:
     """Match the posterior's moments. The hinge is smoothed into a steep, shifted logistic loss."""
-    sharpness = _HINGE_SHARPNESS if loss.kind == HINGE else 1.0
+    sharpness = _HINGE_SHARPNESS if loss.kinked else 1.0
     steep = sharpness * _moderation(sharpness * sharpness * variance)
-    doubt = sigmoid(steep * ((1.0 if loss.kind == HINGE else 0.0) - target * scores))
+    doubt = sigmoid(steep * ((1.0 if loss.kinked else 0.0) - target * scores))
     shrink = steep * steep * doubt * (1.0 - doubt) / sharpness
     return shrink / (1.0 - shrink * variance), steep * target * doubt / sharpness
 
 
 @inline
 def _level(loss: Loss) -> float:
-    return loss.parameter if loss.kind == PINBALL else 0.5
+    return loss.level if loss.level else 0.5
 
 
 @replaceable
 def _stride(loss: Loss, bank: Bank) -> float:
     """Return the inverse of the curvature that one unit of precision stands for."""
-    if classifies(loss):
+    if loss.classifies:
         return 1.0
-    if loss.kind == SQUARE:
+    if loss.curvature:
         return 0.5
-    balance = _level(loss) * (1.0 - _level(loss)) if loss.kind == PINBALL else 1.0
+    balance = _level(loss) * (1.0 - _level(loss)) if loss.level else 1.0
     return _QUANTILE_STRIDE * bank.numbers[NOISE] / balance  # type: ignore[no-any-return]
 
 
@@ -157,16 +149,16 @@ def _stride(loss: Loss, bank: Bank) -> float:
 def _evidence(loss: Loss, bank: Bank, k: Any, target: float, limit: float) -> tuple[Any, Any]:
     """Return the precision that the row adds, and the step along P x."""
     scores, variance = bank.members[b.SCORE][k], _variance(bank, k)
-    if classifies(loss):
+    if loss.classifies:
         return _class_evidence(loss, scores, variance, target)
     error, suffered = target - scores, values(loss, scores, target)
     belief = where(suffered > limit, limit / suffered, 1.0)
     # A wild feature would add precision by its square, so belief falls faster than that.
     belief = belief * belief
-    if loss.kind == SQUARE:
+    if loss.curvature:
         return belief, belief * error / (1.0 + belief * variance)
     belief = belief * belief
-    stride = _stride(loss, bank) * (1.0 if loss.kind == PINBALL else 2.0)
+    stride = _stride(loss, bank) * (1.0 if loss.level else 2.0)
     pull = stride * where(error > 0.0, _level(loss), 1.0 - _level(loss))
     size = minimum(sqrt(belief) * pull / (1.0 + belief * variance), abs(error) / variance)
     return belief, where(error > 0.0, size, -size)
@@ -236,7 +228,7 @@ def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: a.Audit) -> 
         b.measure(bank, rows, row, True)
     if auditing:
         a.open_row(bank, audit)
-    if bank.counts[b.ROUNDS] == 0 and not classifies(loss):
+    if bank.counts[b.ROUNDS] == 0 and not loss.classifies:
         _begin(bank, target)
         bank.counts[b.ROUNDS] = 1
         return
@@ -246,7 +238,7 @@ def _learn(bank: Bank, loss: Loss, lesson: Lesson, row: int, audit: a.Audit) -> 
         losses = values(loss, bank.members[b.ADVICE][k], target)
         fallback.record(bank.race, suffered - _first(losses))
         limit, rate = math.inf, 1.0
-        if not classifies(loss):
+        if not loss.classifies:
             limit = _track_noise(bank, suffered, target)
             noise = max(bank.numbers[NOISE], _RAREST * bank.numbers[PEAK])
             believed = limit / suffered if suffered > limit else 1.0
@@ -274,7 +266,7 @@ def play(bank: Bank, loss: Loss, lesson: Lesson, audit: a.Audit) -> None:
     for row in range(lesson.first, lesson.rows.size):
         due = row - lesson.delay
         learning = due >= 0 and not math.isnan(lesson.targets[due])
-        b.measure_inline(bank, lesson.rows, row, loss.kind == LOGISTIC or (learning and due == row))
+        b.measure_inline(bank, lesson.rows, row, loss.log_odds or (learning and due == row))
         lesson.scores[row] = _score(bank, loss)
         if bank.counts[b.CLOSED] and row + 2 < len(lesson.rows.starts):
             b.look_ahead(bank, lesson.rows, row + 1)

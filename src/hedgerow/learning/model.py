@@ -5,9 +5,9 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple, Self
 
-from hedgerow.learning.margin_losses import row_losses
 from hedgerow.learning.rows import Lesson, learned_rows, linear_scores, section
 from hedgerow.losses import Loss
+from hedgerow.losses.margins import row_losses
 from hedgerow.numerics.arrays import Floats
 from hedgerow.statefile import Arrays
 

@@ -13,11 +13,10 @@ from hedgerow.convex.learner import ConvexLearner, arrays_in
 from hedgerow.domains import Box, Slab
 from hedgerow.errors import InputError
 from hedgerow.learning import descents
-from hedgerow.learning.margin_losses import classifies, row_slopes
 from hedgerow.learning.model import Auditor, Model, Proof, copy_corner
 from hedgerow.learning.rows import Lesson, learned_rows, longest_row
-from hedgerow.losses import SQUARE, Loss
-from hedgerow.losses.custom import is_custom
+from hedgerow.losses import Loss
+from hedgerow.losses.margins import row_slopes
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
@@ -82,12 +81,12 @@ class Named(Model):
 
     def __init__(self, loss: Loss, method: str, options: dict[str, Any]) -> None:
         self.loss, self.method, self.options = loss, method, METHODS[method][1] | options
-        self.growing = "width" in self.options and not (self.options["width"] or classifies(loss))
+        self.growing = "width" in self.options and not (self.options["width"] or loss.classifies)
         self.learner = self._new_learner(1)
         self.separable = self.learner.state._fields == ("table", "numbers")
         self._build(1)
         squared = isinstance(self.surrogate, convex.SquaredLoss)
-        if squared and (loss.kind != SQUARE or is_custom(loss)):
+        if squared and not loss.curvature:
             raise InputError(f"the method {method!r} is for the square loss only")
 
     @property

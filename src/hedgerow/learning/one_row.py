@@ -11,7 +11,6 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.learning import gaps
 from hedgerow.learning.features import CATEGORY, NUMBER, TIME, TOO_LARGE, Key
-from hedgerow.learning.margin_losses import HINGE, classifies
 from hedgerow.learning.memory import Memory
 from hedgerow.learning.rows import Lesson, Rows
 from hedgerow.learning.targets import as_label
@@ -22,7 +21,7 @@ class OneRow:
     """Changes its memory in place, and only after a row has passed every check."""
 
     def __init__(self, memory: Memory) -> None:
-        self.memory, self.classifies = memory, classifies(memory.targets.loss)
+        self.memory, self.classifies = memory, memory.targets.loss.classifies
         self.target, self.score, self.starts = np.zeros(1), np.zeros(1), np.zeros(2, np.int64)
         self._bind(16)
 
@@ -156,7 +155,7 @@ class OneRow:
         if not self.classifies:
             return score
         score *= self.sign
-        return score if targets.loss.kind == HINGE else 1 / (1 + math.exp(min(-score, 700.0)))
+        return 1 / (1 + math.exp(min(-score, 700.0))) if targets.loss.log_odds else score
 
     def learn(self, x: Any, y: Any) -> None:
         memory = self.memory

@@ -16,7 +16,6 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.learning.certificate import Certificate, certify, comparator_table
 from hedgerow.learning.intake import Feed
-from hedgerow.learning.margin_losses import HINGE
 from hedgerow.learning.memory import Memory, Part
 from hedgerow.learning.summary import describe
 from hedgerow.learning.targets import Label
@@ -87,7 +86,7 @@ class LearnResult(Presentable):
         final, own = self.run.after.targets, part.before
         if own.n_models == final.n_models:
             return final.predictions(scores)
-        hinge = final.loss.kind == HINGE
+        hinge = not final.loss.log_odds
         shown = own.predictions(scores)
         if own.n_models == 1:
             own = final.copy()

@@ -8,11 +8,11 @@ import numpy as np
 
 from hedgerow.learning import gaps
 from hedgerow.learning.features import NUMBER, Features
-from hedgerow.learning.margin_losses import named_loss
 from hedgerow.learning.memory import Memory
 from hedgerow.learning.rows import NO_STARTS, Rows
 from hedgerow.learning.settings import Settings
 from hedgerow.learning.targets import Targets, as_label
+from hedgerow.losses import named_loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.statefile import (
     Contents,

@@ -8,9 +8,10 @@ from typing import Any, Self
 from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.checks import checked_count, checked_positive
 from hedgerow.learning.auto import Auto
-from hedgerow.learning.margin_losses import canonical_name, named_loss
 from hedgerow.learning.model import Model
+from hedgerow.losses import named_loss
 from hedgerow.losses.custom import CustomLoss
+from hedgerow.losses.margins import canonical_name
 
 Names = str | Iterable[str] | None
 MOST_DELAY = 10**9

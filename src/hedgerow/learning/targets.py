@@ -9,11 +9,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError, listed
-from hedgerow.learning import margin_losses
 from hedgerow.learning.features import TOO_LARGE, level_text
 from hedgerow.learning.gaps import LARGEST
-from hedgerow.learning.margin_losses import HINGE, classifies
-from hedgerow.losses import Loss
+from hedgerow.losses import Loss, margins
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.cells import is_text, parse_numbers
 from hedgerow.tables.source import Source
@@ -83,7 +81,7 @@ class Targets:
         self.totals += [0.0] * (len(self.classes) - len(self.totals))
 
     def read(self, source: Source, name: str, decimal: str | None) -> Floats:
-        if not classifies(self.loss):
+        if not self.loss.classifies:
             return read_numbers(source, name, decimal)
         column = source.frame[name]
         if is_text(column):
@@ -107,7 +105,7 @@ class Targets:
 
     def for_model(self, codes: Any, model: int) -> Any:
         """Return the targets that a model learns: the numbers, or -1 and +1."""
-        if not classifies(self.loss):
+        if not self.loss.classifies:
             return codes
         return (2.0 * (codes == model) - 1.0 + 0.0 * codes) * (-1.0 if model == 1 else 1.0)
 
@@ -117,7 +115,7 @@ class Targets:
             codes = codes[~np.isnan(codes)]
             total = float(codes.sum())
         self.count += len(codes)
-        if classifies(self.loss):
+        if self.loss.classifies:
             counts = np.bincount(codes.astype(np.int64), minlength=len(self.totals))
             self.totals = (self.totals + counts).tolist()
         else:
@@ -140,21 +138,21 @@ class Targets:
 
     def predictions(self, scores: Floats) -> Floats:
         """Turn (models, rows) scores into what users see; several classes in sorted order."""
-        if not classifies(self.loss):
+        if not self.loss.classifies:
             return scores[0]  # type: ignore[no-any-return]
         if len(self.classes) > 2:
             signed = (scores * self.signs()[:, None])[self.order()].T
-            return signed if self.loss.kind == HINGE else np.exp(_log_shares(signed))
+            return np.exp(_log_shares(signed)) if self.loss.log_odds else signed
         signed = scores[0] * self.signs()[0]
-        return signed if self.loss.kind == HINGE else np.exp(-np.logaddexp(0, -signed))  # type: ignore[no-any-return]
+        return np.exp(-np.logaddexp(0, -signed)) if self.loss.log_odds else signed  # type: ignore[no-any-return]
 
     def losses(self, scores: Floats, codes: Floats) -> Floats:
-        if self.n_models > 1 and self.loss.kind != HINGE:
+        if self.n_models > 1 and self.loss.log_odds:
             shares = _log_shares(scores.T * self.signs())
             picked = shares[np.arange(len(codes)), np.nan_to_num(codes).astype(np.int64)]
             return np.where(np.isnan(codes), np.nan, -picked)
         each = [
-            margin_losses.row_losses(self.loss, row, self.for_model(codes, model))
+            margins.row_losses(self.loss, row, self.for_model(codes, model))
             for model, row in enumerate(scores)
         ]
         return each[0] if len(each) == 1 else np.sum(each, axis=0)
@@ -168,13 +166,13 @@ class Targets:
             return sums[first : len(codes)]  # type: ignore[no-any-return]
 
         count = running(known, self.count)
-        if not classifies(self.loss):
+        if not self.loss.classifies:
             total = running(np.where(known, codes, 0.0), self.totals[0])
             return (total / np.maximum(count, 1))[None]
         hits = np.array([running(codes == c, self.totals[c]) for c in range(self.n_models)])
         odds = np.log((hits + 0.5) / (count - hits + 0.5 * max(self.n_models - 1, 1)))
         odds[1:2] *= -1
-        return np.sign(odds) if self.loss.kind == HINGE else odds
+        return odds if self.loss.log_odds else np.sign(odds)
 
 
 def _log_shares(scores: Floats) -> Floats:

@@ -6,8 +6,9 @@ write what went wrong into `Callbacks.log`, and `custom.raise_faults` reads it a
 
 import ctypes
 import math
+from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -31,13 +32,16 @@ _SLACK = 0.05
 _TOO_CLOSE = 1e-6  # Over a smaller relative step, rounding in the user's formula would show.
 
 
-class Callbacks(NamedTuple):
-    """Stands in for a `Loss`. `kind` and `parameter` are of the named loss it most resembles."""
+if TYPE_CHECKING:
 
-    kind: int
-    parameter: float
-    addresses: Ints  # At VALUE and GRADIENT.
-    log: Floats  # (N_ENTRIES, 4)
+    class Callbacks(losses.Loss):
+        """A custom loss as kernels see it: the fields of a `Loss`, and two more."""
+
+        addresses: Ints  # At VALUE and GRADIENT.
+        log: Floats  # (N_ENTRIES, 4)
+
+else:  # A subclass of a named tuple cannot add fields.
+    Callbacks = namedtuple("Callbacks", [*losses.Loss._fields, "addresses", "log"])
 
 
 def replaces(function: Callable[..., Any]) -> Callable[[Function], Function]:

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.losses import ABSOLUTE, PINBALL, SQUARE, Loss
+from hedgerow.losses import ABSOLUTE_LOSS, SQUARE, CustomName, Loss, pinball
 from hedgerow.losses import callbacks as c
 from hedgerow.numerics.jit import COMPILED
 
@@ -58,7 +58,7 @@ def _resemblance(loss: CustomLoss) -> Loss:
         )
         if len(left) == len(right) == 1 and min(left) < 0 < min(right):
             level = min(left) / (min(left) - min(right))
-            return Loss(ABSOLUTE) if level == 0.5 else Loss(PINBALL, level)
+            return ABSOLUTE_LOSS if level == 0.5 else pinball(level)
     return Loss(SQUARE)
 
 
@@ -106,23 +106,26 @@ class _Handle(c.Callbacks):
     """What kernels are given. It keeps alive the functions whose addresses it holds."""
 
     job: "JobLoss"
+    defined_at = Loss.defined_at
+
+    def slope_bound(self, bounds: tuple[float, float] | None = None) -> float:
+        return math.inf  # The other traits come from a few probes, which prove no bound.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.job, "compiled")  # An address means nothing to another process.
 
 
-class JobLoss(str):
+class JobLoss(CustomName):
     """A custom loss in one job. To settings and saved state it is just a name."""
 
     given: CustomLoss
-    compiled: Loss
     _callbacks: list[_Callback]
 
     def __new__(cls, given: CustomLoss) -> Self:
         self = super().__new__(cls, _PREFIX + given.name)
         addresses, log = np.zeros(2, np.int64), np.zeros((c.N_ENTRIES, 4))
         self.given = given
-        handle = _Handle(*_resemblance(given), addresses, log)
+        handle = _Handle._make([*_resemblance(given), addresses, log])
         handle.job, self.compiled = self, cast(Loss, handle)
         self._callbacks = [
             _Callback(given.value, addresses[c.VALUE :]),

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 Watcher = Callable[[str, float | None], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
-# Slots of the `pulse` through which a running kernel and Python talk.
+# Slots of the `progress` through which a running kernel and Python talk.
 DONE, STOP = 0, 1
 _CELLS_WORTH_A_THREAD = 100_000
 
@@ -48,11 +48,11 @@ def in_halves(work: Callable[[slice], Result], size: int, cost: int) -> list[Res
 def over_tracks(
     stage: str, run: Callable[..., None], starts: Ints, cost: int, arguments: Callable[[], Any]
 ) -> None:
-    """Call `run(first_track, last_track, pulse, *arguments())` until every track is covered.
+    """Call `run(first_track, last_track, progress, *arguments())` until every track is covered.
 
     Track i owns items `starts[i]:starts[i + 1]`, each of about `cost` cells. `arguments` is
     called once per chunk, so that each gets scratch space of its own. The kernel counts items in
-    `pulse[DONE]` and returns early if `pulse[STOP]` is set, which is how Ctrl-C gets through.
+    `progress[DONE]` and returns early if `progress[STOP]` is set, which is how Ctrl-C gets through.
     """
     n_tracks, n_items = len(starts) - 1, int(starts[-1])
     if n_items * cost < _CELLS_WORTH_A_THREAD:
@@ -61,17 +61,17 @@ def over_tracks(
     n_threads = numba.config.NUMBA_NUM_THREADS
     cuts = np.searchsorted(starts, np.linspace(0, n_items, 4 * n_threads + 1)[1:-1])
     chunks = list(pairwise(sorted({0, n_tracks, *cuts.tolist()})))
-    pulses = np.zeros((len(chunks), 16), np.int64)  # Wide, so that no two share a cache line.
-    run(0, 0, pulses[0], *arguments())  # Compiles here, where Ctrl-C can interrupt it.
+    reports = np.zeros((len(chunks), 16), np.int64)  # Wide, so that no two share a cache line.
+    run(0, 0, reports[0], *arguments())  # Compiles here, where Ctrl-C can interrupt it.
     with ThreadPoolExecutor(n_threads) as pool:
         try:
             jobs = [
-                pool.submit(run, first, last, pulse, *arguments())
-                for (first, last), pulse in zip(chunks, pulses, strict=True)
+                pool.submit(run, first, last, progress, *arguments())
+                for (first, last), progress in zip(chunks, reports, strict=True)
             ]
             while wait(jobs, timeout=0.1).not_done:
-                announce(stage, pulses[:, DONE].sum() / n_items)
+                announce(stage, reports[:, DONE].sum() / n_items)
         finally:
-            pulses[:, STOP] = 1
+            reports[:, STOP] = 1
     for job in jobs:
         job.result()

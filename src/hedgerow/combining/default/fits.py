@@ -81,7 +81,7 @@ def fit_moments(
 def _apply(
     first: int,
     last: int,
-    pulse: Ints,
+    progress: Ints,
     setup: Setup,
     notes: Notes,
     sheet: Sheet,
@@ -95,9 +95,9 @@ def _apply(
 ) -> None:
     for i in range(cuts[first], cuts[last]):
         cell, b = cells[i], bucket[i]
-        if pulse[STOP]:
+        if progress[STOP]:
             return
-        pulse[DONE] += 1
+        progress[DONE] += 1
         if cell < 0 or fits.latest[b] > min(limit[cell], 1e308):
             continue
         advice, figures, slot = notes.guarded[cell], sheet.figures[cell], sheet.slot[cell]

@@ -73,7 +73,7 @@ from hedgerow.experts.driver import (
     new_scratch,
 )
 from hedgerow.experts.protocol import learn
-from hedgerow.losses import ABSOLUTE, PERCENTAGE, PINBALL, Loss
+from hedgerow.losses import ABSOLUTE_LOSS, Loss
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline, kernel, select
 from hedgerow.numerics.lanes import blocks
@@ -211,7 +211,7 @@ def _learn(state: Local, bench: _Bench, notes: Notes, sheet: Sheet, cell: int, m
         figures[OUTCOME] = screen_outcome(state.guard, recipe.tolerance, raw, advice[0], outcome)
         if figures[OUTCOME] != outcome:
             figures[FLAGGED_OUTCOME] = 1.0
-            if loss.kind == PERCENTAGE and abs(figures[OUTCOME]) < abs(outcome):
+            if loss.relative and abs(figures[OUTCOME]) < abs(outcome):
                 figures[OUTCOME] = outcome  # A stand-in nearer 0 would be the wilder one.
             return
         if outcome < 0.0 or extremes(advice[0])[0] < 0.0:
@@ -222,9 +222,9 @@ def _learn(state: Local, bench: _Bench, notes: Notes, sheet: Sheet, cell: int, m
     past[ROWS] += 1.0
     losses = bench.slow.regret
     size = mean = expert_losses(loss, advice, outcome, awake, losses)
-    if loss.kind == PINBALL:  # As in `teach_blend`, a miss on either side must count alike.
-        size = expert_losses(Loss(ABSOLUTE, 1.0), advice, outcome, awake, bench.fast.regret)
-        size *= 2.0 * loss.parameter * (1.0 - loss.parameter)
+    if loss.level:  # As in `teach_blend`, a miss on either side must count alike.
+        size = expert_losses(ABSOLUTE_LOSS, advice, outcome, awake, bench.fast.regret)
+        size *= 2.0 * loss.level * (1.0 - loss.level)
     past[TYPICAL_LOSS] = follow(past[TYPICAL_LOSS], size, past[ROWS], recipe.loss_rate)
     if past[TYPICAL_LOSS] > 1e-290:
         figures[LOSS_SCALE] = past[TYPICAL_LOSS]
@@ -266,7 +266,7 @@ def _step(state: Local, bench: _Bench, notes: Notes, sheet: Sheet, step: int) ->
 def _play(
     first: int,
     last: int,
-    pulse: Ints,
+    progress: Ints,
     local: Local,
     blank: Local,
     bench: _Bench,
@@ -282,10 +282,10 @@ def _play(
         for uninformed in (0, UNINFORMED):
             state, skipped = _track(blank, 0) if uninformed else _track(local, track), False
             for step in steps:
-                if pulse[STOP]:
+                if progress[STOP]:
                     return
                 if step & UNINFORMED == uninformed:
-                    pulse[DONE] += 1
+                    progress[DONE] += 1
                     _step(state, bench, notes, sheet, step)
                 else:
                     skipped = True

@@ -13,7 +13,7 @@ from hedgerow.experts.driver import Scratch, mix, tangent_regret
 from hedgerow.experts.hedge import exponential_weights
 from hedgerow.experts.mlpoly import MLPoly, MLPolyState
 from hedgerow.experts.protocol import Feedback, learn, weigh
-from hedgerow.losses import ABSOLUTE, PERCENTAGE, PINBALL, Loss, slope, target_of, value, values
+from hedgerow.losses import Loss, slope, target_of, value, values
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import Lanes, blocks, lane_max, lane_sum, maximum, spread, where
@@ -117,7 +117,7 @@ def extend_record(
 def merit(record: Record, k: Any, loss: Loss, recipe: Recipe, sharp: bool) -> Lanes:
     """Return (field's error / own error) to the power 4, or 8 if sharp. Newcomers have 1."""
     ratio = (record.field[k] + recipe.newcomer_rows) / (record.own[k] + recipe.newcomer_rows)
-    if loss.kind == ABSOLUTE or loss.kind == PINBALL or loss.kind == PERCENTAGE:
+    if loss.kinked:
         ratio *= ratio
     ratio *= ratio
     return ratio * ratio if sharp else ratio
@@ -162,8 +162,8 @@ def teach_blend(
     size = feedback.largest
     if size < 1e-290:
         return
-    if loss.kind == PINBALL:  # Dividing by the rare, steep side's size would bias the quantile.
-        size /= loss.parameter if scratch.forecast[0] < outcome else 1.0 - loss.parameter
+    if loss.level:  # Dividing by the rare, steep side's size would bias the quantile.
+        size /= loss.level if scratch.forecast[0] < outcome else 1.0 - loss.level
     state.rows[0] += 1.0
     state.size[0] = follow(state.size[0], size, state.rows[0], recipe.loss_rate)
     # Slopes alone would leave a plainly worse member some weight for good, so losses count too.

@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow.combining.default.notes import N_FEATURES
 from hedgerow.combining.default.recipe import Recipe
-from hedgerow.losses import ABSOLUTE, PERCENTAGE, PINBALL, Loss
+from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, spread
@@ -77,11 +77,11 @@ def explain(
 def quadratic(loss: Loss, inputs: Floats, residual: float, scale: float) -> tuple[float, float]:
     """Return the weight and the residual of a squared error that stands in for a row's loss."""
     weight = 1.0 / max(scale * scale, dot(inputs, inputs) / _LEVERAGE)
-    if loss.kind == PINBALL:  # Only the sign counts, or the fit would tend to an expectile.
-        balance = 4.0 * loss.parameter * (1.0 - loss.parameter)
-        pull = loss.parameter - (residual < 0) if residual else 0.0
+    if loss.level:  # Only the sign counts, or the fit would tend to an expectile.
+        balance = 4.0 * loss.level * (1.0 - loss.level)
+        pull = loss.level - (residual < 0) if residual else 0.0
         return weight * balance, _NEWTON * scale * pull / balance
-    if loss.kind == ABSOLUTE or loss.kind == PERCENTAGE:
+    if loss.kinked:
         weight /= max(abs(residual) / scale, _KINK)
     return weight, residual
 

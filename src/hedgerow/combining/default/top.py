@@ -71,7 +71,7 @@ class _Bench(NamedTuple):
 def _blend(
     first: int,
     last: int,
-    pulse: Ints,
+    progress: Ints,
     blends: Blend,
     blank: Blend,
     bench: _Bench,
@@ -83,9 +83,9 @@ def _blend(
     scratch = bench.scratch
     for track in range(first, last):
         for step in schedule.steps[schedule.starts[track] : schedule.starts[track + 1]]:
-            if pulse[STOP]:
+            if progress[STOP]:
                 return
-            pulse[DONE] += 1
+            progress[DONE] += 1
             cell = step // ACTIONS
             state = select(blank, 0) if step & UNINFORMED else select(blends, track)
             members = notes.members[cell]

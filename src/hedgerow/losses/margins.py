@@ -6,16 +6,14 @@ import numpy as np
 
 from hedgerow import losses
 from hedgerow.errors import InputError, suggestion
-from hedgerow.losses import Loss, replaceable
+from hedgerow.losses import CLASS_LOSSES, HINGE, LOGISTIC, Loss, replaceable
 from hedgerow.losses.callbacks import replaces
-from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
+from hedgerow.losses.custom import CustomLoss, job_loss, raise_faults
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import Lanes, blocks, lane_max, maximum, spread, where
 from hedgerow.numerics.special import exp, log
 
-LOGISTIC, HINGE = -1, -2
-CLASS_LOSSES = {"logistic": LOGISTIC, "hinge": HINGE}
 _NAMES = ("square", "absolute", "pinball", *CLASS_LOSSES)
 
 
@@ -29,17 +27,6 @@ def canonical_name(name: str | CustomLoss) -> str:
     if spelt.partition(":")[0] not in _NAMES:
         raise InputError(f"unknown loss {name!r} for learning; {suggestion(spelt, _NAMES)}")
     return losses.canonical_name(spelt)
-
-
-def named_loss(name: str) -> Loss:
-    if isinstance(name, JobLoss):
-        return name.compiled
-    return Loss(CLASS_LOSSES[name]) if name in CLASS_LOSSES else losses.named_loss(name)
-
-
-@inline
-def classifies(loss: Loss) -> bool:
-    return loss.kind < 0
 
 
 @inline
