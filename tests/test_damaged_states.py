@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from test_saved_states import EARLY, KINDS, LATE, STEPS, WAVES
 
 import hedgerow as hr
-from hedgerow.statefile import VERSION
+from hedgerow.state import VERSION
 
 LABELLED = pl.DataFrame({"x": WAVES[:, 1], "shop": STEPS % 4, "y": STEPS % 3})
 EVERY = KINDS | {

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import hedgerow as hr
 from hedgerow import convex, experts
 from hedgerow.domains import Box
-from hedgerow.statefile import VERSION
+from hedgerow.state import VERSION
 
 STATES = Path(__file__).parent / "states"
 STEPS = np.arange(60.0)
@@ -62,7 +62,7 @@ KINDS = {
 EARLY, LATE = slice(40), slice(40, None)
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [int(folder.name[1:]) for folder in STATES.iterdir()])
 @pytest.mark.parametrize("name", KINDS)
 def test_a_saved_state_goes_on_as_the_live_one_does(name, version):
     start, run = KINDS[name]

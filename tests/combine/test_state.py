@@ -11,6 +11,7 @@ import pytest
 from scenarios import make_scenario
 
 import hedgerow as hr
+from hedgerow.state import VERSION
 
 NAMES = ["state.json", "state"]
 SCENARIO = make_scenario(1, {"delay": 2}, "square", "auto")
@@ -31,7 +32,7 @@ def test_json_is_strict_and_survives_reformatting(tmp_path):
     trained().save(path)
     expected = certificate(path)
     document = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert document["version"] == 1
+    assert document["version"] == VERSION
     assert document["header"]["members"]
     path.write_text(json.dumps(document, indent=1, sort_keys=True))
     assert certificate(path).equals(expected)

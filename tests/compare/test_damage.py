@@ -1,21 +1,25 @@
 """A Monitor's state that no run could have left is refused."""
 
 import json
+import re
 from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from forging import forgeries
+from forging import GONE, forge, forgeries
 from test_hubs import hub
 from test_nightly import duel
 
 import hedgerow as hr
-from hedgerow.statefile import StateFiles
 
 NUMBERS = duel(24, 2).with_columns(c=pl.col("a") + 1)
 DATED = NUMBERS.with_columns(time=date(2024, 1, 1) + pl.col("time") * timedelta(days=1))
 CHANCES = NUMBERS.with_columns(pl.col("a", "b", "c").tanh() / 2 + 0.5, y=1.0 * (pl.col("y") < 0))
+USERS_TERMS = (
+    r"columns|question|memory(/(models|issued)|$)"
+    r"|memory/ledger/(shape|experts|\w+_labels|rows/(time|issued))"
+)
 JOBS = {
     "compare": (("a", "b"), {"delay": 2}, NUMBERS),
     "audit": (("a",), {"id": "series", "series": "all"}, CHANCES.with_columns(all=1)),
@@ -53,7 +57,8 @@ def try_forgeries(folder, job, share):
         except hr.StateError:
             refused += 1
         except hr.InputError:  # Such as a column's name that the table lacks.
-            assert what[0] in ("columns", "question", "memory", "rows/time", "rows/issued"), what
+            another_key = what[0].endswith(("rows/id", "rows/series")) and what[1] in (0, 7)
+            assert another_key or re.match(USERS_TERMS, what[0]), what
         except BaseException as error:
             error.add_note(str(what))
             raise
@@ -68,25 +73,22 @@ def test_a_state_with_a_fitting_checksum_is_still_checked(folder, job):
 @pytest.mark.parametrize(
     ("job", "name", "number"),
     [
-        ("audit", "rows/outcome", 1e9),  # Compiled code takes an index from these two.
-        ("compare", "streams/unit", -1.0),
-        ("compare", "accounts/capital", np.nan),
-        ("shortlist", "models/mass", 1.0),
+        ("audit", "ledger/rows/outcome", 1e9),  # Compiled code takes an index from these two.
+        ("compare", "book/streams/unit", -1.0),
+        ("compare", "book/accounts/capital", np.nan),
+        ("shortlist", "book/models/mass", 1.0),
     ],
 )
-def test_numbers_that_no_run_leaves_are_refused(folder, tmp_path, job, name, number):
-    contents = StateFiles().load(folder / job, "Monitor")
-    contents.arrays[name].flat[0] = number
-    StateFiles().save(tmp_path / "state", contents)
+def test_numbers_that_no_run_leaves_are_refused(folder, job, name, number):
+    def changed(array):
+        array.flat[0] = number
+        return array
+
     with pytest.raises(hr.StateError, match="no run leaves"):
-        hr.Monitor.load(tmp_path / "state")
+        hr.Monitor.load(forge(folder / job, "Monitor", ["memory", *name.split("/")], changed))
 
 
 @pytest.mark.parametrize("field", ["memory", "question/delay", "columns/id"])
-def test_a_missing_field_does_not_get_a_default(folder, tmp_path, field):
-    contents = StateFiles().load(folder / "compare", "Monitor")
-    outer, _, inner = field.rpartition("/")
-    del contents.header.get(outer, contents.header)[inner]
-    StateFiles().save(tmp_path / "state", contents)
+def test_a_missing_field_does_not_get_a_default(folder, field):
     with pytest.raises(hr.StateError, match="damaged"):
-        hr.Monitor.load(tmp_path / "state")
+        hr.Monitor.load(forge(folder / "compare", "Monitor", field.split("/"), GONE))

@@ -12,7 +12,7 @@ from hedgerow.combining.saving import load_job, save_job
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import InputError
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.statefile import StateFiles
+from hedgerow.state import StateFiles
 from hedgerow.tables.columns import ColumnOptions, Names
 from hedgerow.tables.timing import Span
 

@@ -1,7 +1,7 @@
-"""A combining job as a header and named arrays, and back."""
+"""A combining job as saved state, and back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +11,28 @@ from hedgerow.combining.default.recipe import MEMBERS
 from hedgerow.combining.default.regression import Regression
 from hedgerow.combining.job import Job
 from hedgerow.combining.memory import Memory, blank_memory, part_sizes
-from hedgerow.combining.methods import Method
 from hedgerow.combining.settings import Settings
-from hedgerow.jobs.ledger import Ledger
-from hedgerow.jobs.ledger_state import checked_habits, flatten_ledger, rebuild_ledger
+from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
 from hedgerow.losses.custom import CustomLoss, resumed_loss
-from hedgerow.statefile import (
-    Arrays,
-    Contents,
-    StateFiles,
-    arrays_under,
-    blaming,
-    check_indices,
-    named_arrays,
-    require,
-    restored,
-)
+from hedgerow.state import Saved, StateFiles, StateKind, blaming, check_indices, require, restore
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.grids import Level
 
-KIND = "Combiner"
-Entries = list[dict[str, Any]]  # One per level.
+
+def memories_from_version_1(saved: Saved) -> None:
+    """Format 1 kept each level's arrays apart from its other values, under the level's number."""
+    for number, entry in enumerate(saved["memories"]):
+        arrays = saved.pop(str(number))
+        memory = {"ledger": ledger_from_version_1(entry, arrays), "covered": entry.pop("covered")}
+        memory |= {name: arrays.pop(name, {}) for name in ("tracks", "issued", "notes")}
+        entry["memory"] = memory | {"parts": arrays}
+
+
+def _from_version_1(saved: Saved) -> None:
+    memories_from_version_1(saved)
+
+
+KIND = StateKind("Combiner", {1: _from_version_1})
 
 
 def _pack(bundle: Any) -> Any:
@@ -51,78 +52,55 @@ def _unpack(bundle: Any) -> Any:
     return bundle._replace(shrinkage=matrix)
 
 
-def _flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
-    header, arrays = flatten_ledger(memory.ledger)
-    bundles = {"tracks": memory.tracks, "issued": memory.issued, "notes": memory.notes}
-    for name, bundle in (bundles | memory.parts).items():
-        arrays |= named_arrays(name, _pack(bundle))
-    return header | {"covered": memory.covered}, arrays
-
-
-def _rebuild(ledger: Ledger, arrays: Arrays, method: Method, covered: int) -> Memory:
+def _restore_memory(job: Job, level: Level, saved: Saved) -> Memory:
     """Raise ValueError unless the arrays fit together."""
-    blank, n_open = blank_memory(ledger, method), len(ledger.advice)
-    tracks = restored("tracks", blank.tracks, arrays)
-    n_tracks, n_series = len(tracks.series), len(ledger.series_labels)
-    issued = restored("issued", blank.issued, arrays, n_open)
+    ledger = restore_ledger(saved["ledger"])
+    method = job.method_for(ledger.shape, ledger.experts, level)
+    blank, n_series = blank_memory(ledger, method), len(ledger.series_labels)
+    tracks = restore(blank.tracks, saved["tracks"])
     check_indices(tracks.series, n_series)
-    check_indices(issued.track, n_tracks)
-    if not ledger.shape.issued and n_tracks != n_series:
+    if not ledger.shape.issued and len(tracks.series) != n_series:
         raise ValueError("tracks and series differ in number")
     parts = {
-        name: _unpack(restored(name, _pack(blank.parts[name]), arrays, length))
+        name: _unpack(restore(_pack(blank.parts[name]), saved["parts"][name], length))
         for starts, length in part_sizes(method, tracks)
         for name in starts
     }
-    return Memory(
-        ledger, issued, restored("notes", blank.notes, arrays, n_open), tracks, parts, covered
-    )
+    memory = restore(blank, saved, len(ledger.advice), ledger=ledger, tracks=tracks, parts=parts)
+    check_indices(memory.issued.track, len(tracks.series))
+    return memory
 
 
-def flatten_memories(memories: Mapping[Level, Memory]) -> tuple[Entries, Arrays]:
-    entries: Entries = []
-    arrays: Arrays = {}
-    for number, (level, memory) in enumerate(memories.items()):
-        entry, own = _flatten(memory)
-        entries.append(entry | {"level": level})
-        arrays |= {f"{number}/{name}": array for name, array in own.items()}
-    return entries, arrays
+def saved_memories(memories: Mapping[Level, Memory]) -> list[Saved]:
+    def packed(memory: Memory) -> Memory:
+        return replace(memory, parts={name: _pack(part) for name, part in memory.parts.items()})
+
+    return [{"level": level, "memory": packed(memory)} for level, memory in memories.items()]
 
 
-def rebuild_memories(job: Job, entries: Entries, arrays: Arrays) -> dict[Level, Memory]:
-    memories = {}
-    for number, entry in enumerate(entries):
-        level, own = entry["level"], arrays_under(str(number), arrays)
-        require(level is None or 0 < level < 1, "levels")
-        ledger = rebuild_ledger(entry, own)
-        method = job.method_for(ledger.shape, ledger.experts, level)
-        memories[level] = _rebuild(ledger, own, method, int(entry["covered"]))
-    return memories
+def restore_memories(job: Job, saved: list[Saved]) -> dict[Level, Memory]:
+    levels = [own["level"] for own in saved]
+    require(levels == [None] or all(0 < level < 1 for level in levels), "levels")
+    return {own["level"]: _restore_memory(job, own["level"], own["memory"]) for own in saved}
 
 
 def save_job(job: Job, path: Path, files: StateFiles) -> None:
-    entries, arrays = flatten_memories(job.memories)
-    header = {
-        "settings": asdict(job.settings),
-        "columns": asdict(job.columns),
+    state = {
+        "settings": job.settings,
+        "columns": job.columns,
         "members": MEMBERS if job.settings.method == "auto" else [job.settings.method],
         "hub": job.hub,
         "habits": job.habits,
-        "memories": entries,
+        "memories": saved_memories(job.memories),
     }
-    files.save(path, Contents(KIND, header, arrays))
+    files.save(path, KIND, state)
 
 
 def load_job(path: Path, files: StateFiles, loss: CustomLoss | None = None) -> Job:
-    _, header, arrays = files.load(path, KIND)
+    saved = files.load(path, KIND)
     with blaming(path):
-        saved = header["settings"]
-        settings = Settings.checked(**saved | {"loss": resumed_loss(path, saved["loss"], loss)})
-        job = Job(
-            settings,
-            ColumnOptions(**header["columns"]),
-            {},
-            header["hub"],
-            checked_habits(header["habits"]),
-        )
-        return replace(job, memories=rebuild_memories(job, header["memories"], arrays))
+        given = saved["settings"]
+        settings = Settings.checked(**given | {"loss": resumed_loss(path, given["loss"], loss)})
+        columns = ColumnOptions(**saved["columns"])
+        job = Job(settings, columns, {}, saved["hub"], checked_habits(saved["habits"]))
+        return replace(job, memories=restore_memories(job, saved["memories"]))

@@ -15,7 +15,7 @@ from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
 from hedgerow.comparing.question import QUANTILES, Question
 from hedgerow.comparing.reading import read
 from hedgerow.comparing.result import Record, Verdict
-from hedgerow.comparing.saving import Memory, flatten, rebuild
+from hedgerow.comparing.saving import KIND, Memory, restore_memory
 from hedgerow.comparing.scoring import score
 from hedgerow.comparing.sittings import select
 from hedgerow.errors import InputError, suggestion
@@ -24,7 +24,7 @@ from hedgerow.jobs.intake import Past
 from hedgerow.jobs.ledger import Shape, blank_ledger, retire
 from hedgerow.jobs.ledger_state import checked_habits
 from hedgerow.numerics.threads import announce
-from hedgerow.statefile import Contents, StateFiles, blaming, require
+from hedgerow.state import StateFiles, blaming, require
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.ordering import in_order
@@ -139,20 +139,19 @@ class Monitor:
 
         If another job has changed the file meanwhile, raise `StateConflictError`.
         """
-        memory, arrays = flatten(self._memory) if self._memory else (None, {})
-        header = {
-            "question": asdict(self.question),
-            "columns": asdict(self._columns),
+        state = {
+            "question": self.question,
+            "columns": self._columns,
             "habits": self._habits,
-            "memory": memory,
+            "memory": self._memory,
         }
-        self._files.save(Path(path), Contents("Monitor", header, arrays))
+        self._files.save(Path(path), KIND, state)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raise `StateError` for a file that is damaged, or from a newer release."""
         files = StateFiles()
-        _, header, arrays = files.load(Path(path), "Monitor")
+        header = files.load(Path(path), KIND)
         with blaming(Path(path)):
             terms = dict(header["question"])
             models, strict = terms.pop("models"), terms.pop("strict")
@@ -162,8 +161,8 @@ class Monitor:
             for name, read_as in (("question", monitor.question), ("columns", monitor._columns)):
                 require(json.loads(json.dumps(asdict(read_as))) == header[name], "options")
             monitor._habits, monitor._files = checked_habits(header["habits"]), files
-            if header["memory"] is not None or arrays:
-                monitor._memory = rebuild(header["memory"], arrays, monitor.question)
+            if header["memory"] is not None:
+                monitor._memory = restore_memory(header["memory"], monitor.question)
         return monitor
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""A Monitor's memory as a header and named arrays, and back.
+"""Restore a Monitor's saved memory.
 
 A checksum notices accidents. The checks here also hold for a state that another program wrote:
 compiled code takes indices from these numbers, and a NaN would silence a test for good.
@@ -15,13 +15,12 @@ from hedgerow.comparing.question import AUTO, QUANTILES, Question
 from hedgerow.evidence.pacing import WHOLE
 from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
 from hedgerow.jobs.ledger import Ledger
-from hedgerow.jobs.ledger_state import are_names, flatten_ledger, latest_time, rebuild_ledger
+from hedgerow.jobs.ledger_state import are_names, latest_time, ledger_from_version_1, restore_ledger
 from hedgerow.losses import PROBABILITY_LOSSES
-from hedgerow.statefile import Arrays, check_within, named_arrays, require, restored, restored_array
+from hedgerow.state import Saved, StateKind, check_within, require, restore
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.times import INSTANT
 
-_BUNDLES = ("models", "accounts", "recent", "streams")
 _HUGE, _MOST = 1e300, 2**53
 _SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
 
@@ -34,37 +33,33 @@ class Memory(NamedTuple):
     issued: str | None  # That column's name, which a table of outcomes alone lacks.
 
 
-def flatten(memory: Memory) -> tuple[dict[str, Any], Arrays]:
-    (ledger, arrays), book = flatten_ledger(memory.ledger), memory.book
-    for name in _BUNDLES:
-        arrays |= named_arrays(name, getattr(book, name))
-    arrays |= {"sources": book.sources, "counters": book.counters}
-    arrays["sealed"] = np.array([memory.sealed])
-    return {"ledger": ledger, "models": memory.models, "issued": memory.issued}, arrays
+def _from_version_1(saved: Saved) -> None:
+    if (memory := saved["memory"]) is not None:
+        memory["ledger"] = ledger_from_version_1(memory["ledger"], saved)
+        memory["sealed"] = saved.pop("sealed").item()
+        names = "models", "accounts", "recent", "streams", "sources", "counters"
+        memory["book"] = {name: saved.pop(name) for name in names}
 
 
-def rebuild(header: dict[str, Any], arrays: Arrays, question: Question) -> Memory:
+KIND = StateKind("Monitor", {1: _from_version_1})
+
+
+def restore_memory(saved: Saved, question: Question) -> Memory:
     """Raise ValueError unless the parts fit together, and hold what a run could have left."""
-    ledger, models = rebuild_ledger(header["ledger"], arrays), header["models"]
-    _check_names(ledger, models, question)
-    blank, n_models = blank_book(ledger), len(models)
-    book = Book(
-        restored("models", blank.models, arrays, n_models),
-        restored("accounts", blank.accounts, arrays, count_pairs(question, n_models)),
-        restored("recent", blank.recent, arrays),
-        restored("streams", blank.streams, arrays),
-        restored_array("sources", blank.sources, arrays, 2),
-        restored_array("counters", blank.counters, arrays, 3),
-    )
-    sealed = restored_array("sealed", np.zeros(1), arrays, 1)
+    ledger = restore_ledger(saved["ledger"])
+    memory = restore(Memory(ledger, [], blank_book(ledger), 0.0, None), saved, ledger=ledger)
+    book, n_models = memory.book, len(memory.models)
+    _check_names(ledger, memory.models, question)
+    require(len(book.models.mass) == n_models, "models")
+    require(len(book.accounts.rows) == count_pairs(question, n_models), "pairs")
     dated = ledger.shape.kind != "numbers"
     last = latest_time(ledger.shape)
     check_within("times", book.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan)
-    check_within("sealed", sealed, -last, last, -math.inf)
+    check_within("sealed", np.array([memory.sealed]), -last, last, -math.inf)
     _check_ledger(ledger, question)
     _check_book(book, question, last)
-    require(isinstance(header["issued"], str if ledger.shape.issued else type(None)), "keys")
-    return Memory(ledger, models, book, float(sealed[0]), header["issued"])
+    require(isinstance(memory.issued, str if ledger.shape.issued else type(None)), "keys")
+    return memory
 
 
 def _check_names(ledger: Ledger, models: Any, question: Question) -> None:

@@ -20,7 +20,7 @@ from hedgerow.experts.saving import Rebuildable, Saveable, descendants
 from hedgerow.numerics.arrays import Floats, aligned_copy, aligned_zeros, owned
 from hedgerow.numerics.binding import bound
 from hedgerow.numerics.jit import kernel_for
-from hedgerow.statefile import Arrays
+from hedgerow.state import saved_form
 
 MOST_DIMENSIONS = 2**26
 _CELLS_PER_SLICE = 1 << 18  # Between slices of a run, Ctrl-C gets through.
@@ -60,16 +60,17 @@ def duplicate(state: Any) -> Any:
     return aligned_copy(state) if floats else deepcopy(state)
 
 
-def arrays_in(state: Any, prefix: str) -> Arrays:
+def learned_part(state: Any) -> Any:
+    """Return the arrays of a learner's state that are saved, as nested dicts."""
     if isinstance(state, ConvexLearner):
-        return {f"{prefix}/{name}": array for name, array in state._learned().items()}
+        return state._learned()
     if not isinstance(state, tuple):
-        return {prefix: state} if isinstance(state, np.ndarray) else {}
-    arrays: Arrays = {}
-    for name, part in state._asdict().items():  # type: ignore[attr-defined]
-        if name not in _UNSAVED:
-            arrays |= arrays_in(part, f"{prefix}/{name}")
-    return arrays
+        return state
+    return {
+        name: learned_part(part)
+        for name, part in saved_form(state).items()
+        if name not in _UNSAVED and isinstance(part, np.ndarray | tuple | ConvexLearner)
+    }
 
 
 def _matrix(given: ArrayLike, name: str, dim: int) -> Floats:
@@ -223,8 +224,8 @@ class ConvexLearner(Saveable):
         bases = Rebuildable, Domain, Rate, *get_args(Surrogate)
         return [kind for base in bases for kind in descendants(base)]
 
-    def _learned(self) -> Arrays:
-        arrays = arrays_in(self.state, "state")
+    def _learned(self) -> dict[str, Any]:
+        arrays = {"state": learned_part(self.state)}
         if self.context:  # `update` may follow a `predict` that came before the save.
             arrays |= {"context": self.region.context, "stage": self._tally.cursor[d.STAGE :]}
         return arrays | {"sums": self._tally.sums, "sizes": self._tally.sizes}

@@ -18,7 +18,7 @@ from hedgerow.experts.stepper import Stepper, linear_rounds
 from hedgerow.experts.tally import ROUNDING, empty_tally
 from hedgerow.losses import LINEAR_LOSS
 from hedgerow.numerics.arrays import Floats, copy
-from hedgerow.statefile import Arrays, StateFiles, named_arrays
+from hedgerow.state import StateFiles, saved_form
 
 State = TypeVar("State", bound=tuple[Any, ...])
 Seed = np.random.Generator | int | None
@@ -176,11 +176,9 @@ class ExpertLearner(Saveable, Generic[State]):
         """Return the quantity that the proof keeps at most 0; the class says which."""
         return float(self.potential_of(self._state, self.prior[None])[0])
 
-    def _learned(self) -> Arrays:
-        arrays = named_arrays("state", self._state) | named_arrays("tally", self._tally)
-        for name in self.unsaved:
-            del arrays[f"state/{name}"]
-        return {"prior": self.prior} | arrays
+    def _learned(self) -> dict[str, Any]:
+        state = {name: a for name, a in saved_form(self._state).items() if name not in self.unsaved}
+        return {"prior": self.prior, "state": state, "tally": self._tally}
 
     def _resume(self) -> None:
         checked_masses(self.prior, self.n_experts, "the saved prior")

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.errors import StateError
-from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, restored_array
+from hedgerow.state import Arrays, Saved, StateFiles, StateKind, blaming, flatten, restore
 
 
 def descendants(base: type) -> list[Any]:
@@ -57,38 +57,46 @@ def _options_of(part: Any) -> dict[str, Any]:
     return dict(zip(names, positional, strict=False)) | named
 
 
-def _described(part: Any, prefix: str, arrays: Arrays, kinds: list[type]) -> dict[str, Any]:
-    """Return the options of `part` as JSON, but for those that are added to `arrays`."""
-    plain: dict[str, Any] = {}
-    for name, option in _options_of(part).items():
-        if isinstance(option, np.ndarray):
-            arrays[f"{prefix}/{name}"] = option
-        elif type(option) in kinds:
-            options = _described(option, f"{prefix}/{name}", arrays, kinds)
-            plain[name] = {"kind": type(option).__name__, "options": options}
-        elif option is None or isinstance(option, str | int | float):
-            plain[name] = option
-        else:
+def _described(part: Any, kinds: list[type]) -> Saved:
+    """Return the options of `part` as data."""
+    options = _options_of(part)
+    for name, option in options.items():
+        if type(option) in kinds:
+            options[name] = {"kind": type(option).__name__, "options": _described(option, kinds)}
+        elif not isinstance(option, np.ndarray | str | int | float | None):
             raise TypeError(
                 f"the {name!r} of its {type(part).__name__} is a {type(option).__name__}, and a"
                 " saved state holds only data. Python's pickle can store it"
             )
-    return plain
+    return options
 
 
-def _rebuilt(kind: type, plain: Any, prefix: str, arrays: Arrays, kinds: list[type]) -> Any:
-    options = {}
-    for name, option in plain.items():
-        if isinstance(option, dict):
-            inner = {known.__name__: known for known in reversed(kinds)}[option["kind"]]
-            options[name] = _rebuilt(inner, option["options"], f"{prefix}/{name}", arrays, kinds)
-        else:
-            options[name] = option
-    for path, array in arrays.items():
-        folder, _, name = path.rpartition("/")
-        if folder == prefix:
-            options[name] = array
-    return kind(**options)
+def _rebuilt(kind: type, options: Saved, kinds: list[type]) -> Any:
+    """Undo `_described`."""
+    by_name = {known.__name__: known for known in reversed(kinds)}
+
+    def argument(option: Any) -> Any:
+        if not isinstance(option, dict):
+            return option
+        return _rebuilt(by_name[option["kind"]], option["options"], kinds)
+
+    return kind(**{name: argument(option) for name, option in options.items()})
+
+
+def _from_version_1(saved: Saved) -> None:
+    def gather(options: Saved) -> None:
+        """Move the arrays of each part, which stood beside its options, in with them."""
+        for part in (option for option in options.values() if isinstance(option, dict)):
+            for name in part.keys() - {"kind", "options"}:
+                beside = part.pop(name)
+                if isinstance(beside, dict):
+                    part["options"][name] |= beside
+                else:
+                    part["options"][name] = beside
+            gather(part["options"])
+
+    gather(saved["options"])
+    saved["learned"] = {name: saved.pop(name) for name in saved.keys() - {"options"}}
 
 
 def _check_numbers(arrays: Arrays) -> None:
@@ -106,13 +114,17 @@ class Saveable(Rebuildable, ABC):
         return learner
 
     @abstractmethod
-    def _learned(self) -> Arrays:
-        """Return, by name, the very arrays that the rounds so far have changed."""
+    def _learned(self) -> dict[str, Any]:
+        """Return, as nested state, the very arrays that the rounds so far have changed."""
 
     @classmethod
     def _parts(cls) -> list[type]:
         """Return the classes that an option may be of. A file can name no others."""
         return []
+
+    @classmethod
+    def _kind(cls) -> StateKind:
+        return StateKind(cls.__name__, {1: _from_version_1})
 
     def _resume(self) -> None:
         """Work out whatever follows from the arrays that `load` has just filled."""
@@ -122,25 +134,25 @@ class Saveable(Rebuildable, ABC):
 
         If another job has changed the file meanwhile, raise `StateConflictError`.
         """
-        arrays: Arrays = {}
         try:
-            options = _described(self, "options", arrays, self._parts())
-            _check_numbers(learned := self._learned())
+            options = _described(self, self._parts())
+            _check_numbers(flatten(learned := self._learned()).arrays)
         except (TypeError, ValueError) as error:
             raise StateError(f"{path}: {self!r} cannot be saved: {error}") from None
-        contents = Contents(type(self).__name__, {"options": options}, arrays | learned)
-        self._files.save(Path(path), contents)
+        self._files.save(Path(path), self._kind(), {"options": options, "learned": learned})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Return the learner that `save` wrote, with its options, ready for its next round."""
         files = StateFiles()
-        _, header, arrays = files.load(Path(path), cls.__name__)
+        saved = files.load(Path(path), cls._kind())
         with blaming(Path(path)):
-            learner: Self = _rebuilt(cls, header["options"], "options", arrays, cls._parts())
-            for name, array in (learned := learner._learned()).items():
-                array[...] = restored_array(name, array, arrays, len(array))
-            _check_numbers(learned)
+            learner: Self = _rebuilt(cls, saved["options"], cls._parts())
+            blank = learner._learned()
+            arrays = flatten(restore(blank, saved["learned"])).arrays
+            _check_numbers(arrays)
+            for name, array in flatten(blank).arrays.items():
+                array[...] = arrays[name]
             learner._resume()
         learner._files = files
         return learner

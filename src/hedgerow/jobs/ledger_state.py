@@ -1,4 +1,4 @@
-"""A ledger as a header and named arrays, and back."""
+"""Restore a saved ledger, and check that a run could have left it."""
 
 import math
 import sys
@@ -7,44 +7,34 @@ from typing import Any, get_args
 import polars as pl
 
 from hedgerow.jobs.ledger import Ledger, Shape, blank_ledger
-from hedgerow.statefile import (
-    Arrays,
-    check_indices,
-    check_within,
-    named_arrays,
-    require,
-    restored,
-    restored_array,
-)
+from hedgerow.state import Saved, check_indices, check_within, require, restore, saved_form
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.times import Kind
 
 _LATEST_DATE = 8e18  # In microseconds, as far as Polars reaches.
 _HABITS = {"decimal": (".", ","), "first": ("day", "month")}
 
-
-def flatten_ledger(ledger: Ledger) -> tuple[dict[str, Any], Arrays]:
-    header = {
-        "shape": ledger.shape._asdict(),
-        "experts": ledger.experts,
-        "series": ledger.series_labels.to_list(),
-        "ids": ledger.id_labels.to_list(),
-    }
-    arrays = named_arrays("rows", ledger.rows)
-    return header, arrays | {"ledger/advice": ledger.advice, "ledger/forgotten": ledger.forgotten}
+saved_form.register(pl.Series, pl.Series.to_list)
 
 
-def rebuild_ledger(header: dict[str, Any], arrays: Arrays) -> Ledger:
-    """Raise ValueError unless the arrays fit together."""
-    shape = Shape(**header["shape"] | {"classes": tuple(header["shape"]["classes"])})
-    blank = blank_ledger(shape, list(header["experts"]))
-    series, ids = (pl.Series(header[name], dtype=pl.String) for name in ("series", "ids"))
-    rows = restored("rows", blank.rows, arrays)
+def ledger_from_version_1(header: Saved, arrays: Saved) -> Saved:
+    """Take a ledger's entries out of the two places where format 1 kept them, and return it."""
+    ledger = {name: header.pop(name) for name in ("shape", "experts")}
+    ledger |= {"series_labels": header.pop("series"), "id_labels": header.pop("ids")}
+    return ledger | {"rows": arrays.pop("rows"), **arrays.pop("ledger")}
+
+
+def restore_ledger(saved: Saved) -> Ledger:
+    """Raise ValueError unless the parts fit together."""
+    shape = restore(Shape("numbers", 0, False, False, ()), saved["shape"])
+    blank = blank_ledger(shape, saved["experts"])
+    series, ids = (pl.Series(saved[f"{key}_labels"], dtype=pl.String) for key in ("series", "id"))
+    rows = restore(blank.rows, saved["rows"])
     check_indices(rows.series, len(series))
     check_indices(rows.id, len(ids))
-    advice = restored_array("ledger/advice", blank.advice, arrays, int(rows.open.sum()))
-    forgotten = restored_array("ledger/forgotten", blank.forgotten, arrays, len(series))
-    ledger = Ledger(shape, header["experts"], rows, advice, forgotten, series, ids)
+    advice = restore(blank.advice, saved["advice"], int(rows.open.sum()))
+    forgotten = restore(blank.forgotten, saved["forgotten"], len(series))
+    ledger = Ledger(shape, blank.experts, rows, advice, forgotten, series, ids)
     _check(ledger)
     return ledger
 
@@ -62,8 +52,7 @@ def _check(ledger: Ledger) -> None:
     shape, rows, last = ledger.shape, ledger.rows, latest_time(ledger.shape)
     for names in (ledger.experts, [*shape.classes]):
         require(are_names(names) and names == sorted(names), "names")
-    require(shape.kind in get_args(Kind) and isinstance(shape.series, int), "keys")
-    require(all(isinstance(flag, bool) for flag in (shape.issued, shape.id)), "keys")
+    require(shape.kind in get_args(Kind), "keys")
     for labels in (ledger.series_labels, ledger.id_labels):
         require(not labels.has_nulls() and labels.n_unique() == len(labels), "labels")
     check_within("times", rows.time, -last, last)

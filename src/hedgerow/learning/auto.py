@@ -12,7 +12,7 @@ from hedgerow.learning.rows import Lesson
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.lanes import WIDTH
-from hedgerow.statefile import Arrays
+from hedgerow.state import Arrays
 
 # Per member: the prior's precision for a feature of size 1; the share of the past that is
 # forgotten in as many rows as there are features; the variance that the intercept gains per row.

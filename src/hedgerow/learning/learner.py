@@ -15,13 +15,13 @@ from hedgerow.learning.intake import Feed
 from hedgerow.learning.memory import Memory
 from hedgerow.learning.one_row import OneRow
 from hedgerow.learning.result import LearnResult, Parts
-from hedgerow.learning.saving import KIND, flatten, rebuild
+from hedgerow.learning.saving import KIND, rebuild, saved_memory
 from hedgerow.learning.settings import MOST_DELAY, Names, Settings
 from hedgerow.learning.targets import Label, Targets, as_label
 from hedgerow.losses import named_loss
 from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults, resumed_loss
 from hedgerow.numerics.arrays import Floats
-from hedgerow.statefile import StateFiles, blaming
+from hedgerow.state import StateFiles, blaming
 
 __all__ = ["LearnResult", "Learner", "learn"]
 
@@ -172,7 +172,7 @@ class Learner:
         If another job has changed the file meanwhile, raise `StateConflictError`.
         """
         with self._lock:
-            self._files.save(Path(path), flatten(self._memory))
+            self._files.save(Path(path), KIND, saved_memory(self._memory))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
@@ -180,13 +180,13 @@ class Learner:
         learner = cls()
         contents = learner._files.load(Path(path), KIND)
         with blaming(Path(path)):
-            settings = contents.header["settings"]
+            settings = contents["settings"]
             settings["loss"] = resumed_loss(path, settings["loss"], loss)
             learner._adopt(rebuild(contents))
         return learner
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return flatten(self._memory), self._files
+        return saved_memory(self._memory), self._files
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (contents, self._files), self._lock = state, Lock()

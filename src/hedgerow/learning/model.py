@@ -9,7 +9,7 @@ from hedgerow.learning.rows import Lesson, learned_rows, linear_scores, section
 from hedgerow.losses import Loss
 from hedgerow.losses.margins import row_losses
 from hedgerow.numerics.arrays import Floats
-from hedgerow.statefile import Arrays
+from hedgerow.state import Arrays
 
 
 class Proof(NamedTuple):

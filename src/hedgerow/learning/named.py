@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow import convex
 from hedgerow.convex import newton
 from hedgerow.convex.driver import propose
-from hedgerow.convex.learner import ConvexLearner, arrays_in
+from hedgerow.convex.learner import ConvexLearner, learned_part
 from hedgerow.domains import Box, Slab
 from hedgerow.errors import InputError
 from hedgerow.learning import descents
@@ -21,7 +21,7 @@ from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
 from hedgerow.numerics.rank_one import padded
-from hedgerow.statefile import Arrays
+from hedgerow.state import Arrays, flatten
 
 _CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
 _SLAB_GROWTH = 3.0
@@ -115,7 +115,10 @@ class Named(Model):
         shared = {"tally": desk.numbers, "radius": self.learner.region.radius}
         if self.separable:
             return {"total": desk.store[:-1], "numbers": state.numbers, **shared}
-        return {"total": desk.table[descents.TOTAL], **arrays_in(state, "state"), **shared}
+        return {"total": desk.table[descents.TOTAL], **shared} | {
+            name.replace("/", "."): array
+            for name, array in flatten({"state": learned_part(state)}).arrays.items()
+        }
 
     def _rebuild(self, arrays: Arrays, size: int) -> None:
         self._build(size)

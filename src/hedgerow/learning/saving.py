@@ -14,19 +14,12 @@ from hedgerow.learning.settings import Settings
 from hedgerow.learning.targets import Targets, as_label
 from hedgerow.losses import named_loss
 from hedgerow.numerics.arrays import Floats
-from hedgerow.statefile import (
-    Contents,
-    arrays_under,
-    check_indices,
-    check_within,
-    require,
-    restored_array,
-)
+from hedgerow.state import Saved, StateKind, check_indices, check_within, flatten, require, restore
 
-KIND = "Learner"
+KIND = StateKind("Learner")
 
 
-def flatten(memory: Memory) -> Contents:
+def saved_memory(memory: Memory) -> Saved:
     features, targets, pending = memory.features, memory.targets, memory.pending
     header = {
         "settings": asdict(memory.settings),
@@ -37,24 +30,27 @@ def flatten(memory: Memory) -> Contents:
         "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
         "pending_width": pending.width,
     }
-    arrays = {
+    return header | {
         "history": features.history[:, : features.width],
-        "pending/starts": pending.starts,
-        "pending/columns": pending.columns.astype(np.int64),
-        "pending/values": pending.values,
-        "pending/codes": memory.pending_codes,
+        "pending": {
+            "starts": pending.starts,
+            "columns": pending.columns.astype(np.int64),
+            "values": pending.values,
+            "codes": memory.pending_codes,
+        },
+        "models": {str(number): model.arrays() for number, model in enumerate(memory.models)},
     }
-    for number, model in enumerate(memory.models):
-        arrays |= {f"models/{number}/{name}": array for name, array in model.arrays().items()}
-    return Contents(KIND, header, arrays)
 
 
-def _pending(contents: Contents, width: int) -> Rows:
-    kinds = {"starts": NO_STARTS, "columns": NO_STARTS, "values": np.zeros(0), "codes": np.zeros(0)}
-    starts, columns, values, codes = (
-        restored_array(f"pending/{name}", like, contents.arrays) for name, like in kinds.items()
-    )
-    size, own_width = len(codes), int(contents.header["pending_width"])
+def _pending(saved: Saved, width: int) -> Rows:
+    kinds: Saved = {
+        "starts": NO_STARTS,
+        "columns": NO_STARTS,
+        "values": np.zeros(0),
+        "codes": np.zeros(0),
+    }
+    starts, columns, values, codes = restore(kinds, saved["pending"]).values()
+    size, own_width = len(codes), int(saved["pending_width"])
     check_indices(columns, width)
     check_indices(starts, len(columns) + 1)
     cells = len(columns) if len(starts) else size * own_width
@@ -75,16 +71,15 @@ def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targ
     return replace(targets, count=float(saved["count"]), totals=totals)
 
 
-def rebuild(contents: Contents) -> Memory:
+def rebuild(header: Saved) -> Memory:
     """Raise ValueError unless the arrays fit together."""
-    _, header, arrays = contents
     settings = Settings.checked(**header["settings"])
     keys = (key if isinstance(key, str) else tuple(key) for key in header["columns"])
     features = Features(
         **header["features"],
         columns={key: column for column, key in enumerate(keys)},
         kinds=dict(header["kinds"]),
-        history=np.array(arrays["history"], np.float64, order="C"),
+        history=np.array(header["history"], np.float64, order="C"),
         begun=header["begun"],
     )
     named_width = features.width if features.named else 0
@@ -96,14 +91,13 @@ def rebuild(contents: Contents) -> Memory:
         all(kind != NUMBER or name in features.columns for name, kind in features.kinds.items()),
         "features",
     )
-    targets = _targets(header["targets"], settings, arrays["pending/codes"])
+    targets = _targets(header["targets"], settings, header["pending"]["codes"])
     models = [settings.new_model() for _ in range(targets.n_models)]
     for number, model in enumerate(models):
-        own = arrays_under(f"models/{number}", arrays)
-        model.restore(own)
-        for name, array in model.arrays().items():
-            restored_array(name, array, own, len(array))
-    pending = _pending(contents, features.width)
-    memory = Memory(settings, targets, models, features, pending, arrays["pending/codes"])
+        own = flatten(header["models"][str(number)]).arrays
+        model.restore(own := {name.replace("/", "."): array for name, array in own.items()})
+        restore(model.arrays(), own)
+    pending = _pending(header, features.width)
+    memory = Memory(settings, targets, models, features, pending, header["pending"]["codes"])
     memory.make_room()
     return memory

@@ -14,7 +14,7 @@ from hedgerow import __version__
 from hedgerow.errors import InputError
 from hedgerow.jobs.wording import short
 from hedgerow.report.page import Page, Section, Table
-from hedgerow.storage import replacing
+from hedgerow.state import replacing
 
 # The browser itself then refuses to fetch anything.
 _POLICY = (

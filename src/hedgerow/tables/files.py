@@ -13,7 +13,7 @@ from typing import IO
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.storage import replacing
+from hedgerow.state import replacing
 from hedgerow.tables.limits import check_cells, most_bytes, most_unpacked, too_large
 from hedgerow.tables.sheets import SIGNATURES, read_sheet
 from hedgerow.tables.source import Reading, Source

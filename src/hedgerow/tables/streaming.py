@@ -15,7 +15,7 @@ from typing import IO, Any
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.storage import replacing
+from hedgerow.state import replacing
 from hedgerow.tables.files import STANDARD_INPUT, check_writable, is_parquet, read_file, write_file
 from hedgerow.tables.libsvm import SparseBlock, looks_like_libsvm, parse_libsvm
 from hedgerow.tables.limits import MOST_COMPRESSION

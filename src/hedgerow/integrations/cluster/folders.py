@@ -11,14 +11,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
+from hedgerow.combining.saving import memories_from_version_1
 from hedgerow.errors import InputError, StateConflictError, StateError, listed
 from hedgerow.integrations.cluster.shard import ShardState
-from hedgerow.statefile import Contents, StateFiles, blaming
+from hedgerow.state import Saved, StateFiles, StateKind, blaming
 
 MANIFEST, TEMPLATE = "manifest.npz", "template.npz"
 _GENERATION = re.compile(r"generation-(\d+)-[0-9a-f]{32}")
-_SHARD = "Combiner shard"
 _RECEIPT = "_hedgerow.json"
+
+
+def _manifest_from_version_1(saved: Saved) -> None:
+    for number, entry in enumerate(saved["commons"]):
+        entry |= saved.pop(str(number))
+        entry["horizons"] = np.array(entry["horizons"], float).reshape(-1, 2)
+
+
+MANIFEST_KIND = StateKind("ClusterCombiner", {1: _manifest_from_version_1})
+_SHARD_KIND = StateKind("Combiner shard", {1: memories_from_version_1})
 
 
 def generation_number(name: str) -> int:
@@ -67,10 +79,9 @@ def new_generation(folder: Path, number: int) -> Iterator[Path]:
 
 def _current(folder: Path) -> str | None:
     try:
-        header = StateFiles().load(folder / MANIFEST, "ClusterCombiner").header
+        return str(StateFiles().load(folder / MANIFEST, MANIFEST_KIND)["generation"])
     except StateError:
         return None
-    return str(header["generation"])
 
 
 def sweep(generation: Path, kept: list[str]) -> None:
@@ -114,8 +125,7 @@ def write_shard(generation: Path, number: int, state: ShardState | None) -> str 
     if state is None:
         return None
     name = f"shard-{number}-{uuid.uuid4().hex[:12]}.npz"
-    header = {"name": name, "memories": state.entries}
-    StateFiles().save(generation / name, Contents(_SHARD, header, state.arrays))
+    StateFiles().save(generation / name, _SHARD_KIND, {"name": name, "memories": state.memories})
     return name
 
 
@@ -125,11 +135,11 @@ def read_shard(generation: Path, name: str | None) -> ShardState | None:
     path = generation / name
     if not generation.is_dir():
         _check_current(generation, _current(generation.parent) not in (None, generation.name))
-    _, header, arrays = StateFiles().load(path, _SHARD)
+    saved = StateFiles().load(path, _SHARD_KIND)
     with blaming(path):
-        if header["name"] != name:
-            raise ValueError(f"it was saved as {header['name']}")
-        return ShardState(header["memories"], arrays)
+        if saved["name"] != name:
+            raise ValueError(f"it was saved as {saved['name']}")
+        return ShardState(saved["memories"])
 
 
 def check_output_folder(folder: Path) -> None:

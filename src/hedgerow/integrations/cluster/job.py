@@ -12,7 +12,7 @@ import polars as pl
 from hedgerow.combining.combiner import Combiner
 from hedgerow.combining.default.lessons import start_sums
 from hedgerow.combining.default.sharing import start_panel
-from hedgerow.combining.saving import flatten_memories, load_job, save_job
+from hedgerow.combining.saving import load_job, save_job, saved_memories
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
@@ -27,7 +27,7 @@ from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
 from hedgerow.integrations.cluster.totals import Totals, merge, total_up
 from hedgerow.numerics.arrays import Ints
-from hedgerow.statefile import Arrays, Contents, StateFiles, blaming, named_arrays, restored
+from hedgerow.state import StateFiles, blaming, flatten, nest, restore
 from hedgerow.tables.grids import Level
 
 MOST_SHARDS = 100_000
@@ -57,7 +57,7 @@ def take_totals(outcome: Outcome | None) -> Totals | None:
 
 
 def take_state(outcome: Outcome | None) -> ShardState | None:
-    return ShardState(*flatten_memories(outcome.memories)) if outcome else None
+    return ShardState(nest(*flatten(saved_memories(outcome.memories)))) if outcome else None
 
 
 def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.DataFrame) -> Ints:
@@ -154,14 +154,13 @@ class ClusterCombiner:
                 f"{generation.parent}: a shard is missing; do the workers share a disk?"
             )
         save_job(self._template, generation / folders.TEMPLATE, StateFiles())
-        levels = []
-        arrays: Arrays = {}
-        for i, (level, (_, panel, horizons, totals)) in enumerate(self._commons.items()):
-            levels.append({"level": level, "horizons": horizons.tolist()})
-            arrays |= named_arrays(f"{i}/panel", panel) | named_arrays(f"{i}/totals", totals)
-        header = {"generation": generation.name, "shards": self.shards, "files": names}
-        contents = Contents("ClusterCombiner", header | {"commons": levels}, arrays)
-        self._files.save(generation.parent / folders.MANIFEST, contents)
+        commons = [
+            {"level": level, "panel": panel, "horizons": horizons, "totals": totals}
+            for level, (_, panel, horizons, totals) in self._commons.items()
+        ]
+        state = {"generation": generation.name, "shards": self.shards, "files": names}
+        manifest = generation.parent / folders.MANIFEST
+        self._files.save(manifest, folders.MANIFEST_KIND, state | {"commons": commons})
         self._point_at(generation, names)
         folders.sweep(generation, written)
 
@@ -177,20 +176,20 @@ class ClusterCombiner:
         if folder.is_file():
             raise StateError(f"{folder}: is a file, but a cluster's state is a folder")
         with folders.noticing_conflict(folder), blaming(manifest):
-            _, header, arrays = job._files.load(manifest, "ClusterCombiner")
+            header = job._files.load(manifest, folders.MANIFEST_KIND)
             if folders.generation_number(header["generation"]) < 0:
                 raise ValueError("it names no generation")
             generation = folder.resolve() / header["generation"]
             job._template = load_job(generation / folders.TEMPLATE, StateFiles())
             job.shards = header["shards"]
-            for i, entry in enumerate(header["commons"]):
+            for entry in header["commons"]:
                 experts = job._template.memories[entry["level"]].ledger.experts
-                k, horizons = len(experts), np.array(entry["horizons"], float).reshape(-1, 2)
+                k, horizons = len(experts), restore(np.zeros((0, 2)), entry["horizons"])
                 job._commons[entry["level"]] = Commons(
                     experts,
-                    restored(f"{i}/panel", start_panel(1, k), arrays, 1),
+                    restore(start_panel(1, k), entry["panel"]),
                     horizons,
-                    restored(f"{i}/totals", start_sums(0, k), arrays, len(horizons)),
+                    restore(start_sums(0, k), entry["totals"], len(horizons)),
                 )
             job._point_at(generation, header["files"])
         return job

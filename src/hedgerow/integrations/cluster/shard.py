@@ -15,7 +15,7 @@ from hedgerow.combining.job import Job
 from hedgerow.combining.memory import Memory, blank_memory, group_horizons, widened
 from hedgerow.combining.methods import Method
 from hedgerow.combining.run import Run
-from hedgerow.combining.saving import Entries, rebuild_memories
+from hedgerow.combining.saving import restore_memories
 from hedgerow.combining.standing import standing
 from hedgerow.integrations.cluster.games import (
     Buckets,
@@ -27,7 +27,7 @@ from hedgerow.integrations.cluster.games import (
 from hedgerow.integrations.cluster.survey import Plan
 from hedgerow.integrations.cluster.tasks import Parcel, unpack
 from hedgerow.numerics.arrays import Floats
-from hedgerow.statefile import Arrays
+from hedgerow.state import Saved, flatten
 from hedgerow.tables.grids import Level
 
 BUCKETS_PER_MARK = 64
@@ -36,12 +36,12 @@ BUCKETS_PER_MARK = 64
 class ShardState:
     """A shard's memories, by level, as they are saved."""
 
-    def __init__(self, entries: Entries, arrays: Arrays) -> None:
-        self.entries, self.arrays = entries, arrays
+    def __init__(self, memories: list[Saved]) -> None:
+        self.memories = memories
 
     def __sizeof__(self) -> int:  # Dask spills by this.
-        labels = sum(len(entry["series"]) for entry in self.entries)
-        return 64 * labels + sum(array.nbytes for array in self.arrays.values())
+        labels = sum(len(own["memory"]["ledger"]["series_labels"]) for own in self.memories)
+        return 64 * labels + sum(array.nbytes for array in flatten(self.memories).arrays.values())
 
 
 def _run(
@@ -56,7 +56,7 @@ def _run(
         )
 
     job = replace(plan.template, recast=for_shard)
-    saved, memories = rebuild_memories(job, state.entries, state.arrays) if state else {}, {}
+    saved, memories = restore_memories(job, state.memories) if state else {}, {}
     for level, method in job.methods().items():
         ledger = job.memories[level].ledger
         memory = saved.get(level) or blank_memory(ledger, method)

@@ -11,7 +11,7 @@ import json
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,71 +21,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.errors import StateConflictError, StateError
-from hedgerow.numerics.arrays import Bundle, owned
-from hedgerow.storage import replacing
+from hedgerow.state.atomic import replacing
+from hedgerow.state.nesting import Arrays, Saved, flatten, nest
 
-FORMAT, VERSION = "hedgerow state", 1
+FORMAT, VERSION = "hedgerow state", 2
 _DTYPES = {"float64": "<f8", "int64": "<i8", "bool": "?"}
 _LOCK_SECONDS = 60
 _MOST_SPELT_OUT = 128  # JSON holds longer arrays as base64 of their zlib-packed bytes.
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, EOFError)
 _DAMAGE_IN_CONTAINER = (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, MemoryError)
 
-Arrays = dict[str, NDArray[Any]]
+
+class StateKind(NamedTuple):
+    """What a file is the state of, and how its older formats are brought up to date."""
+
+    name: str
+    # By format version: what turns that version's state, in place, into the next version's.
+    migrations: Mapping[int, Callable[[Saved], None]] = {}
 
 
-class Contents(NamedTuple):
-    kind: str  # The class that it is the state of.
+class _Contents(NamedTuple):
+    kind: str
     header: dict[str, Any]
     arrays: Arrays
-
-
-def named_arrays(prefix: str, bundle: Any) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in bundle._asdict().items()}
-
-
-def arrays_under(prefix: str, arrays: Arrays) -> Arrays:
-    start = f"{prefix}/"
-    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
-
-
-def restored_array(
-    name: str, model: NDArray[Any], arrays: Arrays, length: int | None = None
-) -> NDArray[Any]:
-    """Return a saved array, which must be like `model` but for its length."""
-    array = arrays[name]
-    length = len(array) if length is None else length
-    if array.dtype != model.dtype or array.shape != (length, *model.shape[1:]):
-        raise ValueError(f"{name} has the wrong shape")
-    return owned(array)
-
-
-def restored(prefix: str, model: Bundle, arrays: Arrays, length: int | None = None) -> Bundle:
-    """Undo `named_arrays`. The arrays must be like `model`'s, but for one common length."""
-    models = named_arrays(prefix, model)
-    length = len(arrays[next(iter(models))]) if length is None else length
-    return type(model)(*(restored_array(name, models[name], arrays, length) for name in models))
-
-
-def check_indices(indices: NDArray[Any], size: int) -> None:
-    """Compiled code trusts its indices, so saved ones are checked."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < size:
-        raise ValueError("an index is out of range")
-
-
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"no run leaves such {what}")
-
-
-def check_within(
-    name: str, array: NDArray[Any], low: float, high: float, blank: float | None = None
-) -> None:
-    """`blank` is a value that stands for none."""
-    if array.size and not low <= array.min() <= array.max() <= high:
-        strays = array[~((array >= low) & (array <= high))]
-        excused = blank is not None and np.array_equal(strays, np.full_like(strays, blank), True)
-        require(excused, name)
 
 
 @contextmanager
@@ -100,9 +58,10 @@ def blaming(path: Path) -> Iterator[None]:
         raise StateError(f"{path}: is damaged, or is not a hedgerow state ({cause})") from None
 
 
-def _checksum(contents: Contents) -> str:
+def _checksum(contents: _Contents, version: int) -> str:
     shapes = {name: [array.dtype.name, array.shape] for name, array in contents.arrays.items()}
-    text = json.dumps([contents.kind, contents.header, shapes], sort_keys=True)
+    covered = [contents.kind, contents.header, shapes, *([version] if version > 1 else [])]
+    text = json.dumps(covered, sort_keys=True)
     digest = hashlib.sha256(text.encode())
     for _, array in sorted(contents.arrays.items()):
         if array.dtype.kind == "f":  # JSON keeps neither a NaN's bits nor, always, the sign of 0.
@@ -141,21 +100,24 @@ def _decode(raw: bytes) -> tuple[dict[str, Any], Arrays]:
     return json.loads(raw), {}
 
 
-def _parse(raw: bytes, path: Path) -> Contents:
+def _parse(raw: bytes, path: Path) -> tuple[int, _Contents]:
+    """Return the format version and the contents of a file that is whole."""
     with blaming(path):
         document, arrays = _decode(raw)
         if document["format"] != FORMAT:
             raise ValueError("it is some other kind of file")
-        if document["version"] != VERSION:
+        if (version := document["version"]) > VERSION:
             raise StateError(
-                f"{path}: its format version is {document['version']!r}, and this release reads"
+                f"{path}: its format version is {version!r}, and this release reads up to"
                 f" {VERSION}; upgrade hedgerow"
             )
+        if version not in range(1, VERSION + 1):
+            raise ValueError(f"there is no format version {version!r}")
         arrays |= {name: _from_json(entry) for name, entry in document.get("arrays", {}).items()}
-        contents = Contents(document["kind"], document["header"], arrays)
-        if _checksum(contents) != document["checksum"]:
+        contents = _Contents(document["kind"], document["header"], arrays)
+        if _checksum(contents, version) != document["checksum"]:
             raise ValueError("its checksum does not match")
-    return contents
+    return int(version), contents
 
 
 def _fingerprint(path: Path) -> str:
@@ -170,22 +132,30 @@ class StateFiles:
     seen: dict[Path, str] = field(default_factory=dict)
     born: int = field(default_factory=time.time_ns)
 
-    def load(self, path: Path, kind: str) -> Contents:
+    def load(self, path: Path, kind: StateKind) -> Saved:
+        """Return the state in `path`, in the present format, for `restore` to check."""
         try:
             raw = path.read_bytes()
         except OSError as error:
             raise StateError(f"{path}: cannot be read: {error.strerror}") from None
-        contents = _parse(raw, path)
-        if contents.kind != kind:
-            raise StateError(f"{path}: is the state of a {contents.kind!r}, not of a {kind}")
+        version, (name, header, arrays) = _parse(raw, path)
+        if name != kind.name:
+            raise StateError(f"{path}: is the state of a {name!r}, not of a {kind.name}")
+        with blaming(path):
+            saved: Saved = nest(header, arrays)
+            for older in range(version, VERSION):
+                if older in kind.migrations:
+                    kind.migrations[older](saved)
         self.seen[path.resolve()] = hashlib.sha256(raw).hexdigest()
-        return contents
+        return saved
 
-    def save(self, path: Path, contents: Contents) -> None:
+    def save(self, path: Path, kind: StateKind, state: Any) -> None:
+        """Write anything that `flatten` takes, unless another job has changed the file."""
         from filelock import FileLock
 
+        contents = _Contents(kind.name, *flatten(state))
         document = {"format": FORMAT, "version": VERSION, "kind": contents.kind}
-        document |= {"checksum": _checksum(contents), "header": contents.header}
+        document |= {"checksum": _checksum(contents, VERSION), "header": contents.header}
         real = path.resolve()
         if not real.parent.is_dir():
             raise StateError(f"{path}: cannot be saved: its folder does not exist")
