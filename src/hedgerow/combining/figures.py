@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.advance import RunOutput
+from hedgerow.combining.current_state import CurrentState, current_state
 from hedgerow.combining.hindsight import best_fixed_mix
-from hedgerow.combining.standing import CurrentState, standing
+from hedgerow.combining.playing import RunOutput
 from hedgerow.experts.tally import OURS, ROWS
 from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.cells import label_text
@@ -29,14 +29,14 @@ class Totals(NamedTuple):
 
 
 class Figures:
-    def __init__(self, table: ForecastTable, advance: RunOutput, timing: Timing) -> None:
-        self.table, self.advance, self.timing = table, advance, timing
+    def __init__(self, table: ForecastTable, output: RunOutput, timing: Timing) -> None:
+        self.table, self.output, self.timing = table, output, timing
         self.experts = list(dict.fromkeys([*table.shown_experts, *table.experts]))
-        self.resumed = len(advance.before.ledger.rows.series) > 0
+        self.resumed = len(output.before.ledger.rows.series) > 0
 
     @cached_property
-    def standing(self) -> CurrentState:
-        return standing(self.advance.after, self.advance.method, self.timing)
+    def current(self) -> CurrentState:
+        return current_state(self.output.after, self.output.method, self.timing)
 
     def _by_expert(self, matrix: Floats) -> pl.DataFrame:
         columns = dict(zip(self.table.experts, matrix.T, strict=True))
@@ -47,14 +47,14 @@ class Figures:
 
     @property
     def forecasts(self) -> pl.DataFrame:
-        table, forecast = self.table, self.advance.forecast
+        table, forecast = self.table, self.output.forecast
         columns = {f"forecast:{c}": table.classes.index(c) for c in table.shown_classes}
         values = {name: forecast[:, i] for name, i in (columns or {"forecast": 0}).items()}
         return pl.DataFrame(values, nan_to_null=True)
 
     @cached_property
     def _weights(self) -> Floats:
-        return self.advance.weights()
+        return self.output.weights()
 
     @cached_property
     def weights(self) -> pl.DataFrame:
@@ -62,31 +62,31 @@ class Figures:
 
     @cached_property
     def offsets(self) -> Floats:
-        advance = self.advance
-        if advance.method.convex and not advance.moved.any():
-            return np.zeros(len(advance.forecast))
-        cells = np.maximum(advance.cells, 0)
-        mixed = np.einsum("rk,rk->r", self._weights, np.nan_to_num(advance.batch.advice[cells, 0]))
-        offsets = np.where(np.isnan(advance.forecast[:, 0]), 0.0, advance.forecast[:, 0] - mixed)
-        return np.where(advance.moved[cells] | (not advance.method.convex), offsets, 0.0)
+        output = self.output
+        if output.method.convex and not output.moved.any():
+            return np.zeros(len(output.forecast))
+        cells = np.maximum(output.cells, 0)
+        mixed = np.einsum("rk,rk->r", self._weights, np.nan_to_num(output.batch.advice[cells, 0]))
+        offsets = np.where(np.isnan(output.forecast[:, 0]), 0.0, output.forecast[:, 0] - mixed)
+        return np.where(output.moved[cells] | (not output.method.convex), offsets, 0.0)
 
     @cached_property
     def flagged(self) -> pl.DataFrame:
         """List the flagged values of this run's table: `row`, `column` and `value`."""
-        advance, table = self.advance, self.table
+        output, table = self.output, self.table
         found = {
             "row": np.zeros(0, np.int64),
             "column": np.zeros(0, np.int64),
             "value": np.zeros(0),
         }
-        if advance.flags.any() or self.standing.flags.any():
-            flags, cells = advance.flags.copy(), advance.cells
-            flags[advance.open_cells] |= self.standing.flags
+        if output.flags.any() or self.current.flags.any():
+            flags, cells = output.flags.copy(), output.cells
+            flags[output.open_cells] |= self.current.flags
             flagged = np.zeros(len(flags) + 2, bool)  # The last two stand for rows without a cell.
             flagged[np.flatnonzero(flags) // flags.shape[1]] = True
             rows = np.flatnonzero(flagged[cells])
             cells = cells[rows]
-            values = np.column_stack([advance.batch.advice[cells, 0], advance.batch.outcome[cells]])
+            values = np.column_stack([output.batch.advice[cells, 0], output.batch.outcome[cells]])
             which, column = np.nonzero(flags[cells])
             found = {"row": rows[which], "column": column, "value": values[which, column]}
         names = pl.Series([*table.experts, table.target.name])
@@ -95,7 +95,7 @@ class Figures:
     @cached_property
     def track_keys(self) -> pl.DataFrame:
         """Name each track by its series, as a number if the input's is one, and its horizon."""
-        memory, names = self.advance.after, self.table.layout.series
+        memory, names = self.output.after, self.table.layout.series
         labels, shape = memory.ledger.series_labels, memory.ledger.shape
         if not names:
             labels = labels.clear(len(labels))
@@ -112,12 +112,12 @@ class Figures:
     @cached_property
     def next_weights(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the keys of the tracks in use, and their weights."""
-        used = np.flatnonzero(self.standing.seen.any(axis=1))
-        return self.track_keys[used], self._by_expert(self.standing.next_weights[used])
+        used = np.flatnonzero(self.current.seen.any(axis=1))
+        return self.track_keys[used], self._by_expert(self.current.next_weights[used])
 
     @cached_property
     def certificate(self) -> pl.DataFrame:
-        (tally, theorem, guard), rivals = self.standing.account, self.advance.method.rivals
+        (tally, theorem, guard), rivals = self.current.account, self.output.method.rivals
         names = [*self.table.experts, *rivals]
         seats = {name: seat for seat, name in enumerate(self.table.experts)}
         shown = [seats[name] for name in self.experts if name in seats]
@@ -137,9 +137,9 @@ class Figures:
 
     @cached_property
     def totals(self) -> Totals:
-        tally = self.standing.tally
+        tally = self.current.tally
         sums = zip(tally.loss.sum(axis=0), tally.rows.sum(axis=0), strict=True)
-        totals, mean = tally.totals.sum(axis=0), self.advance.method.mean_loss(tally).sum()
+        totals, mean = tally.totals.sum(axis=0), self.output.method.mean_loss(tally).sum()
         return Totals(
             totals[ROWS], totals[OURS], mean, dict(zip(self.table.experts, sums, strict=False))
         )
@@ -147,8 +147,8 @@ class Figures:
     @property
     def covered(self) -> int:
         """Count the scored rows whose outcome was at most their forecast."""
-        rows = self.advance.after.ledger.rows
-        return self.advance.after.covered + int(
+        rows = self.output.after.ledger.rows
+        return self.output.after.covered + int(
             (rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
         )
 
@@ -156,15 +156,15 @@ class Figures:
     def best_mix_loss(self) -> float | None:
         if self.resumed:  # The earlier rows are gone.
             return None
-        (method, agenda, batch), tally = (
-            (self.advance.method, self.advance.agenda, self.advance.batch),
-            self.standing.tally,
+        (method, to_play, batch), tally = (
+            (self.output.method, self.output.to_play, self.output.batch),
+            self.current.tally,
         )
         n_tracks, k = len(tally.rows), len(method.masses)
-        scored = agenda.scorable & ~np.isnan(batch.forecast[:, 0])[agenda.cell]
-        track = agenda.track[scored]
+        scored = to_play.scorable & ~np.isnan(batch.forecast[:, 0])[to_play.cell]
+        track = to_play.track[scored]
         cells, starts = (
-            agenda.cell[scored][group_order(track, n_tracks)],
+            to_play.cell[scored][group_order(track, n_tracks)],
             group_starts(track, n_tracks),
         )
         best = best_fixed_mix(

@@ -1,15 +1,16 @@
 """A combining job between two runs. A run returns the next job, and leaves this one as it was."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from hedgerow.combining.advance import conclude, propose
-from hedgerow.combining.auto import PLAIN_MEAN
+from hedgerow.combining.choosing import choose_method
+from hedgerow.combining.default.method import PLAIN_MEAN, Stages
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.figures import Figures
-from hedgerow.combining.memory import Memory, blank_memory
+from hedgerow.combining.memory import LevelMemory, blank_memory
 from hedgerow.combining.methods import Method
+from hedgerow.combining.playing import draft_run, finish_run
 from hedgerow.combining.run import Run
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.uncrossing import uncross
@@ -26,15 +27,15 @@ from hedgerow.tables.source import Source
 class Job:
     settings: Settings
     columns: ColumnOptions
-    memories: Mapping[Level, Memory] = field(default_factory=dict)
+    memories: Mapping[Level, LevelMemory] = field(default_factory=dict)
     hub: bool | None = None  # For a hub's tables, whether they are dated by round.
     habits: Mapping[str, str] = field(default_factory=dict)  # See `Source.habits`.
     recipe: Recipe = field(default_factory=Recipe)
-    recast: Callable[[Level, Method], Method] | None = None  # Lets a cluster's shard play its part.
+    stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard.
 
     def method_for(self, shape: Shape, experts: Sequence[str], level: Level) -> Method:
-        method = self.settings.method_for(shape, experts, level, self.recipe)
-        return self.recast(level, method) if self.recast else method
+        stages = self.stages.get(level)
+        return choose_method(self.settings, shape, experts, level, self.recipe, stages)
 
     def methods(self) -> dict[Level, Method]:
         ledgers = {level: memory.ledger for level, memory in self.memories.items()}
@@ -55,7 +56,7 @@ class Job:
         hub = self.hub if known or not grid.hub else grid.hub.round_dates
         timing = replace(settings.timing, strict=bool(hub))
 
-        tables, proposals = {}, {}
+        tables, drafts = {}, {}
         for level, (part, own) in grid.tables.items():
             memory, loss = known.get(level), settings.loss_at(level)
             ledger = memory.ledger if memory else None
@@ -63,14 +64,10 @@ class Job:
             tables[level] = table = read_for_job(part, own, earlier, ledger, loss, timing, backtest)
             ledger = ledger or blank_ledger(Shape.of(table), table.experts)
             method = self.method_for(ledger.shape, table.experts, level)
-            proposals[level] = propose(
-                memory or blank_memory(ledger, method), table, method, timing
-            )
+            drafts[level] = draft_run(memory or blank_memory(ledger, method), table, method, timing)
         self._check_experts(source, tables.values(), backtest)
-        uncross(proposals)
-        steps = {
-            level: conclude(run, timing, settings.patience) for level, run in proposals.items()
-        }
+        uncross(drafts)
+        steps = {level: finish_run(run, timing, settings.patience) for level, run in drafts.items()}
 
         memories = {level: step.after for level, step in steps.items()}
         after = replace(self, columns=options, memories=memories, hub=hub, habits=source.habits)

@@ -31,7 +31,7 @@ class Tracks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Memory:
+class LevelMemory:
     ledger: Ledger
     issued: Issued
     notes: Any  # The method's, on the open rows.
@@ -63,14 +63,14 @@ def _blank_issued(n_rows: int, n_experts: int) -> Issued:
     return Issued(np.zeros(n_rows, np.int64), np.zeros((n_rows, n_experts)))
 
 
-def blank_memory(ledger: Ledger, method: Method) -> Memory:
+def blank_memory(ledger: Ledger, method: Method) -> LevelMemory:
     k, tracks = len(ledger.experts), Tracks(np.zeros(0, np.int64), np.zeros((0, 2)), np.zeros(0))
     parts = {
         name: start(n, k)
         for starts, n in part_sizes(method, tracks)
         for name, start in starts.items()
     }
-    return Memory(ledger, _blank_issued(0, k), method.blank_notes(0, k), tracks, parts)
+    return LevelMemory(ledger, _blank_issued(0, k), method.blank_notes(0, k), tracks, parts)
 
 
 def _number_by_first(*keys: Floats | Ints) -> tuple[Ints, Flags]:
@@ -109,7 +109,9 @@ def enlarge(old: Any, start: Start, length: int, seats: Ints, k: int) -> Any:
     return new
 
 
-def enlarged(memory: Memory, tracks: Tracks, experts: list[str], method: Method) -> Memory:
+def enlarged(
+    memory: LevelMemory, tracks: Tracks, experts: list[str], method: Method
+) -> LevelMemory:
     """Return a copy with room for new tracks and experts, who start as if they had been asleep."""
     seats, k, n_open = (
         seats_among(memory.ledger.experts, experts),
@@ -126,10 +128,10 @@ def enlarged(memory: Memory, tracks: Tracks, experts: list[str], method: Method)
     }
     issued = enlarge(memory.issued, _blank_issued, n_open, seats, k)
     notes = enlarge(memory.notes, method.blank_notes, n_open, seats, k)
-    return Memory(memory.ledger, issued, notes, tracks, parts, memory.covered)
+    return LevelMemory(memory.ledger, issued, notes, tracks, parts, memory.covered)
 
 
-def widened(memory: Memory, experts: list[str], method: Method) -> Memory:
+def widened(memory: LevelMemory, experts: list[str], method: Method) -> LevelMemory:
     """Return a memory that also knows experts of whom it has seen no forecast."""
     ledger = memory.ledger
     if ledger.experts == experts:

@@ -57,8 +57,8 @@ class Run:
     @cached_property
     def counts(self) -> dict[str, int]:
         names = ("rows", "forecast", *COUNTS)
-        counts = {name: sum(f.advance.counts[name] for f in self.main) for name in names}
-        counts["reordered"] = sum(f.advance.counts["reordered"] for f in self.figures.values())
+        counts = {name: sum(f.output.counts[name] for f in self.main) for name in names}
+        counts["reordered"] = sum(f.output.counts["reordered"] for f in self.figures.values())
         counts["flagged"] = len(self.flagged)
         if hub := self.grid.hub:
             counts |= {"rows": len(hub.rows), "not_quantiles": hub.other_types}
@@ -98,12 +98,12 @@ class Run:
             weights.mean().row(0, named=True),
             self.levels,
             self.flagged,
-            n_series=len(self.first.advance.after.ledger.series_labels),
+            n_series=len(self.first.output.after.ledger.series_labels),
             n_tracks=len(weights),
             resumed=self.first.resumed,
             target=table.layout.target,
             ignored=table.ignored,
-            no_guarantee=getattr(self.first.advance.method.learner, "no_guarantee", None),
+            no_guarantee=getattr(self.first.output.method.learner, "no_guarantee", None),
         )
 
     @cached_property
@@ -122,7 +122,7 @@ class Run:
                 [c.alias(c.name + suffix(level)) for level, frame in frames.items() for c in frame]
             )
         place = np.searchsorted(np.array(list(frames)), hub.rows["level"].to_numpy())
-        rows = place * len(self.first.advance.forecast) + hub.rows["task"].to_numpy()
+        rows = place * len(self.first.output.forecast) + hub.rows["task"].to_numpy()
         return pl.concat(frames.values(), how="diagonal").select(pl.all().gather(rows))
 
     def _per_level(self, part: Callable[[Figures], pl.DataFrame], position: int) -> pl.DataFrame:

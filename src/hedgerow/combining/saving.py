@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.combining.default.recipe import MEMBERS
 from hedgerow.combining.default.regression import Regression
 from hedgerow.combining.job import Job
-from hedgerow.combining.memory import Memory, blank_memory, part_sizes
+from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.settings import Settings
 from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
 from hedgerow.losses.custom import CustomLoss, resumed_loss
@@ -52,7 +52,7 @@ def _unpack(bundle: Any) -> Any:
     return bundle._replace(shrinkage=matrix)
 
 
-def _restore_memory(job: Job, level: Level, saved: Saved) -> Memory:
+def _restore_memory(job: Job, level: Level, saved: Saved) -> LevelMemory:
     """Raise ValueError unless the arrays fit together."""
     ledger = restore_ledger(saved["ledger"])
     method = job.method_for(ledger.shape, ledger.experts, level)
@@ -71,14 +71,14 @@ def _restore_memory(job: Job, level: Level, saved: Saved) -> Memory:
     return memory
 
 
-def saved_memories(memories: Mapping[Level, Memory]) -> list[Saved]:
-    def packed(memory: Memory) -> Memory:
+def saved_memories(memories: Mapping[Level, LevelMemory]) -> list[Saved]:
+    def packed(memory: LevelMemory) -> LevelMemory:
         return replace(memory, parts={name: _pack(part) for name, part in memory.parts.items()})
 
     return [{"level": level, "memory": packed(memory)} for level, memory in memories.items()]
 
 
-def restore_memories(job: Job, saved: list[Saved]) -> dict[Level, Memory]:
+def restore_memories(job: Job, saved: list[Saved]) -> dict[Level, LevelMemory]:
     levels = [own["level"] for own in saved]
     require(levels == [None] or all(0 < level < 1 for level in levels), "levels")
     return {own["level"]: _restore_memory(job, own["level"], own["memory"]) for own in saved}

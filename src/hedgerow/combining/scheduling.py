@@ -29,7 +29,7 @@ class RowsToPlay(NamedTuple):
 
 @kernel
 def _fill(
-    agenda: RowsToPlay, order: Ints, bounds: Ints, learned_until: Floats, out: Schedule
+    to_play: RowsToPlay, order: Ints, bounds: Ints, learned_until: Floats, out: Schedule
 ) -> int:
     n = late = 0
     for track in range(len(learned_until)):
@@ -37,24 +37,24 @@ def _fill(
         behind = bounds[track]
         for ahead in range(bounds[track], bounds[track + 1]):
             row = order[ahead]
-            if not agenda.wanted[row]:
+            if not to_play.wanted[row]:
                 continue
-            while behind < ahead and agenda.time[order[behind]] <= agenda.cutoff[row]:
+            while behind < ahead and to_play.time[order[behind]] <= to_play.cutoff[row]:
                 past = order[behind]
                 behind += 1
-                if not agenda.open[past] or np.isnan(agenda.outcome[past]):
+                if not to_play.open[past] or np.isnan(to_play.outcome[past]):
                     continue
-                agenda.open[past] = False
-                learned_until[track] = max(learned_until[track], agenda.time[past])
-                if agenda.scorable[past]:
-                    base = agenda.cell[past] * ACTIONS
+                to_play.open[past] = False
+                learned_until[track] = max(learned_until[track], to_play.time[past])
+                if to_play.scorable[past]:
+                    base = to_play.cell[past] * ACTIONS
                     if n > out.starts[track] and out.steps[n - 1] == base + FORECAST:
                         out.steps[n - 1] += LEARN
                     else:
                         out.steps[n] = base + LEARN
                         n += 1
-            out.steps[n] = agenda.cell[row] * ACTIONS + FORECAST
-            if agenda.cutoff[row] < learned_until[track]:  # The learner already knows too much.
+            out.steps[n] = to_play.cell[row] * ACTIONS + FORECAST
+            if to_play.cutoff[row] < learned_until[track]:  # The learner already knows too much.
                 out.steps[n] += UNINFORMED
                 late += 1
             n += 1
@@ -62,10 +62,10 @@ def _fill(
     return late
 
 
-def plan(agenda: RowsToPlay, learned_until: Floats) -> tuple[Schedule, int]:
+def plan(to_play: RowsToPlay, learned_until: Floats) -> tuple[Schedule, int]:
     """Return the steps, and how many rows came too late for the learner. Advances its argument."""
     n_tracks = len(learned_until)
-    out = Schedule(np.empty(2 * len(agenda.track), np.int64), np.empty(n_tracks + 1, np.int64))
-    order, bounds = group_order(agenda.track, n_tracks), group_starts(agenda.track, n_tracks)
-    late = _fill(RowsToPlay(*map(owned, agenda)), order, bounds, learned_until, out)
+    out = Schedule(np.empty(2 * len(to_play.track), np.int64), np.empty(n_tracks + 1, np.int64))
+    order, bounds = group_order(to_play.track, n_tracks), group_starts(to_play.track, n_tracks)
+    late = _fill(RowsToPlay(*map(owned, to_play)), order, bounds, learned_until, out)
     return Schedule(out.steps[: out.starts[-1]], out.starts), late

@@ -3,20 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from hedgerow.combining.auto import DefaultMethod
-from hedgerow.combining.default.recipe import Recipe
-from hedgerow.combining.methods import BatchOutput, Method
 from hedgerow.errors import InputError
-from hedgerow.experts import SquintC
 from hedgerow.experts.checks import checked_count
 from hedgerow.experts.registry import learner_for
-from hedgerow.jobs.ledger import Shape
-from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
-from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
+from hedgerow.losses import canonical_name
+from hedgerow.losses.custom import CustomLoss, job_loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.timing import Span, Timing, canonical_span
 
@@ -30,19 +25,6 @@ def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
         if not isinstance(mass, Real) or not (mass == 0 or 1e-50 <= float(mass) <= 1e50):
             raise InputError(f"the prior of {name!r} must be 0 or from 1e-50 to 1e50, not {mass!r}")
     return {str(name): float(mass) for name, mass in prior.items()}
-
-
-class _CustomGame(Method):
-    """The driver raises what a user's loss did wrong, but a play may go on to score raw data."""
-
-    def play(self, *arguments: Any, **named: Any) -> BatchOutput:
-        played = super().play(*arguments, **named)
-        raise_faults(self.loss)
-        return played
-
-
-class _CustomAutoGame(_CustomGame, DefaultMethod):
-    pass
 
 
 @dataclass(frozen=True)
@@ -89,27 +71,6 @@ class Settings:
 
     def loss_at(self, level: float | None) -> str:
         return self.loss if level is None else f"pinball:{level}"
-
-    def method_for(
-        self, shape: Shape, experts: Sequence[str], level: float | None, recipe: Recipe
-    ) -> Method:
-        n_classes = len(shape.classes)
-        name = self.loss_at(level)
-        plain, auto = Method, DefaultMethod
-        if isinstance(name, JobLoss) and not n_classes:
-            loss, plain, auto = name.compiled, _CustomGame, _CustomAutoGame
-        else:
-            loss = named_loss(name, n_classes)
-        common = loss, self.masses(experts), shape.width
-        if self.method != "auto":
-            return plain(learner_for(self.method, name, n_classes), *common)
-        corrects = not (self.convex or n_classes)
-        allowed = (True, corrects, corrects and self.pool, self.pool, True)
-        recipe = recipe._replace(
-            members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
-            probabilities=bool(n_classes) or name in PROBABILITY_LOSSES,
-        )
-        return auto(SquintC(1), *common, recipe)
 
     def masses(self, experts: Sequence[str]) -> Floats:
         """Return the prior, not normalised, so that a newcomer changes nobody else's mass."""

@@ -7,7 +7,7 @@ between the forecast issued and the learner's own.
 
 import numpy as np
 
-from hedgerow.combining.advance import DraftRun
+from hedgerow.combining.playing import DraftRun
 from hedgerow.experts.tally import OURS
 from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.grids import Level
@@ -26,31 +26,31 @@ def _pinball(level: float, error: Floats) -> Floats:
     return np.maximum((1 - level) * error, -level * error)
 
 
-def _reissue(proposal: DraftRun, level: float, forecast: Floats) -> None:
-    agenda, batch = proposal.agenda, proposal.batch
-    moved = np.abs(forecast - proposal.answered()[:, 0]) > 0
-    moved[moved] = agenda.cell[proposal.answer[moved]] >= 0
-    row, forecast = proposal.answer[moved], forecast[moved]
-    cell, outcome = agenda.cell[row], agenda.outcome[row]
+def _reissue(draft: DraftRun, level: float, forecast: Floats) -> None:
+    to_play, batch = draft.to_play, draft.batch
+    moved = np.abs(forecast - draft.answered()[:, 0]) > 0
+    moved[moved] = to_play.cell[draft.answer[moved]] >= 0
+    row, forecast = draft.answer[moved], forecast[moved]
+    cell, outcome = to_play.cell[row], to_play.outcome[row]
     extra = _pinball(level, forecast - outcome) - _pinball(level, batch.forecast[cell, 0] - outcome)
-    batch.forecast[cell, 0] = proposal.merged.rows.forecast[row, 0] = forecast
-    proposal.counts["reordered"] = len(row)
-    proposal.moved[cell] = True
+    batch.forecast[cell, 0] = draft.merged.rows.forecast[row, 0] = forecast
+    draft.counts["reordered"] = len(row)
+    draft.moved[cell] = True
 
-    scored, tally = ~agenda.open[row], proposal.parts["tally"]  # Open rows are tallied later.
+    scored, tally = ~to_play.open[row], draft.parts["tally"]  # Open rows are tallied later.
     awake = np.ones((len(row), tally.rows.shape[1]))
     awake[:, : batch.advice.shape[2]] = ~np.isnan(batch.advice[cell, 0])
-    track = agenda.track[row[scored]]
+    track = to_play.track[row[scored]]
     np.add.at(tally.totals[:, OURS], track, extra[scored])
     for sums in (tally.regret, tally.delay):
         np.add.at(sums, track, (extra[:, None] * awake)[scored])
 
 
-def uncross(proposals: dict[Level, DraftRun]) -> None:
-    levels = sorted(level for level in proposals if level is not None)
+def uncross(drafts: dict[Level, DraftRun]) -> None:
+    levels = sorted(level for level in drafts if level is not None)
     if not levels:
         return
-    quantiles = np.hstack([proposals[level].answered() for level in levels])
-    point = proposals[None].answered() if None in proposals else np.full((1, 1), np.nan)
+    quantiles = np.hstack([drafts[level].answered() for level in levels])
+    point = drafts[None].answered() if None in drafts else np.full((1, 1), np.nan)
     for level, forecast in zip(levels, _ordered(quantiles, np.array(levels), point).T, strict=True):
-        _reissue(proposals[level], level, forecast)
+        _reissue(drafts[level], level, forecast)

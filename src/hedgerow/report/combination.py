@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.combining import summary
-from hedgerow.combining.auto import PLAIN_MEAN
+from hedgerow.combining.default.method import PLAIN_MEAN
 from hedgerow.combining.result import CombineResult
 from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.jobs.wording import plural
@@ -37,11 +37,11 @@ class _Story:
         """Return their instants, their places on the axis, and the number of scored times."""
         instants, clocks, cost = [], [], 0
         for figures in self.result.run.main:
-            agenda, batch = figures.advance.agenda, figures.advance.batch
-            cells = agenda.cell[scored_rows(figures.advance)]
+            to_play, batch = figures.output.to_play, figures.output.batch
+            cells = to_play.cell[scored_rows(figures.output)]
             instants.append(batch.moments.time[cells])
             clocks.append(batch.clock[cells])
-            cost += _OVERHEAD + figures.standing.tally.rows.size
+            cost += _OVERHEAD + figures.current.tally.rows.size
         times, firsts = np.unique(np.concatenate(instants), return_index=True)
         most = min(max(_BUDGET // cost, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
         chosen, dated = charts.evenly(len(times), most), self.tracks.dated
@@ -50,8 +50,8 @@ class _Story:
 
     @cached_property
     def _has_course(self) -> bool:
-        advances = (figures.advance for figures in self.result.run.main)
-        return any(spans_time(run, run.agenda.cell[scored_rows(run)]) for run in advances)
+        outputs = (figures.output for figures in self.result.run.main)
+        return any(spans_time(run, run.to_play.cell[scored_rows(run)]) for run in outputs)
 
     @cached_property
     def _progress(self) -> Progress:
@@ -107,7 +107,7 @@ class _Story:
 
     def _courses(self) -> dict[str, charts.Chart]:
         x, progress, rivals = self._checkpoints[1], self._progress, self._rivals()
-        if self.tracks.lead.advance.method.rivals:  # Only `auto` has a bound against it.
+        if self.tracks.lead.output.method.rivals:  # Only `auto` has a bound against it.
             rivals.setdefault(PLAIN_MEAN, progress.comparators.index(PLAIN_MEAN))
         views = {}
         for name, k in sorted(rivals.items(), key=lambda pair: -progress.regret[-1, pair[1]]):
@@ -140,8 +140,8 @@ class _Story:
             return None
         frames = [
             figures.track_keys.with_columns(
-                ours=figures.standing.tally.totals[:, OUR_LOSS],
-                mean=figures.advance.method.mean_loss(figures.standing.tally),
+                ours=figures.current.tally.totals[:, OUR_LOSS],
+                mean=figures.output.method.mean_loss(figures.current.tally),
             ).with_row_index("track")
             for figures in sorted(self.result.run.main, key=lambda f: f is not self.tracks.lead)
         ]

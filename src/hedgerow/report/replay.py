@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.combining.advance import RunOutput, play_copy
-from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.notes import Notes, Sheet
 from hedgerow.combining.default.recipe import N_MEMBERS, Recipe
 from hedgerow.combining.figures import Figures
 from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts, slots
+from hedgerow.combining.playing import RunOutput, play_copy
 from hedgerow.experts.driver import ACTIONS, LEARN, Schedule
 from hedgerow.experts.tally import OURS
 from hedgerow.numerics.arrays import Floats, Ints, copy, take
@@ -73,20 +73,20 @@ def _copied(parts: Parts) -> Parts:
     return {name: copy(part) for name, part in parts.items()}
 
 
-def scored_rows(advance: RunOutput) -> Ints:
-    """Return the places in the agenda of the rows that this run adds to the certificate."""
-    agenda = advance.agenda
-    places = np.flatnonzero(agenda.scorable & (agenda.cell >= 0))
-    return np.compress(~np.isnan(advance.batch.forecast[agenda.cell[places], 0]), places)
+def scored_rows(output: RunOutput) -> Ints:
+    """Return the places in the to_play of the rows that this run adds to the certificate."""
+    to_play = output.to_play
+    places = np.flatnonzero(to_play.scorable & (to_play.cell >= 0))
+    return np.compress(~np.isnan(output.batch.forecast[to_play.cell[places], 0]), places)
 
 
-def spans_time(advance: RunOutput, cells: Ints) -> bool:
+def spans_time(output: RunOutput, cells: Ints) -> bool:
     """Whether some track has rows of different times among these cells."""
-    agenda, chosen = advance.agenda, np.zeros(len(advance.batch.outcome) + 1, bool)
+    to_play, chosen = output.to_play, np.zeros(len(output.batch.outcome) + 1, bool)
     chosen[cells] = True
-    places = np.flatnonzero(chosen[agenda.cell])
-    track, time = agenda.track[places], agenda.time[places]
-    one_time = np.zeros(len(advance.after.tracks.series))
+    places = np.flatnonzero(chosen[to_play.cell])
+    track, time = to_play.track[places], to_play.time[places]
+    one_time = np.zeros(len(output.after.tracks.series))
     one_time[track] = time
     return bool((time != one_time[track]).any())
 
@@ -95,27 +95,27 @@ class Replay:
     """One level of a run. Weights are kept for `cells` only, since all would fill the memory."""
 
     def __init__(self, figures: Figures, cells: Ints) -> None:
-        self._figures, self._advance, self._cells = figures, figures.advance, cells
+        self._figures, self._output, self._cells = figures, figures.output, cells
 
     @cached_property
     def _first_play(self) -> tuple[Method, Parts, BatchOutput]:
-        method, batch = self._advance.method, self._advance.batch
+        method, batch = self._output.method, self._output.batch
         method = _Noting(**vars(method)) if isinstance(method, DefaultMethod) else method
         batch = batch._replace(forecast=batch.forecast.copy())
-        return method, *play_copy(method, self._advance.before, batch, self._cells)
+        return method, *play_copy(method, self._output.before, batch, self._cells)
 
     @cached_property
     def weights(self) -> Floats:
-        weights, earlier = self._first_play[2].weights, self._advance.before.issued.weights
+        weights, earlier = self._first_play[2].weights, self._output.before.issued.weights
         carried = self._cells < len(earlier)
         weights[carried] = earlier[self._cells[carried]]
         return weights
 
     def _lessons(self, places: Ints) -> tuple[Ints, Batch]:
-        """Return the cells at these places of the agenda, and a batch that only learns them."""
-        batch, agenda = self._advance.batch, self._advance.agenda
-        track, n_tracks = agenda.track[places], len(self._advance.before.tracks.series)
-        cells = agenda.cell[places[group_order(track, n_tracks)]]
+        """Return the cells at these places of the to_play, and a batch that only learns them."""
+        batch, to_play = self._output.batch, self._output.to_play
+        track, n_tracks = to_play.track[places], len(self._output.before.tracks.series)
+        cells = to_play.cell[places[group_order(track, n_tracks)]]
         schedule = Schedule(np.arange(len(cells)) * ACTIONS + LEARN, group_starts(track, n_tracks))
         advice, outcome, forecast, clock = (
             array.take(cells, axis=0) for array in (*batch[:3], batch.clock)
@@ -125,9 +125,9 @@ class Replay:
     def _found(self, method: _Noting, places: Ints) -> Floats:
         """Return the guard's figures, also for outcomes that the timing rule still holds back."""
         (_, parts, played), found = self._first_play, method.found[0]
-        steps, waiting = self._advance.batch.schedule.steps, np.ones(len(found), bool)
+        steps, waiting = self._output.batch.schedule.steps, np.ones(len(found), bool)
         waiting[np.compress(steps & LEARN > 0, steps) // ACTIONS] = False
-        cells, lessons = self._lessons(places[waiting[self._advance.agenda.cell[places]]])
+        cells, lessons = self._lessons(places[waiting[self._output.to_play.cell[places]]])
         if len(cells):
             guard, parts = _Noting(*_without_members(method)), _copied(parts)
             guard.play(parts, take(played.notes, cells), lessons, _NO_CELLS)
@@ -135,10 +135,10 @@ class Replay:
         return found
 
     def _states(self, checkpoints: Floats) -> Iterator[Parts]:
-        advance, places = self._advance, scored_rows(self._advance)
-        (first, _, played), parts = self._first_play, _copied(advance.before.parts)
+        output, places = self._output, scored_rows(self._output)
+        (first, _, played), parts = self._first_play, _copied(output.before.parts)
         found = self._found(first, places) if isinstance(first, _Noting) else np.zeros(0)
-        stretch = np.searchsorted(checkpoints, advance.agenda.time[places])
+        stretch = np.searchsorted(checkpoints, output.to_play.time[places])
         places = places[group_order(stretch, len(checkpoints) + 1)]
         for start, end in pairwise(group_starts(stretch, len(checkpoints))[: len(checkpoints) + 1]):
             (cells, lessons), method = self._lessons(places[start:end]), first
@@ -150,7 +150,7 @@ class Replay:
 
     def progress(self, checkpoints: Floats) -> Progress:
         """Return the certificate as it stands once all outcomes up to each time are learned."""
-        method = self._advance.method
+        method = self._output.method
         names = [*self._figures.table.experts, *method.rivals]
         sums, over_mean = [], []
         for parts in self._states(checkpoints):

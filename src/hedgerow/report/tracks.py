@@ -44,14 +44,14 @@ def track_names(figures: Figures, tracks: Ints) -> list[str]:
 
 def _drawn(figures: Figures) -> Drawn:
     """Return the table's rows, after the earlier ones that a daily job still remembers."""
-    advance, ledger = figures.advance, figures.advance.after.ledger
-    row = np.flatnonzero(advance.answer >= 0)
-    place, agenda = advance.answer[row], advance.agenda
-    time, forecast = figures.table.keys.time[row], advance.forecast[row, 0]
-    fed = Drawn(agenda.track[place], time, agenda.outcome[place], forecast, row)
+    output, ledger = figures.output, figures.output.after.ledger
+    row = np.flatnonzero(output.answer >= 0)
+    place, to_play = output.answer[row], output.to_play
+    time, forecast = figures.table.keys.time[row], output.forecast[row, 0]
+    fed = Drawn(to_play.track[place], time, to_play.outcome[place], forecast, row)
     if not figures.resumed:
         return fed
-    rows, tracks = ledger.rows, advance.after.tracks
+    rows, tracks = ledger.rows, output.after.tracks
     track = assign_tracks(tracks, rows, len(ledger.series_labels), ledger.shape)[1]
     first = np.full(len(tracks.series), np.inf)
     np.minimum.at(first, fed.track, time[:, INSTANT])
@@ -90,7 +90,7 @@ class Tracks:
     @cached_property
     def _chosen(self) -> dict[str, Ints]:
         """Return the tracks in the menus, each with its places in `_rows`."""
-        tracks, losses = self._active, self.lead.standing.tally.totals[:, OUR_LOSS]
+        tracks, losses = self._active, self.lead.current.tally.totals[:, OUR_LOSS]
         tracks = tracks[np.argsort(-losses[tracks], kind="stable")[:MOST_TRACKS]]
         tracks = tracks if len(self._active) > MOST_TRACKS else np.sort(tracks)
         names = track_names(self.lead, tracks)
@@ -121,7 +121,7 @@ class Tracks:
             if np.array_equal(own.time, lead.time) and np.array_equal(own.track, lead.track):
                 limits[level] = own.forecast
             else:  # The level joined a daily job later, and remembers other rows.
-                limits[level] = np.append(figures.advance.forecast[:, 0], np.nan)[lead.row]
+                limits[level] = np.append(figures.output.forecast[:, 0], np.nan)[lead.row]
         return limits
 
     def _timeline(self, places: Ints) -> Chart:
@@ -140,12 +140,12 @@ class Tracks:
         return outcomes.timeline(x, traces, rows.outcome, short(table.target.name))
 
     def forecasts(self, loss: str) -> Section | None:
-        table, advance = self.lead.table, self.lead.advance
+        table, output = self.lead.table, self.lead.output
         if table.classes or loss in PROBABILITY_LOSSES:
-            outcome = np.append(advance.agenda.outcome, np.nan)[advance.answer]
-            outcome[np.isnan(advance.forecast[:, 0])] = np.nan
+            outcome = np.append(output.to_play.outcome, np.nan)[output.answer]
+            outcome[np.isnan(output.forecast[:, 0])] = np.nan
             return outcomes.calibration(
-                {"combined": advance.forecast}, outcome, table.classes, [OURS]
+                {"combined": output.forecast}, outcome, table.classes, [OURS]
             )
         longest = max(map(len, self._chosen.values()), default=0)
         if longest < 2:
@@ -161,8 +161,8 @@ class Tracks:
     @cached_property
     def _weighed(self) -> tuple[dict[str, Ints], bool]:
         """Return the cells behind each view of the weights, and whether they are a sample."""
-        advance, most = self.lead.advance, max(_MOST_WEIGHTS // len(self.lead.experts), 1000)
-        cells = np.append(advance.cells, -1)
+        output, most = self.lead.output, max(_MOST_WEIGHTS // len(self.lead.experts), 1000)
+        cells = np.append(output.cells, -1)
 
         def forecast(rows: Drawn) -> Ints:
             own: Ints = cells[rows.row[~np.isnan(rows.forecast)]]
@@ -188,7 +188,7 @@ class Tracks:
 
     def _periods(self, cells: Ints) -> tuple[Floats, Floats]:
         """Average the weights within periods. An expert asleep throughout one has NaN."""
-        batch = self.lead.advance.batch
+        batch = self.lead.output.batch
         cells = cells[np.argsort(batch.moments.time[cells], kind="stable")]
         firsts = np.unique(batch.moments.time[cells], return_index=True)[1]
         starts = firsts[:: -(-len(firsts) // _MOST_PERIODS)]
@@ -200,16 +200,16 @@ class Tracks:
 
     def weights(self, colours: dict[str, str]) -> Section | None:
         (cells, sampled), experts = self._weighed, self.lead.table.experts
-        if len(experts) < 2 or not spans_time(self.lead.advance, self._cells):
+        if len(experts) < 2 or not spans_time(self.lead.output, self._cells):
             return None
         periods = {
             name: self._periods(own)
             for name, own in cells.items()
-            if spans_time(self.lead.advance, own)
+            if spans_time(self.lead.output, own)
         }
         if not periods:
             return None
-        times = len(np.unique(self.lead.advance.batch.moments.time[self._cells]))
+        times = len(np.unique(self.lead.output.batch.moments.time[self._cells]))
         text = "The share that each expert had in the combined forecast."
         if len(experts) <= _MOST_STACKED:
             views = {

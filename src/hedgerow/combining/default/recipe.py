@@ -27,3 +27,6 @@ class Recipe(NamedTuple):
     drift: float = 1e-4  # The share of its certainty that the regression gives up with each row.
     tolerance: float = 12.0  # The guard flags errors this many times the largest recent one.
     probabilities: bool = False
+
+    def bucket_floats(self, n_experts: int) -> int:
+        return (6 + min(n_experts, 18)) ** 2 + 3 * n_experts

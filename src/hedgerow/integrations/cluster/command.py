@@ -18,7 +18,7 @@ from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
 from hedgerow.integrations.cluster.partitions import from_parquet
 from hedgerow.integrations.cluster.result import ClusterSummary
-from hedgerow.integrations.cluster.shard import Outcome
+from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.tasks import gathered
 from hedgerow.integrations.cluster.totals import merge
 from hedgerow.tables.columns import ColumnOptions
@@ -77,19 +77,19 @@ def _job(state: Path | None, settings: dict[str, Any]) -> ClusterCombiner:
 
 
 def _write_part(
-    folder: Path | None, schema: pl.Schema, number: int, outcome: Outcome | None
+    folder: Path | None, schema: pl.Schema, number: int, output: ShardOutput | None
 ) -> str | None:
-    if folder is None or outcome is None or not len(outcome.rows):
+    if folder is None or output is None or not len(output.rows):
         return None
     name = f"part-{number:05}.parquet"
     attempt = folder / f".{uuid.uuid4().hex}.parquet"  # Workers on two hosts may have one pid.
-    write_file(outcome.result.forecast_table(typed=True).cast(schema), attempt)
+    write_file(output.result.forecast_table(typed=True).cast(schema), attempt)
     attempt.replace(folder / name)
     return name
 
 
-def _write_state(generation: Path | None, number: int, outcome: Outcome | None) -> str | None:
-    return folders.write_shard(generation, number, take_state(outcome)) if generation else None
+def _write_state(generation: Path | None, number: int, output: ShardOutput | None) -> str | None:
+    return folders.write_shard(generation, number, take_state(output)) if generation else None
 
 
 def combine_files(

@@ -11,25 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-
 from hedgerow.combining.saving import memories_from_version_1
 from hedgerow.errors import InputError, StateConflictError, StateError, listed
+from hedgerow.integrations.cluster.pooling import shared_from_version_1
 from hedgerow.integrations.cluster.shard import ShardState
-from hedgerow.state import Saved, StateFiles, StateKind, blaming
+from hedgerow.state import StateFiles, StateKind, blaming
 
 MANIFEST, TEMPLATE = "manifest.npz", "template.npz"
 _GENERATION = re.compile(r"generation-(\d+)-[0-9a-f]{32}")
 _RECEIPT = "_hedgerow.json"
 
 
-def _manifest_from_version_1(saved: Saved) -> None:
-    for number, entry in enumerate(saved["commons"]):
-        entry |= saved.pop(str(number))
-        entry["horizons"] = np.array(entry["horizons"], float).reshape(-1, 2)
-
-
-MANIFEST_KIND = StateKind("ClusterCombiner", {1: _manifest_from_version_1})
+MANIFEST_KIND = StateKind("ClusterCombiner", {1: shared_from_version_1})
 _SHARD_KIND = StateKind("Combiner shard", {1: memories_from_version_1})
 
 

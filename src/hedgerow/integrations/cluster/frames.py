@@ -10,7 +10,7 @@ import polars as pl
 
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, STRIDE, Partitions, stack
 from hedgerow.integrations.cluster.routing import route
-from hedgerow.integrations.cluster.shard import Outcome
+from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, task, unpack
 from hedgerow.numerics.arrays import Ints
@@ -43,7 +43,7 @@ class Frames:
             self._survey.plan.blank.select(*self._own_in(name), ORIGIN, INDEX)
         )
 
-    def taker(self, name: str) -> Callable[[Outcome | None], Parcel]:
+    def taker(self, name: str) -> Callable[[ShardOutput | None], Parcel]:
         carried = [*self._own_in(name), ORIGIN, INDEX] if self._lines_up(name) else []
         return partial(_take, name, carried, self._blank(name))
 
@@ -58,10 +58,10 @@ class Frames:
         return dd.from_delayed(parts, convert(blank), divisions, verify_meta=False)
 
 
-def _take(name: str, carried: list[str], blank: pl.DataFrame, outcome: Outcome | None) -> Parcel:
-    if outcome is None:
+def _take(name: str, carried: list[str], blank: pl.DataFrame, output: ShardOutput | None) -> Parcel:
+    if output is None:
         return pack(blank)
-    table = getattr(outcome.result, name).with_columns(outcome.rows.select(carried).get_columns())
+    table = getattr(output.result, name).with_columns(output.rows.select(carried).get_columns())
     return pack(stack([blank, table]))
 
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.current_state import NEXT
 from hedgerow.combining.default.fits import Fits, apply_fits
 from hedgerow.combining.default.lessons import Setup, Sums, add_up, list_events
 from hedgerow.combining.default.local import LOCAL_STARTS
+from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.notes import Notes, Sheet
 from hedgerow.combining.default.sharing import Panel, in_buckets, note_first_lessons, seat_newcomers
 from hedgerow.combining.methods import Batch, BatchOutput, Parts, Start
-from hedgerow.combining.standing import NEXT
 from hedgerow.experts.tally import empty_tally
 from hedgerow.numerics.arrays import Bundle, Floats, Ints, take
 

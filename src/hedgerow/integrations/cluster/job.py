@@ -6,12 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import polars as pl
 
 from hedgerow.combining.combiner import Combiner
-from hedgerow.combining.default.lessons import start_sums
-from hedgerow.combining.default.sharing import start_panel
 from hedgerow.combining.saving import load_job, save_job, saved_memories
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import StateConflictError, StateError
@@ -19,45 +16,50 @@ from hedgerow.experts.checks import checked_count
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.frames import Frames
 from hedgerow.integrations.cluster.partitions import Origins, Partitions, from_dask
-from hedgerow.integrations.cluster.pooling import Commons, learn_together
+from hedgerow.integrations.cluster.pooling import (
+    SharedState,
+    learn_together,
+    restore_shared,
+    saved_shared,
+)
 from hedgerow.integrations.cluster.result import ClusterResult
 from hedgerow.integrations.cluster.routing import route, shard_of
-from hedgerow.integrations.cluster.shard import Outcome, ShardState, follow
+from hedgerow.integrations.cluster.shard import ShardOutput, ShardState, forecast_shard
 from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
 from hedgerow.integrations.cluster.totals import Totals, merge, total_up
 from hedgerow.numerics.arrays import Ints
-from hedgerow.state import StateFiles, blaming, flatten, nest, restore
+from hedgerow.state import StateFiles, blaming, flatten, nest
 from hedgerow.tables.grids import Level
 
 MOST_SHARDS = 100_000
 _KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
-Taker = Callable[[Outcome | None], Any]
+Taker = Callable[[ShardOutput | None], Any]
 
 
 class Prepared(NamedTuple):
     """A run whose shards are ready to be played. The job is not changed until it adopts it."""
 
     survey: Survey
-    commons: dict[Level, Commons]
-    arguments: list[tuple[Task, ...]]  # Of `follow`, per shard.
+    shared: dict[Level, SharedState]
+    arguments: list[tuple[Task, ...]]  # Of `forecast_shard`, per shard.
 
     def play(self, takers: Callable[[int], list[Taker]]) -> list[Task]:
-        """Return for each shard what its takers make of its outcome, which is too big to keep."""
+        """Return for each shard what its takers make of its output, which is too big to keep."""
         return [task(partial(_play, takers(i)), *own) for i, own in enumerate(self.arguments)]
 
 
 def _play(takers: list[Taker], *arguments: Any) -> tuple[Any, ...]:
-    outcome = follow(*arguments)
-    return tuple(take(outcome) for take in takers)
+    output = forecast_shard(*arguments)
+    return tuple(take(output) for take in takers)
 
 
-def take_totals(outcome: Outcome | None) -> Totals | None:
-    return total_up(outcome) if outcome else None
+def take_totals(output: ShardOutput | None) -> Totals | None:
+    return total_up(output) if output else None
 
 
-def take_state(outcome: Outcome | None) -> ShardState | None:
-    return ShardState(nest(*flatten(saved_memories(outcome.memories)))) if outcome else None
+def take_state(output: ShardOutput | None) -> ShardState | None:
+    return ShardState(nest(*flatten(saved_memories(output.memories)))) if output else None
 
 
 def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.DataFrame) -> Ints:
@@ -76,7 +78,7 @@ class ClusterCombiner:
     def __init__(self, *, shards: int | None = None, **options: Any) -> None:
         self.shards = None if shards is None else checked_count(shards, "shards", MOST_SHARDS)
         self._template = Combiner(**options).job
-        self._commons: dict[Level, Commons] = {}
+        self._shared: dict[Level, SharedState] = {}
         self._states: list[Task] = []
         self._files, self._saves = StateFiles(), 0
 
@@ -114,13 +116,13 @@ class ClusterCombiner:
         routed = route(partitions.tasks, address, range(n), plan.blank)
         shards, told = persisted(task(pack, rows) for rows in routed), constant(plan)
         states = self._states or [None] * n
-        guidance, commons = learn_together(plan.template, self._commons, told, shards, states)
+        guidance, shared = learn_together(plan.template, self._shared, told, shards, states)
         return Prepared(
-            found, commons, [(told, *own) for own in zip(shards, states, guidance, strict=True)]
+            found, shared, [(told, *own) for own in zip(shards, states, guidance, strict=True)]
         )
 
     def adopt(self, run: Prepared, states: list[Task]) -> None:
-        self._template, self._commons = run.survey.plan.template, run.commons
+        self._template, self._shared = run.survey.plan.template, run.shared
         self._states, self.shards = states, len(states)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -154,13 +156,11 @@ class ClusterCombiner:
                 f"{generation.parent}: a shard is missing; do the workers share a disk?"
             )
         save_job(self._template, generation / folders.TEMPLATE, StateFiles())
-        commons = [
-            {"level": level, "panel": panel, "horizons": horizons, "totals": totals}
-            for level, (_, panel, horizons, totals) in self._commons.items()
-        ]
         state = {"generation": generation.name, "shards": self.shards, "files": names}
         manifest = generation.parent / folders.MANIFEST
-        self._files.save(manifest, folders.MANIFEST_KIND, state | {"commons": commons})
+        self._files.save(
+            manifest, folders.MANIFEST_KIND, state | {"shared": saved_shared(self._shared)}
+        )
         self._point_at(generation, names)
         folders.sweep(generation, written)
 
@@ -182,15 +182,7 @@ class ClusterCombiner:
             generation = folder.resolve() / header["generation"]
             job._template = load_job(generation / folders.TEMPLATE, StateFiles())
             job.shards = header["shards"]
-            for entry in header["commons"]:
-                experts = job._template.memories[entry["level"]].ledger.experts
-                k, horizons = len(experts), restore(np.zeros((0, 2)), entry["horizons"])
-                job._commons[entry["level"]] = Commons(
-                    experts,
-                    restore(start_panel(1, k), entry["panel"]),
-                    horizons,
-                    restore(start_sums(0, k), entry["totals"], len(horizons)),
-                )
+            job._shared = restore_shared(job._template, header["shared"])
             job._point_at(generation, header["files"])
         return job
 

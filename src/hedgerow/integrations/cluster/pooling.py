@@ -14,31 +14,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.current_state import NEXT
 from hedgerow.combining.default.fits import Fits, blank_fits, fit_moments
 from hedgerow.combining.default.lessons import Setup, Sums, merge_sums, start_sums
+from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.regression import n_inputs
 from hedgerow.combining.default.sharing import Panel, bucket_floats, seat_newcomers, start_panel
 from hedgerow.combining.job import Job
 from hedgerow.combining.memory import enlarge
-from hedgerow.combining.standing import NEXT
 from hedgerow.integrations.cluster.games import Buckets, Guidance, joined
 from hedgerow.integrations.cluster.shard import BUCKETS_PER_MARK, Sighting, scout
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, persisted, task
 from hedgerow.jobs.ledger import seats_among
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros, take
+from hedgerow.state import Saved, restore
 from hedgerow.tables.grids import Level
 
 _FLOATS_PER_SPAN = 16_000_000
 
 
-class Commons(NamedTuple):
+class SharedState(NamedTuple):
     """All that the job's series have learned together at one level."""
 
     experts: list[str]
     panel: Panel  # Its founder is a series' number in its shard, times the shards, plus the shard.
     horizons: Floats
     totals: Sums  # Per horizon.
+
+
+def saved_shared(shared: dict[Level, SharedState]) -> list[Saved]:
+    return [
+        {"level": level, "panel": own.panel, "horizons": own.horizons, "totals": own.totals}
+        for level, own in shared.items()
+    ]
+
+
+def restore_shared(template: Job, saved: list[Saved]) -> dict[Level, SharedState]:
+    shared = {}
+    for entry in saved:
+        experts = template.memories[entry["level"]].ledger.experts
+        k, horizons = len(experts), restore(np.zeros((0, 2)), entry["horizons"])
+        panel = restore(start_panel(1, k), entry["panel"])
+        totals = restore(start_sums(0, k), entry["totals"], len(horizons))
+        shared[entry["level"]] = SharedState(experts, panel, horizons, totals)
+    return shared
+
+
+def shared_from_version_1(manifest: Saved) -> None:
+    manifest["shared"] = manifest.pop("commons")
+    for number, entry in enumerate(manifest["shared"]):
+        entry |= manifest.pop(str(number))
+        entry["horizons"] = np.array(entry["horizons"], float).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -59,13 +85,15 @@ def _sharing_games(template: Job) -> dict[Level, DefaultMethod]:
     return {level: g for level, g in games.items() if isinstance(g, DefaultMethod) and g.shares}
 
 
-def _with_room(old: Commons | None, experts: list[str], horizons: Iterable[Floats]) -> Commons:
+def _with_room(
+    old: SharedState | None, experts: list[str], horizons: Iterable[Floats]
+) -> SharedState:
     """Return a copy that has these experts and horizons too."""
     k = len(experts)
-    old = old or Commons(experts, start_panel(1, k), np.zeros((0, 2)), start_sums(0, k))
+    old = old or SharedState(experts, start_panel(1, k), np.zeros((0, 2)), start_sums(0, k))
     seats = seats_among(old.experts, experts)
     distinct = dict.fromkeys(map(tuple, np.concatenate([old.horizons, *horizons])))
-    return Commons(
+    return SharedState(
         experts,
         enlarge(old.panel, start_panel, 1, seats, k),
         np.array(list(distinct)).reshape(-1, 2),
@@ -169,9 +197,9 @@ def _guidance(courses: dict[Level, _Course], *spans: _Fitted) -> dict[Level, Gui
 
 
 def _course(
-    method: DefaultMethod, commons: Commons, panel: Panel, seen: dict[int, Sighting]
+    method: DefaultMethod, shared: SharedState, panel: Panel, seen: dict[int, Sighting]
 ) -> _Course:
-    number = {tuple(horizon): i for i, horizon in enumerate(commons.horizons)}
+    number = {tuple(horizon): i for i, horizon in enumerate(shared.horizons)}
     return _Course(
         Setup(method.recipe, method.loss, method.masses, panel.seat[0], seat_newcomers(panel)),
         float(panel.start[0, 0]),
@@ -199,20 +227,20 @@ def _fit(
 
 def learn_together(
     template: Job,
-    old: dict[Level, Commons],
+    old: dict[Level, SharedState],
     plan: Task,
     shards: list[Task],
     states: list[Task],
-) -> tuple[list[Task], dict[Level, Commons]]:
-    """Return each shard's guidance by level, and the commons after this run."""
+) -> tuple[list[Task], dict[Level, SharedState]]:
+    """Return each shard's guidance by level, and the shared after this run."""
     games, unguided = _sharing_games(template), [{} for _ in shards]  # type: ignore[var-annotated]
     if not games:
         return unguided, {}
-    commons = {
+    shared = {
         level: _with_room(old.get(level), template.memories[level].ledger.experts, [])
         for level in games
     }
-    panels = {level: common.panel for level, common in commons.items()}
+    panels = {level: common.panel for level, common in shared.items()}
     scouting = _Scouting(plan, shards, states)
     eager = {
         level: panel._replace(start=np.where(panel.start < np.inf, panel.start, -np.inf))
@@ -227,12 +255,12 @@ def learn_together(
 
     courses = {}
     for level, method in games.items():
-        seen, common = scouting.at(level), commons[level]
+        seen, common = scouting.at(level), shared[level]
         common = common._replace(panel=_seated(common.panel, seen.values(), NEXT))
-        commons[level] = _with_room(common, common.experts, (s.horizons for s in seen.values()))
+        shared[level] = _with_room(common, common.experts, (s.horizons for s in seen.values()))
         if seen and common.panel.start[0, 0] < np.inf:
-            courses[level] = _course(method, commons[level], final[level], seen)
+            courses[level] = _course(method, shared[level], final[level], seen)
     if not courses:
-        return unguided, commons
-    guidance, totals = _fit(courses, {at: commons[at].totals for at in courses}, scouting)
-    return guidance, commons | {at: commons[at]._replace(totals=totals[at]) for at in totals}
+        return unguided, shared
+    guidance, totals = _fit(courses, {at: shared[at].totals for at in courses}, scouting)
+    return guidance, shared | {at: shared[at]._replace(totals=totals[at]) for at in totals}

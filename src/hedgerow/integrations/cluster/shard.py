@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.auto import DefaultMethod
+from hedgerow.combining.current_state import current_state
+from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.sharing import Panel, seat_newcomers
 from hedgerow.combining.job import Job
-from hedgerow.combining.memory import Memory, blank_memory, group_horizons, widened
+from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
 from hedgerow.combining.methods import Method
 from hedgerow.combining.run import Run
 from hedgerow.combining.saving import restore_memories
-from hedgerow.combining.standing import standing
 from hedgerow.integrations.cluster.games import (
     Buckets,
     Follower,
@@ -50,12 +50,8 @@ def _run(
     state: ShardState | None,
     recast: Callable[[Level, DefaultMethod], Method],
 ) -> tuple[Job, Run]:
-    def for_shard(level: Level, method: Method) -> Method:
-        return (
-            recast(level, method) if isinstance(method, DefaultMethod) and method.shares else method
-        )
-
-    job = replace(plan.template, recast=for_shard)
+    stages = {level: partial(recast, level) for level in plan.template.memories}
+    job = replace(plan.template, stages=stages)
     saved, memories = restore_memories(job, state.memories) if state else {}, {}
     for level, method in job.methods().items():
         ledger = job.memories[level].ledger
@@ -95,7 +91,7 @@ def scout(
     sightings, buckets = {}, {}
     for level, method in scouts.items():
         memory = job.memories[level]
-        standing(memory, method, result.first.timing)
+        current_state(memory, method, result.first.timing)
         if not method.found:
             continue
         moment, group, sums = zip(*method.found, strict=True)
@@ -112,15 +108,15 @@ def scout(
     return sightings, buckets
 
 
-class Outcome(NamedTuple):
+class ShardOutput(NamedTuple):
     rows: pl.DataFrame
-    memories: Mapping[Level, Memory]
+    memories: Mapping[Level, LevelMemory]
     result: Run
 
 
-def follow(
+def forecast_shard(
     plan: Plan, parcel: Parcel, state: ShardState | None, guidance: dict[Level, Guidance]
-) -> Outcome | None:
+) -> ShardOutput | None:
     """Run a shard in earnest. One that has never had a row has no outcome."""
     rows = unpack(parcel)
     if not len(rows) and state is None:
@@ -131,4 +127,4 @@ def follow(
         state,
         lambda level, method: Follower(**vars(method), guidance=guidance.get(level)),
     )
-    return Outcome(rows, job.memories, result)
+    return ShardOutput(rows, job.memories, result)

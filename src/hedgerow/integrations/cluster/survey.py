@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.default.sharing import bucket_floats
 from hedgerow.combining.job import Job
 from hedgerow.combining.memory import blank_memory
 from hedgerow.combining.run import Run
@@ -118,13 +117,13 @@ def _look(options: ColumnOptions, series: Names, times: Names, rows: pl.DataFram
 
 
 def _enough_shards(looks: list[_Look], width: int, sampled: Job) -> int:
-    """Leave each shard room for its rows, for its state, and for its sums by moment."""
+    """Leave each shard room for its rows, for its state, and for its sums across series."""
     rows, series = sum(look.rows for look in looks), _count(look.series for look in looks)
     state = per_bucket = 0.0
     for memory in sampled.memories.values():
         k, known = len(memory.ledger.experts), max(len(memory.ledger.series_labels), 1)
         state += series * len(memory.tracks.series) / known * (400 + 20 * k)
-        per_bucket += bucket_floats(k) / 4  # Few copies are made of these.
+        per_bucket += sampled.recipe.bucket_floats(k) / 4  # Few copies are made of these.
     crowded = _count(look.times for look in looks) * per_bucket > _FLOATS_PER_SHARD
     floats = max(rows * width, state, rows * per_bucket if crowded else 0)
     return max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(series)), _FEWEST_SHARDS)

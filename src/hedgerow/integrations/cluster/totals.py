@@ -9,7 +9,7 @@ import polars as pl
 
 from hedgerow.combining.summary import checks
 from hedgerow.integrations.cluster.partitions import ORIGIN, stack
-from hedgerow.integrations.cluster.shard import Outcome
+from hedgerow.integrations.cluster.shard import ShardOutput
 
 LOSSES = ("combined", "mean", "best_mix")
 LEVEL_MEANS = ("pinball", "mean", "coverage")
@@ -41,14 +41,14 @@ def _worst(certificate: pl.DataFrame) -> pl.DataFrame:
     return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
 
 
-def _first_flag(outcome: Outcome) -> float:
+def _first_flag(output: ShardOutput) -> float:
     """Return where in the input the first flagged row is, or near enough if rows were reshaped."""
-    rows = pl.concat(figures.flagged["row"] for figures in outcome.result.figures.values())
-    return int(outcome.rows[ORIGIN].gather(rows).sort()[0]) if len(rows) else math.inf
+    rows = pl.concat(figures.flagged["row"] for figures in output.result.figures.values())
+    return int(output.rows[ORIGIN].gather(rows).sort()[0]) if len(rows) else math.inf
 
 
-def total_up(outcome: Outcome) -> Totals:
-    digest = outcome.result.digest
+def total_up(output: ShardOutput) -> Totals:
+    digest = output.result.digest
     losses, n = digest.losses, digest.losses["rows"]
     comparisons = _by_comparator(digest.certificate)
     sums = {name: math.nan if losses[name] is None else losses[name] * n for name in LOSSES}
@@ -63,7 +63,7 @@ def total_up(outcome: Outcome) -> Totals:
         Counter({k: (mean or 0) * digest.n_tracks for k, mean in digest.next_weights.items()}),
         digest.levels.with_columns(pl.col(LEVEL_MEANS) * pl.col("rows")),
         digest.flagged[list(range(min(len(digest.flagged), 1)))],
-        _first_flag(outcome),
+        _first_flag(output),
         digest.n_series,
         digest.n_tracks,
         digest.resumed,

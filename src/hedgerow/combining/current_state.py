@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.combining.advance import clocks, play_copy, sharing_limits
 from hedgerow.combining.default.lessons import Moments
-from hedgerow.combining.memory import Memory, track_groups
+from hedgerow.combining.memory import LevelMemory, track_groups
 from hedgerow.combining.methods import Account, Batch, Method, Parts
+from hedgerow.combining.playing import clocks, play_copy, sharing_limits
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.experts.tally import Tally
 from hedgerow.numerics.arrays import Flags, Floats, take
@@ -39,7 +39,7 @@ class CurrentState:
         return self.method.account(self.parts)
 
 
-def standing(memory: Memory, method: Method, timing: Timing) -> CurrentState:
+def current_state(memory: LevelMemory, method: Method, timing: Timing) -> CurrentState:
     ledger, shape, track = memory.ledger, memory.ledger.shape, memory.issued.track
     rows, n_tracks = take(ledger.rows, ledger.rows.open), len(memory.tracks.series)
     n_open, n_series = len(track), len(ledger.series_labels)
@@ -58,7 +58,7 @@ def standing(memory: Memory, method: Method, timing: Timing) -> CurrentState:
     cutoff = extended(np.zeros(n_open), np.minimum(next_cutoff[memory.tracks.series], NEXT), NEXT)
     cells = np.arange(len(outcome))
     tracks = np.concatenate([track, np.tile(np.arange(n_tracks), 2)])
-    agenda = RowsToPlay(
+    to_play = RowsToPlay(
         tracks, time, cutoff, cells, cells >= n_open, outcome, method.scorable(outcome), cells >= 0
     )
     made_up = np.repeat(np.where(seen, 0.0, np.nan)[:, None], shape.width, axis=1)
@@ -66,7 +66,7 @@ def standing(memory: Memory, method: Method, timing: Timing) -> CurrentState:
         np.concatenate([ledger.advice, made_up, np.full_like(made_up, np.nan)]),
         outcome,
         np.concatenate([rows.forecast, np.zeros((2 * n_tracks, shape.width))]),
-        plan(agenda, np.full(n_tracks, -np.inf))[0],
+        plan(to_play, np.full(n_tracks, -np.inf))[0],
         Moments(time, time, sharing_limits(timing, cutoff), track_groups(memory.tracks)),
         extended(clocks(ledger, rows), 0.0, 0.0),
         np.zeros(0),

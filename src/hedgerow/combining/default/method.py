@@ -1,5 +1,6 @@
 """The default method as a method: the pool's passes in order, then Squint on top."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,10 +16,12 @@ from hedgerow.combining.default.sharing import note_series, share, start_panel
 from hedgerow.combining.default.top import BLEND, MEAN, blend, column_masses, tally_flagged
 from hedgerow.combining.methods import Account, Batch, BatchOutput, Method, Parts, Start, slots
 from hedgerow.experts.tally import Tally, empty_tally
+from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.threads import in_halves
 
 PLAIN_MEAN = "plain mean"
+Stages = Callable[["DefaultMethod"], Method]
 
 
 class GuardTerm(NamedTuple):
@@ -75,6 +78,7 @@ class DefaultMethod(Method):
         flags[spikes, -1] = True
         if len(wild) or len(spikes):
             self._restore_raw_losses(parts, sheet, batch, columns)
+            raise_faults(self.loss)
 
         awake = ~np.isnan(notes.guarded[kept, 0]) & (self.masses > 0)
         mean = awake / np.maximum(awake.sum(axis=1, keepdims=True), 1)

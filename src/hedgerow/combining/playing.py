@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow.combining.default.lessons import Moments
-from hedgerow.combining.memory import Issued, Memory, assign_tracks, enlarged, track_groups
+from hedgerow.combining.memory import Issued, LevelMemory, assign_tracks, enlarged, track_groups
 from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.jobs.admission import admit
@@ -21,7 +21,7 @@ from hedgerow.tables.timing import Timing
 
 
 def play_copy(
-    method: Method, memory: Memory, batch: Batch, kept: Ints
+    method: Method, memory: LevelMemory, batch: Batch, kept: Ints
 ) -> tuple[Parts, BatchOutput]:
     parts = {name: copy(part) for name, part in memory.parts.items()}
     return parts, method.play(parts, memory.notes, batch, kept)
@@ -30,11 +30,11 @@ def play_copy(
 @dataclass(frozen=True)
 class RunOutput:
     method: Method
-    before: Memory  # Enlarged to the size of `after`.
-    after: Memory
-    agenda: RowsToPlay
+    before: LevelMemory  # Enlarged to the size of `after`.
+    after: LevelMemory
+    to_play: RowsToPlay
     batch: Batch
-    answer: Ints  # For each row of the table, its place in the agenda, or -1.
+    answer: Ints  # For each row of the table, its place in the to_play, or -1.
     forecast: Floats  # For each row of the table.
     flags: Flags  # As in `BatchOutput`.
     moved: Flags  # By cell: whether the forecast was changed to keep quantiles in order.
@@ -44,7 +44,7 @@ class RunOutput:
     @property
     def cells(self) -> Ints:
         """Each row of the table's cell: -1 if the row is closed, -2 if it was not admitted."""
-        return np.append(self.agenda.cell, -2)[self.answer]
+        return np.append(self.to_play.cell, -2)[self.answer]
 
     def weights(self) -> Floats:
         """Play the run again, this time keeping each row's weights. Closed repeats have NaN."""
@@ -69,27 +69,29 @@ def sharing_limits(timing: Timing, cutoff: Floats) -> Floats:
     return cutoff if timing.block or timing.hidden_times else np.full(len(cutoff), np.inf)
 
 
-def _deal(before: Memory, merged: Ledger, agenda: RowsToPlay, timing: Timing) -> tuple[Batch, int]:
-    """Schedule the agenda, and lay out its rows by cell. Also return how many came too late."""
+def _deal(
+    before: LevelMemory, merged: Ledger, to_play: RowsToPlay, timing: Timing
+) -> tuple[Batch, int]:
+    """Schedule the to_play, and lay out its rows by cell. Also return how many came too late."""
     rows, old, n_cells = merged.rows, before.ledger, len(merged.advice)
-    in_place = len(agenda.cell) == n_cells and (agenda.cell == np.arange(n_cells)).all()
+    in_place = len(to_play.cell) == n_cells and (to_play.cell == np.arange(n_cells)).all()
 
     def by_cell(values: Floats) -> Floats:
         if in_place:
             return owned(values)
         spread = np.full(n_cells + 1, np.nan)  # Closed rows land in the last.
-        spread[agenda.cell] = values
+        spread[to_play.cell] = values
         return spread[:-1]
 
-    schedule, late = plan(agenda, before.tracks.learned_until)
+    schedule, late = plan(to_play, before.tracks.learned_until)
     forecast = np.full(merged.advice.shape[:2], np.nan)
     forecast[: len(old.advice)] = old.rows.forecast[old.rows.open]
     issue = (rows.issued if rows.issued.size else rows.time)[:, INSTANT]
     first = np.full(len(merged.series_labels), np.inf)
-    np.minimum.at(first, rows.series, np.where(agenda.wanted, issue, np.inf))
-    limit = sharing_limits(timing, agenda.cutoff)
+    np.minimum.at(first, rows.series, np.where(to_play.wanted, issue, np.inf))
+    limit = sharing_limits(timing, to_play.cutoff)
     moments = Moments(
-        by_cell(agenda.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
+        by_cell(to_play.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
     )
     outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
     return Batch(merged.advice, outcome, forecast, schedule, moments, clock, first), late
@@ -100,9 +102,9 @@ class DraftRun:
     """A run whose forecasts are made but may still be changed."""
 
     method: Method
-    before: Memory
+    before: LevelMemory
     merged: Ledger
-    agenda: RowsToPlay
+    to_play: RowsToPlay
     batch: Batch
     answer: Ints
     parts: Parts
@@ -130,7 +132,9 @@ def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> L
     return merged._replace(advice=advice)
 
 
-def propose(memory: Memory, table: ForecastTable, method: Method, timing: Timing) -> DraftRun:
+def draft_run(
+    memory: LevelMemory, table: ForecastTable, method: Method, timing: Timing
+) -> DraftRun:
     announce("Ordering")
     merged, cell, offer, answer, counts = admit(memory.ledger, table)
     rows = merged.rows
@@ -144,10 +148,10 @@ def propose(memory: Memory, table: ForecastTable, method: Method, timing: Timing
         cell[wanted] = offer[wanted]
     merged = _in_playing_order(merged, cell, track, len(memory.ledger.advice))
     scorable = method.scorable(rows.outcome)
-    agenda = RowsToPlay(
+    to_play = RowsToPlay(
         track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
     )
-    batch, counts["late"] = _deal(before, merged, agenda, timing)
+    batch, counts["late"] = _deal(before, merged, to_play, timing)
     kept = cell[rows.open]
     parts, played = play_copy(method, before, batch, kept)
     carried = kept < len(before.issued.weights)
@@ -155,31 +159,31 @@ def propose(memory: Memory, table: ForecastTable, method: Method, timing: Timing
     np.copyto(rows.forecast, batch.forecast[cell], where=wanted[:, None])
     counts["zero_outcome"] = int((~np.isnan(table.outcome) & ~method.scorable(table.outcome)).sum())
     moved = np.zeros(len(merged.advice), bool)
-    return DraftRun(method, before, merged, agenda, batch, answer, parts, played, moved, counts)
+    return DraftRun(method, before, merged, to_play, batch, answer, parts, played, moved, counts)
 
 
-def conclude(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
-    rows, agenda, counts = run.merged.rows, run.agenda, run.counts
+def finish_run(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
+    rows, to_play, counts = run.merged.rows, run.to_play, run.counts
     kept = np.flatnonzero(rows.open)
-    covered = ((agenda.cell >= 0) & ~rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
-    ledger, counts["expired"] = retire(run.merged, agenda.cell, timing, patience)
-    issued = Issued(agenda.track[rows.open], run.played.weights[rows.open[kept]])
-    open_cells = agenda.cell[rows.open]
+    covered = ((to_play.cell >= 0) & ~rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()
+    ledger, counts["expired"] = retire(run.merged, to_play.cell, timing, patience)
+    issued = Issued(to_play.track[rows.open], run.played.weights[rows.open[kept]])
+    open_cells = to_play.cell[rows.open]
     notes = take(run.played.notes, open_cells)
-    after = Memory(
+    after = LevelMemory(
         ledger, issued, notes, run.before.tracks, run.parts, run.before.covered + int(covered)
     )
 
     has_forecast = ~np.isnan(rows.forecast[:, 0])
     counts["rows"] = len(run.answer)
-    counts["forecast"] = int((agenda.wanted & has_forecast).sum())
-    counts["no_expert"] += int((agenda.wanted & ~has_forecast).sum())
+    counts["forecast"] = int((to_play.wanted & has_forecast).sum())
+    counts["no_expert"] += int((to_play.wanted & ~has_forecast).sum())
     counts["pending"] = int((rows.open & has_forecast & np.isnan(rows.outcome)).sum())
     return RunOutput(
         run.method,
         run.before,
         after,
-        agenda,
+        to_play,
         run.batch,
         run.answer,
         run.answered(),

@@ -1,0 +1,36 @@
+"""Build the method that a job's settings ask for."""
+
+from collections.abc import Sequence
+
+from hedgerow.combining.default.method import DefaultMethod, Stages
+from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.methods import Method
+from hedgerow.combining.settings import Settings
+from hedgerow.experts import SquintC
+from hedgerow.experts.registry import learner_for
+from hedgerow.jobs.ledger import Shape
+from hedgerow.losses import named_loss
+from hedgerow.tables.grids import Level
+
+
+def choose_method(
+    settings: Settings,
+    shape: Shape,
+    experts: Sequence[str],
+    level: Level,
+    recipe: Recipe,
+    stages: Stages | None,
+) -> Method:
+    """Return the method for one level. `recipe` and `stages` concern only the default."""
+    name, n_classes = settings.loss_at(level), len(shape.classes)
+    common = named_loss(name, n_classes), settings.masses(experts), shape.width
+    if settings.method != "auto":
+        return Method(learner_for(settings.method, name, n_classes), *common)
+    corrects = not (settings.convex or n_classes)
+    allowed = (True, corrects, corrects and settings.pool, settings.pool, True)
+    recipe = recipe._replace(
+        members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
+        probabilities=bool(common[0].probabilities),
+    )
+    method = DefaultMethod(SquintC(1), *common, recipe)
+    return stages(method) if stages and method.shares else method
