@@ -36,12 +36,11 @@ def test_help_loads_no_heavy_library():
 
 
 def test_the_first_run_says_that_it_compiles_and_the_second_compiles_nothing(tmp_path):
-    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (hedgerow("demo", env=env, cwd=tmp_path) for _ in range(2))
     assert "Compiling" in first.stderr
-    assert "data saved" in first.stdout
+    assert list(tmp_path.rglob("*.nbc"))
     assert "Compiling" not in second.stderr
-    assert "data saved" not in second.stdout
     assert "Certificate: holds" in second.stdout
     assert "hedgerow-demo.html" in second.stdout
     assert "<html" in (tmp_path / "hedgerow-demo.html").read_text()

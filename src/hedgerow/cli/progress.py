@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from numba.core import event
-
+from hedgerow.numerics.jit import watching_compiler
 from hedgerow.numerics.threads import watching
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 5.0
 
 
-class _Display(event.Listener):  # type: ignore[misc]
+class _Display:
     """A bar on a terminal, an occasional line elsewhere, and nothing at all for a quick run."""
 
     def __init__(self, stack: ExitStack) -> None:
@@ -23,12 +22,12 @@ class _Display(event.Listener):  # type: ignore[misc]
         self.compiling = False
         self.bar: Any = None
 
-    def on_start(self, compilation: Any) -> None:
+    def announce_compiling(self) -> None:
         if not self.compiling:
             self.compiling = True
             print("Compiling for this machine; later runs start at once.", file=sys.stderr)
 
-    def on_end(self, compilation: Any) -> None:
+    def stay_quiet(self) -> None:
         self.due = max(self.due, time.monotonic() + _QUIET_SECONDS)
 
     def show(self, stage: str, share: float | None) -> None:
@@ -59,6 +58,6 @@ class _Display(event.Listener):  # type: ignore[misc]
 def progress() -> Iterator[None]:
     with ExitStack() as stack:
         display = _Display(stack)
-        stack.enter_context(event.install_listener("numba:compile", display))
+        stack.enter_context(watching_compiler(display.announce_compiling, display.stay_quiet))
         stack.enter_context(watching(display.show))
         yield

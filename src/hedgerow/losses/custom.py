@@ -1,25 +1,18 @@
 """A user's own loss, given as two Python functions."""
 
-import ctypes
 import math
-import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, Self, cast
 
-import numba
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
 from hedgerow.losses import ABSOLUTE_LOSS, SQUARE, CustomName, Loss, pinball
 from hedgerow.losses import callbacks as c
-from hedgerow.numerics.jit import COMPILED
+from hedgerow.numerics.c_functions import CFunction, Formula
 
-Formula = Callable[[float, float], float]
 _PREFIX = "custom:"
-_CALLS_WORTH_COMPILING = 100_000  # These take about as long as compiling does.
 _ROUNDING = 1e-9  # As a share of the largest loss seen.
 
 
@@ -62,46 +55,6 @@ def _resemblance(loss: CustomLoss) -> Loss:
     return Loss(SQUARE)
 
 
-class _Callback:
-    """One function behind a C address. It starts as Python, and is compiled once that pays."""
-
-    def __init__(self, formula: Formula, address: Any) -> None:
-        self.formula, self.address = formula, address
-        self.error: BaseException | None = None
-        calls = count()
-
-        def call(forecast: float, outcome: float) -> float:
-            try:
-                if next(calls) == _CALLS_WORTH_COMPILING and COMPILED:
-                    self._compile()
-                if forecast:
-                    return float(formula(forecast, outcome))
-                with np.errstate(all="ignore"):  # Zero may be mere padding.
-                    return float(formula(forecast, outcome))
-            except BaseException as error:  # Even Ctrl-C: nothing may be raised into C.
-                if self.error is None or isinstance(self.error, Exception):
-                    self.error = error
-                return math.nan
-
-        self._python = c.C_FUNCTION(call)
-        address[0] = ctypes.cast(self._python, ctypes.c_void_p).value
-
-    def _compile(self) -> None:
-        with suppress(Exception), warnings.catch_warnings():  # What Numba refuses stays Python.
-            warnings.simplefilter("ignore")
-            plain = getattr(self.formula, "py_func", self.formula)
-            formula = numba.njit("float64(float64, float64)", boundscheck=True)(plain)
-
-            def call(forecast: float, outcome: float) -> Any:
-                try:
-                    return formula(forecast, outcome)
-                except Exception:
-                    return math.nan
-
-            self._compiled = numba.cfunc("float64(float64, float64)")(call)
-            self.address[0] = self._compiled.address
-
-
 class _Handle(c.Callbacks):
     """What kernels are given. It keeps alive the functions whose addresses it holds."""
 
@@ -119,7 +72,7 @@ class JobLoss(CustomName):
     """A custom loss in one job. To settings and saved state it is just a name."""
 
     given: CustomLoss
-    _callbacks: list[_Callback]
+    _callbacks: list[CFunction]
 
     def __new__(cls, given: CustomLoss) -> Self:
         self = super().__new__(cls, _PREFIX + given.name)
@@ -128,8 +81,8 @@ class JobLoss(CustomName):
         handle = _Handle._make([*_resemblance(given), addresses, log])
         handle.job, self.compiled = self, cast(Loss, handle)
         self._callbacks = [
-            _Callback(given.value, addresses[c.VALUE :]),
-            _Callback(given.gradient, addresses[c.GRADIENT :]),
+            CFunction(given.value, addresses[c.VALUE :]),
+            CFunction(given.gradient, addresses[c.GRADIENT :]),
         ]
         return self
 

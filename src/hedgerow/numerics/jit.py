@@ -4,21 +4,21 @@ Compiled code never allocates: callers pass every buffer. That lets reference co
 switched off, so slicing an array or passing a tuple of arrays costs nothing.
 """
 
-import hashlib
 import inspect
 import operator
 import os
 import types
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cache, singledispatch
-from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import event
 from numba.extending import intrinsic, overload, register_jitable
 
 from hedgerow.numerics.arrays import Bundle, take
+from hedgerow.numerics.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,37 +26,15 @@ COMPILED: bool = not numba.config.DISABLE_JIT
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-@cache
-def _sources_digest() -> str:
-    """Fingerprint all compiled code; Numba itself watches only a kernel's own file."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    marks = (b"@kernel", b"@inline", b".register", b"@_lower")
-    compiled = b"".join(source for source in sources if any(mark in source for mark in marks))
-    return hashlib.sha256(compiled).hexdigest()[:10]
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load machine code without first importing all of the compiler, SciPy's BLAS included.
-
-        That is a quarter of a small command's time. Kernels never allocate, so they need none of
-        the symbols that it would define, and compiling does it anyway.
-        """
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def _dispatcher(function: Function, label: str, cached: bool) -> Function:
     # The cache file is named after the function, so a renamed copy gets a file of its own.
     renamed = types.FunctionType(function.__code__, function.__globals__)
-    renamed.__qualname__ = f"{function.__name__}{label}_{_sources_digest()}"
+    renamed.__qualname__ = f"{function.__name__}{label}"
     renamed.__doc__ = function.__doc__
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(renamed)
     if COMPILED and cached and os.environ.get("HEDGEROW_CACHE") != "0":
-        try:
-            dispatcher._cache = _Cache(renamed)
-        except RuntimeError:  # No folder is writable: each process compiles for itself.
-            return cast(Function, dispatcher)
+        with suppress(RuntimeError):  # No folder is writable: each process compiles for itself.
+            dispatcher._cache = KernelCache(renamed)
     return cast(Function, dispatcher)
 
 
@@ -72,7 +50,7 @@ def kernel_for(function: Function, state: Any) -> Function:
 
 @cache
 def _kernel_for(function: Callable[..., Any], state_type: type) -> Callable[..., Any]:
-    # The digest cannot see a type from outside the package change, so those are not cached.
+    # The cache cannot see a type from outside the package change, so those are not cached.
     ours = state_type.__module__.startswith("hedgerow.")
     return _dispatcher(function, f"_{state_type.__name__}", cached=ours)
 
@@ -85,6 +63,21 @@ def inline(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """Like `inline`, for a long function that is better compiled once and called."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def watching_compiler(
+    started: Callable[[], None], ended: Callable[[], None]
+) -> AbstractContextManager[Any]:
+    """Within the block, call these before and after each function is compiled."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, compilation: Any) -> None:
+            started()
+
+        def on_end(self, compilation: Any) -> None:
+            ended()
+
+    return event.install_listener("numba:compile", Listener())  # type: ignore[no-any-return]
 
 
 class Generic(Protocol):

@@ -1,9 +1,11 @@
 """Limits on size, checked before the memory is taken."""
 
-import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from hedgerow.errors import InputError
 
@@ -14,17 +16,29 @@ ALWAYS_UNPACKED = 256 << 20
 BYTES_PER_CELL = 32  # What a run needs at the very least.
 
 
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Yield the memory limits of this process's control group, and of each group above it."""
+    with suppress(OSError):  # Only Linux has them.
+        for line in (root / "proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            # Version 1 has a tree for each controller, and version 2 one tree for all.
+            tree, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):  # A container sees its own group at the top.
+                with suppress(OSError, ValueError):  # No limit reads "max".
+                    yield int((root / "sys/fs/cgroup" / tree / folder / file).read_text())
+
+
 def memory() -> int:
     """Return the bytes that the machine, its container and `ulimit` allow this process."""
-    if sys.platform == "win32":
-        return 64 << 30
-    import resource
+    caps = [psutil.virtual_memory().total, *cgroup_limits()]
+    if sys.platform != "win32":
+        import resource  # psutil reads these limits on Linux and FreeBSD, but not on macOS.
 
-    caps = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    caps += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    with suppress(OSError, ValueError):
-        caps.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(cap for cap in caps if cap > 0)
+        caps += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return int(min(cap for cap in caps if cap > 0))
 
 
 def most_bytes() -> int:
