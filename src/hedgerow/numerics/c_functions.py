@@ -53,7 +53,7 @@ class CFunction:
                 return math.nan
 
         self._python = _C_FUNCTION(call)
-        address[0] = ctypes.cast(self._python, ctypes.c_void_p).value
+        address[0] = ctypes.cast(self._python, ctypes.c_void_p).value or 0
 
     def _compile(self) -> None:
         with suppress(Exception), warnings.catch_warnings():  # What Numba refuses stays Python.

@@ -8,7 +8,6 @@ which makes a run on a small file a quarter slower.
 
 import hashlib
 import pickle
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,8 +17,6 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
-
-from hedgerow.storage import replacing
 
 _SEAL_BYTES = hashlib.sha256().digest_size
 
@@ -58,9 +55,9 @@ class _SealedFiles:
 
     def save(self, key: Any, code: Any) -> None:
         contents = dumps((key, code))
-        # On a full disk the run goes on, and the next one compiles again.
-        with suppress(OSError), replacing(self._path(key), uuid.uuid4().hex[:8]) as stream:
-            stream.write(self._seal(contents) + contents)
+        # A torn write breaks the seal, and a failed one only means compiling again next time.
+        with suppress(OSError):
+            self._path(key).write_bytes(self._seal(contents) + contents)
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
