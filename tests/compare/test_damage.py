@@ -74,9 +74,9 @@ def test_a_state_with_a_fitting_checksum_is_still_checked(folder, job):
     ("job", "name", "number"),
     [
         ("audit", "ledger/rows/outcome", 1e9),  # Compiled code takes an index from these two.
-        ("compare", "book/streams/unit", -1.0),
-        ("compare", "book/accounts/capital", np.nan),
-        ("shortlist", "book/models/mass", 1.0),
+        ("compare", "totals/streams/unit", -1.0),
+        ("compare", "totals/accounts/capital", np.nan),
+        ("shortlist", "totals/models/mass", 1.0),
     ],
 )
 def test_numbers_that_no_run_leaves_are_refused(folder, job, name, number):

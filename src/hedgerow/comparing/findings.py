@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow.comparing.book import pair_list
 from hedgerow.comparing.result import Record, Verdict, means, optional
+from hedgerow.comparing.totals import pair_list
 from hedgerow.errors import listed
 from hedgerow.evidence.plain_mean import interval
 from hedgerow.evidence.process import e_values, p_values

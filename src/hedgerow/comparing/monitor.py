@@ -10,14 +10,14 @@ from typing import Any, Self, cast
 import numpy as np
 
 from hedgerow.comparing import quantiles
-from hedgerow.comparing.book import blank_book, check_size, play
 from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
 from hedgerow.comparing.question import QUANTILES, Question
 from hedgerow.comparing.reading import read
 from hedgerow.comparing.result import Record, Verdict
-from hedgerow.comparing.saving import KIND, Memory, restore_memory
+from hedgerow.comparing.rounds import select
+from hedgerow.comparing.saving import KIND, MonitorState, restore_state
 from hedgerow.comparing.scoring import score
-from hedgerow.comparing.sittings import select
+from hedgerow.comparing.totals import blank_totals, check_size, play
 from hedgerow.errors import InputError, suggestion
 from hedgerow.jobs.admission import admit
 from hedgerow.jobs.intake import Past
@@ -68,7 +68,7 @@ class Monitor:
     ) -> None:
         self.question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
         self._columns = self._with(ColumnOptions(), columns)
-        self._memory: Memory | None = None
+        self._state: MonitorState | None = None
         self._habits: dict[str, str] = {}
         self._files = StateFiles()
 
@@ -92,45 +92,45 @@ class Monitor:
         return self._run(table, outcomes, columns, backtest=False)
 
     def _run(self, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
-        options, memory = self._with(self._columns, columns), self._memory
-        hub = memory is not None and self.question.loss == QUANTILES
-        past = Past(self._columns, memory.ledger if memory else None, self._habits, hub)
+        options, state = self._with(self._columns, columns), self._state
+        hub = state is not None and self.question.loss == QUANTILES
+        past = Past(self._columns, state.ledger if state else None, self._habits, hub)
         question, table, shown, level = read(
             given, outcomes, options, self.question, past, backtest
         )
-        if memory is None:
+        if state is None:
             ledger = blank_ledger(Shape.of(table), table.experts)
-            memory = Memory(ledger, [*question.models], blank_book(ledger), -np.inf, None)
-        models = list(dict.fromkeys([*memory.models, *table.experts]))
+            state = MonitorState(ledger, [*question.models], blank_totals(ledger), -np.inf, None)
+        models = list(dict.fromkeys([*state.models, *table.experts]))
         check_size(question, len(models))
-        seat_of = {name: seat for seat, name in enumerate(table.experts)}
-        seats = np.array([seat_of.get(name, -1) for name in models], np.int64)
+        column_of = {name: place for place, name in enumerate(table.experts)}
+        places = np.array([column_of.get(name, -1) for name in models], np.int64)
 
         announce("Ordering")
-        admission = admit(memory.ledger, _as_one_series(table, question) if backtest else table)
-        ledger, subject = admission.ledger, int(seats[0]) if question.models else None
-        chosen = select(admission, len(memory.ledger.advice), question, memory.sealed, subject)
+        admission = admit(state.ledger, _as_one_series(table, question) if backtest else table)
+        ledger, subject = admission.ledger, int(places[0]) if question.models else None
+        chosen = select(admission, len(state.ledger.advice), question, state.sealed, subject)
         counts, levels = chosen.counts, np.zeros(0)
         counts["rows"] = len(table.outcome)
         if question.loss == QUANTILES:
             levels = quantiles.by_cell(ledger, admission.cell)
             counts["no_expert"] = 0  # An outcome is offered to every level, forecast or not.
-        books, stretches = [memory.book], []
-        for sitting in (chosen.final, chosen.provisional):
-            scores = score(question, ledger.advice, levels, seats, sitting)
-            book, stretch = play(books[-1], question, sitting, scores)
-            books.append(book)
-            stretches.append(stretch)
+        history, paths = [state.totals], []
+        for batch in (chosen.final, chosen.provisional):
+            scores = score(question, ledger.advice, levels, places, batch)
+            totals, path = play(history[-1], question, batch, scores)
+            history.append(totals)
+            paths.append(path)
         if not backtest:
             # Our own rule expires rows first; the ledger's only stops forecasts from piling up.
             limit = 5 * max(question.patience, PATIENCE)
             ledger, expired = retire(ledger, admission.cell, question.timing, limit)
             counts["expired"] += expired
-        issued = table.layout.issued or memory.issued
-        played = models, memory.book, books[-1], stretches, counts
+        issued = table.layout.issued or state.issued
+        played = models, state.totals, history[-1], paths, counts
         result = RESULTS[question.kind](Record(question, shown, level, issued, *played))
         if not backtest:
-            self._memory = Memory(ledger, models, books[1], chosen.sealed, issued)
+            self._state = MonitorState(ledger, models, history[1], chosen.sealed, issued)
             self.question, self._columns, self._habits = question, options, table.source.habits
         return result
 
@@ -143,7 +143,7 @@ class Monitor:
             "question": self.question,
             "columns": self._columns,
             "habits": self._habits,
-            "memory": self._memory,
+            "memory": self._state,
         }
         self._files.save(Path(path), KIND, state)
 
@@ -162,7 +162,7 @@ class Monitor:
                 require(json.loads(json.dumps(asdict(read_as))) == header[name], "options")
             monitor._habits, monitor._files = checked_habits(header["habits"]), files
             if header["memory"] is not None:
-                monitor._memory = restore_memory(header["memory"], monitor.question)
+                monitor._state = restore_state(header["memory"], monitor.question)
         return monitor
 
     def __repr__(self) -> str:

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.comparing.book import LAG, ROUNDS, Book, Stretch
 from hedgerow.comparing.question import AUTO, Question
+from hedgerow.comparing.totals import LAG, ROUNDS, EvidencePath, RunningTotals
 from hedgerow.errors import listed
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
@@ -43,23 +43,23 @@ class Record(NamedTuple):
     level: float | None
     issued: str | None
     models: list[str]
-    before: Book
-    after: Book
-    stretches: list[Stretch]
+    before: RunningTotals
+    after: RunningTotals
+    paths: list[EvidencePath]
     counts: Counter[str]
 
     def times(self, clock: int) -> Floats:
-        return _joined([stretch.time[:, clock] for stretch in self.stretches])
+        return _joined([path.time[:, clock] for path in self.paths])
 
     def evidence(self) -> Floats:
         """Return the log evidence against models: (models, rounds bet on)."""
-        return _joined([stretch.evidence for stretch in self.stretches])
+        return _joined([path.evidence for path in self.paths])
 
     def running(self, amounts: Iterable[Floats]) -> Floats:
-        """Sum the rows of each stretch up to each round, along the last axis. NaN counts as 0."""
+        """Sum the rows of each path up to each round, along the last axis. NaN counts as 0."""
         steps = [
-            np.add.reduceat(np.where(np.isnan(rows), 0.0, rows), stretch.starts, axis=-1)
-            for rows, stretch in zip(amounts, self.stretches, strict=True)
+            np.add.reduceat(np.where(np.isnan(rows), 0.0, rows), path.starts, axis=-1)
+            for rows, path in zip(amounts, self.paths, strict=True)
         ]
         return _joined(steps).cumsum(axis=-1)
 
@@ -116,12 +116,12 @@ class Verdict(Presentable, ABC):
     _page_module = "verdicts"
 
     def __init__(self, record: Record) -> None:
-        self._record, question, book = record, record.question, record.after
+        self._record, question, totals = record, record.question, record.after
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
         self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
         self.timing = question.timing.describe(record.issued).partition(";")[0]
-        self.rounds, self.lag = int(book.counters[ROUNDS]), int(book.counters[LAG])
-        losses = means(book.models.loss, book.models.rows)
+        self.rounds, self.lag = int(totals.counters[ROUNDS]), int(totals.counters[LAG])
+        losses = means(totals.models.loss, totals.models.rows)
         self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
         self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
         self._level = -math.log(question.alpha)
@@ -217,17 +217,17 @@ class Verdict(Presentable, ABC):
 
     @cached_property
     def _evidence(self) -> pl.DataFrame:
-        paths = self._paths(self._record.evidence())
+        columns = self._paths(self._record.evidence())
         name = "threshold"
-        while name in paths:
+        while name in columns:
             name += "_"
-        frame = self._over_time(paths)
+        frame = self._over_time(columns)
         return frame.with_columns(pl.lit(self.threshold).alias(name))
 
     @cached_property
     def _cumulative_losses(self) -> pl.DataFrame:
         record = self._record
-        totals = record.running(stretch.loss for stretch in record.stretches)
+        totals = record.running(path.loss for path in record.paths)
         totals[: len(record.before.models.loss)] += record.before.models.loss[:, None]
         return self._over_time(dict(zip(record.models, totals, strict=True)))
 
@@ -235,7 +235,7 @@ class Verdict(Presentable, ABC):
         record = self._record
         counted = [f"{self.counts[k]:,} {text}" for k, text in COUNTS.items() if self.counts[k]]
         notes = [f"Rows: {'; '.join(counted)}."] if counted else []
-        if self.counts["pending"] and record.stretches[-1].evidence.size:
+        if self.counts["pending"] and record.paths[-1].evidence.size:
             notes.append(
                 "Outcomes missing at times already tested count against every finding until they"
                 f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
@@ -247,7 +247,7 @@ class Verdict(Presentable, ABC):
                 " forecasts are made that far ahead, the test must allow for the overlap: start"
                 " anew with --delay or --issued."
             )
-        if len(record.stretches[-1].time) > record.stretches[-1].evidence.shape[1]:
+        if len(record.paths[-1].time) > record.paths[-1].evidence.shape[1]:
             notes.append("The latest block is in the means, and is tested once a later one begins.")
         if record.table.layout.target is None:
             notes.append("The table has no outcome column; if it should, name it with --target.")

@@ -1,4 +1,4 @@
-"""Restore a Monitor's saved memory.
+"""Restore a Monitor's saved state.
 
 A checksum notices accidents. The checks here also hold for a state that another program wrote:
 compiled code takes indices from these numbers, and a NaN would silence a test for good.
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.comparing import quantiles
-from hedgerow.comparing.book import LAG, Book, blank_book, count_pairs
 from hedgerow.comparing.question import AUTO, QUANTILES, Question
+from hedgerow.comparing.totals import LAG, RunningTotals, blank_totals, count_pairs
 from hedgerow.evidence.pacing import WHOLE
 from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
 from hedgerow.jobs.ledger import Ledger
@@ -25,10 +25,10 @@ _HUGE, _MOST = 1e300, 2**53
 _SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
 
 
-class Memory(NamedTuple):
+class MonitorState(NamedTuple):
     ledger: Ledger
     models: list[str]
-    book: Book  # As it stands after the last final round.
+    totals: RunningTotals  # As it stands after the last final round.
     sealed: float
     issued: str | None  # That column's name, which a table of outcomes alone lacks.
 
@@ -38,28 +38,30 @@ def _from_version_1(saved: Saved) -> None:
         memory["ledger"] = ledger_from_version_1(memory["ledger"], saved)
         memory["sealed"] = saved.pop("sealed").item()
         names = "models", "accounts", "recent", "streams", "sources", "counters"
-        memory["book"] = {name: saved.pop(name) for name in names}
+        memory["totals"] = {name: saved.pop(name) for name in names}
 
 
 KIND = StateKind("Monitor", {1: _from_version_1})
 
 
-def restore_memory(saved: Saved, question: Question) -> Memory:
+def restore_state(saved: Saved, question: Question) -> MonitorState:
     """Raise ValueError unless the parts fit together, and hold what a run could have left."""
     ledger = restore_ledger(saved["ledger"])
-    memory = restore(Memory(ledger, [], blank_book(ledger), 0.0, None), saved, ledger=ledger)
-    book, n_models = memory.book, len(memory.models)
-    _check_names(ledger, memory.models, question)
-    require(len(book.models.mass) == n_models, "models")
-    require(len(book.accounts.rows) == count_pairs(question, n_models), "pairs")
+    state = restore(MonitorState(ledger, [], blank_totals(ledger), 0.0, None), saved, ledger=ledger)
+    totals, n_models = state.totals, len(state.models)
+    _check_names(ledger, state.models, question)
+    require(len(totals.models.mass) == n_models, "models")
+    require(len(totals.accounts.rows) == count_pairs(question, n_models), "pairs")
     dated = ledger.shape.kind != "numbers"
     last = latest_time(ledger.shape)
-    check_within("times", book.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan)
-    check_within("sealed", np.array([memory.sealed]), -last, last, -math.inf)
+    check_within(
+        "times", totals.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan
+    )
+    check_within("sealed", np.array([state.sealed]), -last, last, -math.inf)
     _check_ledger(ledger, question)
-    _check_book(book, question, last)
-    require(isinstance(memory.issued, str if ledger.shape.issued else type(None)), "keys")
-    return memory
+    _check_totals(totals, question, last)
+    require(isinstance(state.issued, str if ledger.shape.issued else type(None)), "keys")
+    return state
 
 
 def _check_names(ledger: Ledger, models: Any, question: Question) -> None:
@@ -85,8 +87,8 @@ def _check_ledger(ledger: Ledger, question: Question) -> None:
         require(len(levels) and ((levels >= 0) & (levels <= 1)).all(), "levels")
 
 
-def _check_book(book: Book, question: Question, last: float) -> None:
-    models, accounts, recent, streams, sources, counters = book
+def _check_totals(totals: RunningTotals, question: Question, last: float) -> None:
+    models, accounts, recent, streams, sources, counters = totals
     check_within("counters", counters, 0, _MOST)
     check_within("counters", counters[LAG:], 1, _MOST)
     check_within("sources", sources, -_MOST, len(recent.parts) - 1)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.comparing.question import AUTO, QUANTILES, Question
-from hedgerow.comparing.sittings import Sitting
+from hedgerow.comparing.rounds import RoundBatch
 from hedgerow.errors import InputError
 from hedgerow.evidence.pairwise import Scores
 from hedgerow.losses import (
@@ -70,7 +70,7 @@ def _score(
     loss: Loss,
     advice: Floats,
     cell: Ints,
-    seats: Ints,
+    places: Ints,
     outcome: Floats,
     levels: Floats,
     extremes: Floats,
@@ -82,11 +82,11 @@ def _score(
     width = advice.shape[1]
     for begin in range(0, len(cell), len(column)):  # In tiles, since rows become columns.
         end = min(begin + len(column), len(cell))
-        for model, seat in enumerate(seats):
+        for model, at in enumerate(places):
             corners, losses = out.corners[model], out.loss[model]
             for position in range(width):
                 for row in range(begin, end):
-                    column[row - begin] = advice[cell[row], position, seat] if seat >= 0 else np.nan
+                    column[row - begin] = advice[cell[row], position, at] if at >= 0 else np.nan
                 for c in range(len(corners)):
                     tile = corners[c, begin:end]
                     for k in blocks(end - begin):
@@ -105,16 +105,16 @@ def _score(
 
 
 def score(
-    question: Question, advice: Floats, levels: Floats, seats: Ints, sitting: Sitting
+    question: Question, advice: Floats, levels: Floats, places: Ints, batch: RoundBatch
 ) -> Scores:
-    """Score the models that stand at `seats` in `advice`; -1 is one that has not appeared yet.
+    """Score the models that stand at `places` in `advice`; -1 is one that has not appeared yet.
 
     `levels` has each cell's quantile level if the table is a hub's, and is empty otherwise.
 
     For a loss of bounded slope, that slope times the forecast serves as the only corner. For the
     others, the difference of two losses is largest at one of a few extreme outcomes.
     """
-    width, cell, outcome = advice.shape[1], sitting.cell, sitting.outcome
+    width, cell, outcome = advice.shape[1], batch.cell, batch.outcome
     name = "absolute" if question.loss == AUTO else question.loss
     loss, bounds = named_loss(name, width if width > 1 else 0), question.bounds or (0.0, 1.0)
     steepness, extremes, classes = 1.0, np.zeros(0), width > 1 or name in PROBABILITY_LOSSES
@@ -126,9 +126,9 @@ def score(
         extremes = np.arange(float(max(width, 2)))
     else:
         extremes = np.array(bounds)
-    shape = len(seats), max(len(extremes), 1), len(cell)
+    shape = len(places), max(len(extremes), 1), len(cell)
     out = Scores(np.empty(shape[::2]), np.empty(shape))
-    rows = owned(advice), owned(cell), seats, owned(outcome), levels
+    rows = owned(advice), owned(cell), places, owned(outcome), levels
     _score(loss, *rows, extremes, steepness, classes, np.empty(512), out)
     if name == QUANTILES:
         out.corners[...] *= np.maximum(levels, 1 - levels)

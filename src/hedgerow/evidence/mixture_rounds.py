@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from hedgerow.experts.squint_integral import integral
+from hedgerow.experts.surrogates import log_factor
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import (
@@ -21,7 +22,7 @@ from hedgerow.numerics.lanes import (
     spread,
     where,
 )
-from hedgerow.numerics.special import exp, log
+from hedgerow.numerics.special import exp
 
 
 @inline
@@ -40,20 +41,6 @@ def _log_sum(logarithms: Floats) -> float:
     for k in blocks(len(logarithms)):
         total += where(inside(k), exp(logarithms[k] - top), 0.0)
     return top + math.log(lane_sum(total))
-
-
-@kernel
-def hedge_rounds(
-    regrets: Floats, sums: Floats, log_prior: Floats, lag: int, rate: float, done: int, path: Floats
-) -> None:
-    """`done` rounds came before. `sums` has a third row, for scratch."""
-    unsettled, gains = 1 - 1 / lag, sums[2]
-    for t in range(len(path)):
-        _add(regrets[t], sums)
-        for k in blocks(len(gains)):
-            gains[k] = log_prior[k] + (rate / lag) * sums[0][k]
-        clock = (done + t + 1) / lag + unsettled
-        path[t] = _log_sum(gains) - rate * unsettled - clock * rate**2 / 2
 
 
 @inline
@@ -82,15 +69,22 @@ def squint_rounds(regrets: Floats, sums: Floats, log_prior: Floats, lag: int, pa
 
 
 @kernel
-def iprod_rounds(
-    regrets: Floats, sums: Floats, stakes: Floats, lag: int, capital: Floats, path: Floats
+def constant_rounds(
+    surrogate: float,
+    regrets: Floats,
+    sums: Floats,
+    stakes: Floats,
+    lag: int,
+    capital: Floats,
+    path: Floats,
 ) -> None:
     """`capital` holds logarithms, expert by expert and then stake by stake."""
     share, n = 1 / lag, len(stakes)
     for t in range(len(path)):
         _add(regrets[t], sums)
-        for expert in range(regrets.shape[1]):
-            own = capital[expert * n : (expert + 1) * n]
-            for k in blocks(n):
-                own[k] = own[k] + share * log(1.0 + stakes[k] * regrets[t, expert])
+        for i in range(1 if n == 1 else regrets.shape[1]):  # With one stake, lanes hold experts.
+            own = capital if n == 1 else capital[i * n : (i + 1) * n]
+            for k in blocks(len(own)):
+                step = stakes[0] * regrets[t][k] if n == 1 else stakes[k] * regrets[t, i]
+                own[k] = own[k] + share * log_factor(surrogate, step, stakes[0] ** 2 / 2)
         path[t] = _log_sum(capital)

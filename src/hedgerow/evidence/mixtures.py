@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from hedgerow.errors import InputError
 from hedgerow.evidence.bettors import STAKE_PRIOR, STAKES
 from hedgerow.evidence.checks import checked_array
-from hedgerow.evidence.mixture_rounds import hedge_rounds, iprod_rounds, squint_rounds
+from hedgerow.evidence.mixture_rounds import constant_rounds, squint_rounds
 from hedgerow.evidence.process import EProcess, log_sum, logarithm, running
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive
 from hedgerow.experts.squint_integral import potential
+from hedgerow.experts.surrogates import IPROD, TOLLED, log_factor
 from hedgerow.numerics.arrays import Floats
 
 MOST_LAG = 10**9
@@ -28,7 +29,7 @@ class _Mixture(EProcess):
         masses = np.ones(n_experts) if prior is None else prior
         self.prior = checked_masses(masses, n_experts, "prior")
         self.lag = checked_count(lag, "lag", MOST_LAG)
-        self._log_prior, self._sums = logarithm(self.prior), np.zeros((3, n_experts))
+        self._log_prior, self._sums = logarithm(self.prior), np.zeros((2, n_experts))
 
     @property
     def regret(self) -> Floats:
@@ -39,7 +40,20 @@ class _Mixture(EProcess):
         return np.array(self._sums[1])
 
 
-class HedgeTest(_Mixture):
+class _ConstantStakes(_Mixture):
+    def _place(self, surrogate: float, stakes: Floats, masses: Floats) -> None:
+        lost = (1 - 1 / self.lag) * log_factor(surrogate, -stakes, stakes**2 / 2)
+        self._surrogate, self.stakes = surrogate, stakes
+        self._capital = np.add.outer(self._log_prior, logarithm(masses) + lost).ravel()
+
+    def _advance(self, weights: Floats, regrets: Floats) -> Floats:
+        path = np.empty(len(regrets))
+        self._sums, self._capital = sums, capital = self._sums.copy(), self._capital.copy()
+        constant_rounds(self._surrogate, regrets, sums, self.stakes, self.lag, capital, path)
+        return path
+
+
+class HedgeTest(_ConstantStakes):
     """E = sum_k prior_k exp(rate R_k - t rate^2 / 2), after Chernov and Vovk (2009).
 
     It is sharpest near one horizon: after `horizon` rounds, the rate to choose is
@@ -51,11 +65,7 @@ class HedgeTest(_Mixture):
     ) -> None:
         super().__init__(n_experts, prior, lag)
         self.rate = min(checked_positive(rate, "rate"), 1e100)
-
-    def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        path, self._sums = np.empty(len(regrets)), self._sums.copy()
-        hedge_rounds(regrets, self._sums, self._log_prior, self.lag, self.rate, self.rounds, path)
-        return path
+        self._place(TOLLED, np.array([self.rate]), np.ones(1))
 
 
 class SquintTest(_Mixture):
@@ -73,7 +83,7 @@ class SquintTest(_Mixture):
         return path
 
 
-class IProdTest(_Mixture):
+class IProdTest(_ConstantStakes):
     """E = sum_k sum_i prior_k mass_i prod_t (1 + stake_i r_tk).
 
     The default stakes, from 0.003 to 0.95, are those of `compare`. They find a plain difference
@@ -90,20 +100,12 @@ class IProdTest(_Mixture):
     ) -> None:
         super().__init__(n_experts, prior, lag)
         given = STAKES if stakes is None else stakes
-        self.stakes = checked_array(given, "stakes", (None,), 0.0, 1 - 1e-9).copy()
-        if not len(self.stakes):
+        checked = checked_array(given, "stakes", (None,), 0.0, 1 - 1e-9).copy()
+        if not len(checked):
             raise InputError("stakes is empty")
         if masses is None:
-            masses = STAKE_PRIOR if stakes is None else np.ones(len(self.stakes))
-        start = logarithm(checked_masses(masses, len(self.stakes), "masses"))
-        start += (1 - 1 / self.lag) * np.log1p(-self.stakes)
-        self._capital = np.add.outer(self._log_prior, start).ravel()
-
-    def _advance(self, weights: Floats, regrets: Floats) -> Floats:
-        path = np.empty(len(regrets))
-        self._sums, self._capital = self._sums.copy(), self._capital.copy()
-        iprod_rounds(regrets, self._sums, self.stakes, self.lag, self._capital, path)
-        return path
+            masses = STAKE_PRIOR if stakes is None else np.ones(len(checked))
+        self._place(IPROD, checked, checked_masses(masses, len(checked), "masses"))
 
 
 _NODES, _MASSES = np.polynomial.legendre.leggauss(64)

@@ -22,7 +22,7 @@ from hedgerow.numerics.lanes import Lanes, any_lane, blocks, inside, minimum, sp
 from hedgerow.numerics.special import exp, log, small_exp
 
 SURROGATES = ("iprod", "squint", "coinbetting")
-IPROD, SQUINT = 0.0, 1.0  # Their places in that list, as a state holds them.
+IPROD, SQUINT, TOLLED = 0.0, 1.0, 2.0  # Their places in that list, as a state holds them.
 HORIZON = 2**32
 
 
@@ -50,13 +50,20 @@ def halving_rates(horizon: int) -> Floats:
 
 
 @inline
+def log_factor(surrogate: float, step: Lanes, toll: Lanes) -> Lanes:
+    """Return ln m, given step = gain * r. Tests and learners bet with these same three forms."""
+    if surrogate == IPROD:
+        return log(1.0 + step)
+    return step - (step * step if surrogate == SQUINT else spread(0.0) + toll)
+
+
+@inline
 def factor(surrogate: float, step: Lanes, toll: float, reach: float) -> Lanes:
     """Return m, given step = gain * r. No step is larger in magnitude than `reach`."""
     if surrogate == IPROD:
         return 1.0 + step
-    if surrogate == SQUINT:
-        return small_exp(step - step * step, reach + reach * reach)
-    return small_exp(step - toll, reach + toll)
+    largest_cost = reach * reach if surrogate == SQUINT else toll
+    return small_exp(log_factor(surrogate, step, toll), reach + largest_cost)
 
 
 @kernel

@@ -27,7 +27,7 @@ class _Story:
         """The first of `ranked` is the model that the others are measured against."""
         self.result, self.record, self.ranked = result, result.digest.record, ranked
         self.colours = {name: charts.colour(i) for i, name in enumerate(ranked)}
-        self.seat = {name: i for i, name in enumerate(self.record.models)}
+        self.place = {name: i for i, name in enumerate(self.record.models)}
         self.dated = self.record.table.keys.kind != "numbers"
 
     def _paths(
@@ -52,7 +52,7 @@ class _Story:
         if isinstance(result, Shortlist):
             half = min(len(result.models), max(_MOST_LINES // 2, _MOST_LINES - len(result.removed)))
             names = [*result.models[:half], *result.removed][:_MOST_LINES]
-            paths = {name: e_values(logarithms[self.seat[name]]) for name in names}
+            paths = {name: e_values(logarithms[self.place[name]]) for name in names}
             colours = {name: charts.colour(i) for i, name in enumerate(names)}
             text = "Each line is the evidence that a model is beaten by some other."
             if len(names) < len(self.ranked):
@@ -82,13 +82,13 @@ class _Story:
         return Section("Evidence over time", text, {"": chart}, note=note.strip())
 
     def losses(self) -> Section | None:
-        record, seat, times = self.record, self.seat, self.record.times(CLOCK)
+        record, place, times = self.record, self.place, self.record.times(CLOCK)
         if len(times) < 2 or len(self.ranked) < 2:
             return None
         reference, *rivals = self.ranked
         paths = {
             name: record.running(
-                s.loss[seat[name]] - s.loss[seat[reference]] for s in record.stretches
+                s.loss[place[name]] - s.loss[place[reference]] for s in record.paths
             )
             for name in rivals[: _MOST_LINES - 1]
         }

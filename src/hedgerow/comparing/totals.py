@@ -1,4 +1,4 @@
-"""The running totals of a test, and how a stretch of rounds advances them."""
+"""The running totals of a test, and how a batch of rounds advances them."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.comparing.question import Question
-from hedgerow.comparing.sittings import Sitting, first_hidden
+from hedgerow.comparing.rounds import RoundBatch, first_hidden
 from hedgerow.errors import InputError
 from hedgerow.evidence import plain_mean
 from hedgerow.evidence.pacing import Recent, no_rounds, pace
@@ -17,7 +17,7 @@ from hedgerow.tables.limits import check_memory
 from hedgerow.tables.times import INSTANT
 
 MOST_SHORTLISTED = 1000
-_BYTES_PER_PAIR = 1500  # A nightly run holds three books, and saves one.
+_BYTES_PER_PAIR = 1500  # A nightly run holds three copies, and saves one.
 # The prior mass held back for models that join later. The n-th lot gets 1 / (n (n + 1)) of it.
 RESERVE = 0.1
 ROUNDS, LOTS, LAG = range(3)
@@ -33,7 +33,7 @@ class Models(NamedTuple):
     crossed: Floats  # When that first reached the threshold, or NaN.
 
 
-class Book(NamedTuple):
+class RunningTotals(NamedTuple):
     """Models are numbered in order of arrival, the named ones first."""
 
     models: Models
@@ -44,7 +44,7 @@ class Book(NamedTuple):
     counters: Ints  # ROUNDS, LOTS, LAG
 
 
-class Stretch(NamedTuple):
+class EvidencePath(NamedTuple):
     """What a result shows of the rounds just played."""
 
     time: Floats
@@ -81,15 +81,17 @@ def _new_models(n: int) -> Models:
     return Models(*(np.full(n, start) for start in (0.0, 0.0, 0.0, 0.0, 0.0, np.nan)))
 
 
-def blank_book(ledger: Ledger) -> Book:
+def blank_totals(ledger: Ledger) -> RunningTotals:
     recent, sources = no_rounds(ledger.rows.time.shape[1])
     streams = plain_mean.new_streams(0)
-    return Book(_new_models(0), new_accounts(0), recent, streams, sources, np.array([0, 0, 1]))
+    return RunningTotals(
+        _new_models(0), new_accounts(0), recent, streams, sources, np.array([0, 0, 1])
+    )
 
 
-def _admit(book: Book, question: Question, scores: Scores, starts: Ints) -> Ints:
+def _admit(totals: RunningTotals, question: Question, scores: Scores, starts: Ints) -> Ints:
     """Give newcomers their prior mass. Return the round in which each model starts."""
-    mass, since = book.models.mass, np.zeros(len(book.models.mass), np.int64)
+    mass, since = totals.models.mass, np.zeros(len(totals.models.mass), np.int64)
     mass[: len(question.models)] = 1.0
     for model in np.flatnonzero((mass == 0) & np.isnan(scores.corners[:, 0, 0])):
         asleep = np.isnan(scores.corners[model, 0])
@@ -97,9 +99,9 @@ def _admit(book: Book, question: Question, scores: Scores, starts: Ints) -> Ints
         since[model] = len(starts) if asleep.all() else first
     joining = np.flatnonzero((mass == 0) & (since < len(starts)))
     _, lot, sizes = np.unique(since[joining], return_inverse=True, return_counts=True)
-    n = book.counters[LOTS] + lot
+    n = totals.counters[LOTS] + lot
     mass[joining] = np.where(n, RESERVE / np.maximum(n * (n + 1.0), 1), 1 - RESERVE) / sizes[lot]
-    book.counters[LOTS] += len(sizes)
+    totals.counters[LOTS] += len(sizes)
     return since
 
 
@@ -127,20 +129,20 @@ def _record(models: Models, evidence: Floats, time: Floats, alpha: float) -> Non
 
 
 def _tally(models: Models, loss: Floats) -> None:
-    totals, rows = loss.sum(axis=1), np.full(len(loss), loss.shape[1])
-    for model in np.flatnonzero(np.isnan(totals)):
+    sums, rows = loss.sum(axis=1), np.full(len(loss), loss.shape[1])
+    for model in np.flatnonzero(np.isnan(sums)):
         known = np.compress(~np.isnan(loss[model]), loss[model])
-        totals[model], rows[model] = known.sum(), len(known)
-    models.loss[:] += totals
+        sums[model], rows[model] = known.sum(), len(known)
+    models.loss[:] += sums
     models.rows[:] += rows
 
 
-def _widened(book: Book, n_models: int, n_pairs: int) -> Book:
+def _widened(totals: RunningTotals, n_models: int, n_pairs: int) -> RunningTotals:
     """Return a copy that may be changed, with room for newcomers."""
-    return book._replace(
-        models=concatenate(book.models, _new_models(n_models - len(book.models.mass))),
-        accounts=concatenate(book.accounts, new_accounts(n_pairs - len(book.accounts.rows))),
-        counters=book.counters.copy(),
+    return totals._replace(
+        models=concatenate(totals.models, _new_models(n_models - len(totals.models.mass))),
+        accounts=concatenate(totals.accounts, new_accounts(n_pairs - len(totals.accounts.rows))),
+        counters=totals.counters.copy(),
     )
 
 
@@ -151,36 +153,38 @@ def _players(question: Question, mass: Floats, since: Ints) -> Pairs:
     return Pairs(owned(pairs), owned(weight), np.maximum(*since[pairs.T]))
 
 
-def play(book: Book, question: Question, sitting: Sitting, scores: Scores) -> tuple[Book, Stretch]:
-    """Return a new book, with room for all the models of `scores`, after the sitting's rounds."""
+def play(
+    totals: RunningTotals, question: Question, batch: RoundBatch, scores: Scores
+) -> tuple[RunningTotals, EvidencePath]:
+    """Return new totals, with room for all the models of `scores`, after the batch's rounds."""
     n_models, timing = len(scores.loss), question.timing
-    one_each = len(sitting.time) == len(sitting.cell)
-    starts = sitting.rows[:-1] if one_each else sitting.rows[sitting.groups[:-1]]
-    if len(starts) or n_models > len(book.models.mass):
-        book = _widened(book, n_models, count_pairs(question, n_models))
+    one_each = len(batch.time) == len(batch.cell)
+    starts = batch.rows[:-1] if one_each else batch.rows[batch.groups[:-1]]
+    if len(starts) or n_models > len(totals.models.mass):
+        totals = _widened(totals, n_models, count_pairs(question, n_models))
     if not len(starts):
         none = np.zeros((1 if question.kind == "audit" else n_models, 0))
-        return book, Stretch(sitting.time, none, scores.loss, starts)
+        return totals, EvidencePath(batch.time, none, scores.loss, starts)
 
-    time, least = sitting.time[: sitting.n_tested], 1 if timing.block else timing.hidden_times + 1
-    hidden = first_hidden(book.recent.time, sitting, timing)
-    paced, recent, sources = pace(book.recent, book.sources, time, hidden, least)
-    book.counters[ROUNDS] += len(time)
-    book.counters[LAG] = max(book.counters[LAG], paced.lag[0])
+    time, least = batch.time[: batch.n_tested], 1 if timing.block else timing.hidden_times + 1
+    hidden = first_hidden(totals.recent.time, batch, timing)
+    paced, recent, sources = pace(totals.recent, totals.sources, time, hidden, least)
+    totals.counters[ROUNDS] += len(time)
+    totals.counters[LAG] = max(totals.counters[LAG], paced.lag[0])
 
-    since, mass = _admit(book, question, scores, starts), book.models.mass
-    rounds = Rounds(sitting.groups, sitting.rows, paced.exponent, paced.filled, paced.scaling)
-    evidence = bet(scores, rounds, _players(question, mass, since), book.accounts)
-    streams = book.streams
+    since, mass = _admit(totals, question, scores, starts), totals.models.mass
+    rounds = Rounds(batch.groups, batch.rows, paced.exponent, paced.filled, paced.scaling)
+    evidence = bet(scores, rounds, _players(question, mass, since), totals.accounts)
+    streams = totals.streams
     if question.kind == "shortlist":
         _adjust(evidence, mass, question.alpha)
     elif question.kind == "compare":
         instants = owned(time[:, INSTANT])
         streams = plain_mean.extended(streams, scores, rounds, instants, paced.known_until)
     if len(time):
-        _record(book.models, evidence, time, question.alpha)
+        _record(totals.models, evidence, time, question.alpha)
     for newcomer in np.flatnonzero(since[: len(evidence)]):
         evidence[newcomer, : since[newcomer]] = np.nan
-    _tally(book.models, scores.loss)
-    book = book._replace(recent=recent, sources=sources, streams=streams)
-    return book, Stretch(sitting.time, evidence, scores.loss, starts)
+    _tally(totals.models, scores.loss)
+    totals = totals._replace(recent=recent, sources=sources, streams=streams)
+    return totals, EvidencePath(batch.time, evidence, scores.loss, starts)

@@ -21,7 +21,7 @@ from hedgerow.tables.times import CLOCK, INSTANT
 from hedgerow.tables.timing import Timing
 
 
-class Sitting(NamedTuple):
+class RoundBatch(NamedTuple):
     """Consecutive rounds. The first `n_tested` are bet on, and the others only tallied."""
 
     cell: Ints  # Each row's advice.
@@ -35,8 +35,8 @@ class Sitting(NamedTuple):
 
 
 class Selection(NamedTuple):
-    final: Sitting
-    provisional: Sitting
+    final: RoundBatch
+    provisional: RoundBatch
     sealed: float  # The latest round that takes no more forecasts.
     counts: Counter[str]
 
@@ -46,8 +46,8 @@ def _count_awake(advice: Floats, subject: int, out: NDArray[np.int8]) -> None:
     """Count each cell's models up to 2, but only as 1 where the subject, if any, sleeps."""
     for cell in range(len(advice)):
         count = 0
-        for seat in range(advice.shape[2]):
-            count += not np.isnan(advice[cell, 0, seat])
+        for place in range(advice.shape[2]):
+            count += not np.isnan(advice[cell, 0, place])
             if count == 2:
                 break
         if subject >= 0 and np.isnan(advice[cell, 0, subject]):
@@ -70,9 +70,9 @@ def _hidden_from(rows: Rows, timing: Timing) -> Floats:
     return times
 
 
-def _sitting(
+def _batch(
     rows: Rows, cell: Ints, chosen: Flags, period: Floats, hidden: Floats | None, sealed: float
-) -> Sitting:
+) -> RoundBatch:
     moments = [*rows.issued.T[:1], *([] if hidden is None else [hidden])]
     index: Ints | slice = slice(None) if len(chosen) and chosen.all() else np.flatnonzero(chosen)
     keys = [key[index] for key in (period, *moments)]
@@ -92,7 +92,9 @@ def _sitting(
         time, issued, periods = np.maximum.reduceat(time, starts), issued[starts], keys[0][starts]
         hidden = None if hidden is None else np.minimum.reduceat(hidden, starts)
     n_tested = int(np.searchsorted(periods, sealed, "right"))
-    return Sitting(cell[index], rows.outcome[index], groups, bounds, time, issued, hidden, n_tested)
+    return RoundBatch(
+        cell[index], rows.outcome[index], groups, bounds, time, issued, hidden, n_tested
+    )
 
 
 @kernel
@@ -114,23 +116,23 @@ def _find_first_hidden(ends: Floats, cutoffs: Floats, hidden_from: Floats, out: 
         out[t] = guess = low
 
 
-def first_hidden(earlier: Floats, sitting: Sitting, timing: Timing) -> Ints | None:
+def first_hidden(earlier: Floats, batch: RoundBatch, timing: Timing) -> Ints | None:
     """Return the first round that each tested round could not see; None if none can overlap.
 
     Rounds are counted from the first of the `earlier` times.
     """
-    n_old, n = len(earlier), sitting.n_tested
-    if not n or not (timing.delay or sitting.issued.size):
+    n_old, n = len(earlier), batch.n_tested
+    if not n or not (timing.delay or batch.issued.size):
         return None
-    if timing.hidden_times and sitting.hidden_from is None and not sitting.issued.size:
+    if timing.hidden_times and batch.hidden_from is None and not batch.issued.size:
         first = np.arange(n_old - timing.hidden_times, n_old - timing.hidden_times + n)
         return np.maximum(first, 0, out=first)
-    time = np.concatenate([earlier, sitting.time[:n]])
-    issued = np.concatenate([earlier[:, : sitting.issued.shape[1]], sitting.issued[:n]])
+    time = np.concatenate([earlier, batch.time[:n]])
+    issued = np.concatenate([earlier[:, : batch.issued.shape[1]], batch.issued[:n]])
     across = Timing(0, timing.block) if timing.block and timing.hidden_times else timing
     cutoffs = across.cutoffs(np.zeros(len(time), np.int64), time, issued)[n_old:]
     ends, first = owned(time[:, INSTANT]), np.empty(n, np.int64)
-    own = np.zeros(0) if sitting.hidden_from is None else owned(sitting.hidden_from)
+    own = np.zeros(0) if batch.hidden_from is None else owned(batch.hidden_from)
     _find_first_hidden(np.maximum.accumulate(ends) if timing.block else ends, cutoffs, own, first)
     return first
 
@@ -151,8 +153,8 @@ def select(
 ) -> Selection:
     """Sort the admitted rows into rounds, and close those that no later run needs.
 
-    `n_remembered` cells come from the ledger. `subject` is the seat of a model that must be awake,
-    or -1 if that model has not appeared yet.
+    `n_remembered` cells come from the ledger. `subject` is the column of a model that must be
+    awake, or -1 if that model has not appeared yet.
     """
     ledger, cell, offer, _, counts = admission
     rows, timing = ledger.rows, question.timing
@@ -187,7 +189,7 @@ def select(
     by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
     hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
     final, provisional = (
-        _sitting(rows, cell, live & part, period, hidden, sealed)
+        _batch(rows, cell, live & part, period, hidden, sealed)
         for part in (over, ~over & (period <= max(latest, sealed)))
     )
     rows.open[over & known] = False
