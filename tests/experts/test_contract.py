@@ -55,7 +55,7 @@ def found():
         import_module(module.name)
     for kind in learner_classes().values():
         package, *rest = kind.__module__.split(".")
-        if package != "hedgerow" or rest[0] == "experts":
+        if package == "hedgerow" and rest[0] == "experts":
             ranges = [{"any_range": True}] * (
                 "any_range" in inspect.signature(kind.__init__).parameters
             )

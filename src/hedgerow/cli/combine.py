@@ -13,7 +13,8 @@ from hedgerow.errors import InputError, check_same_settings
 _LOSSES = "square (the default), absolute, percentage, pinball:0.9, brier or log."
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]
 Method = Annotated[
-    o.Text, o.option("auto (the default), squint, hedge, mlpoly, ...", "NAME", "Learning")
+    o.Text,
+    o.option("auto (the default), squint, mlpoly, ... or my_module:MyLearner.", "NAME", "Learning"),
 ]
 Prior = Annotated[o.Text, o.option("Prior masses; other experts have 1.", "A=2,B=1", "Learning")]
 Convex = Annotated[
@@ -72,6 +73,11 @@ def combine(
     """Combine several forecasts into one, with its weights and a certificate."""
     out = Outputs(state, output, report, json, weights)
     settings = o.given(options | {"prior": o.split_masses(options.get("prior"))})
+    custom = None
+    if ":" in settings.get("method", ""):
+        from hedgerow.experts.registry import imported_method
+
+        custom = settings["method"] = imported_method(settings["method"])
     if scheduler:
         return _on_cluster(files, scheduler, out, settings)
     import hedgerow as hr
@@ -81,7 +87,7 @@ def combine(
     with out.working([*files, columns.get("outcomes")]):
         combiner = fresh = hr.Combiner(**settings)
         if state and state.exists():
-            combiner = hr.Combiner.load(state)
+            combiner = hr.Combiner.load(state, method=custom)
             check_same_settings(state, combiner.settings, fresh.settings, settings)
         needs_all_rows = weights or report or (json and not output) or "outcomes" in columns
         streamable = len(files) == 1 and not needs_all_rows

@@ -11,6 +11,7 @@ from hedgerow.combining.result import CombineResult
 from hedgerow.combining.saving import load_job, save_job
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import InputError
+from hedgerow.experts.registry import GivenMethod
 from hedgerow.losses.custom import CustomLoss
 from hedgerow.state import StateFiles
 from hedgerow.tables.columns import ColumnOptions, Names
@@ -46,7 +47,7 @@ class Combiner:
         delay: Span = 0,
         block: Span | None = None,
         loss: str | CustomLoss = "square",
-        method: str = "auto",
+        method: GivenMethod = "auto",
         prior: Mapping[str, float] | None = None,
         convex: bool = False,
         pool: bool = True,
@@ -85,10 +86,15 @@ class Combiner:
         save_job(self.job, Path(path), self._files)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
-        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        loss: CustomLoss | None = None,
+        method: GivenMethod | None = None,
+    ) -> Self:
+        """State holds no code, so give a `CustomLoss`, or a learner's instance, again."""
         combiner = cls()
-        combiner.job = load_job(Path(path), combiner._files, loss)
+        combiner.job = load_job(Path(path), combiner._files, loss, method)
         return combiner
 
     def __repr__(self) -> str:
@@ -108,7 +114,7 @@ def combine(
     delay: Span = 0,
     block: Span | None = None,
     loss: str | CustomLoss = "square",
-    method: str = "auto",
+    method: GivenMethod = "auto",
     prior: Mapping[str, float] | None = None,
     convex: bool = False,
     pool: bool = True,
@@ -135,7 +141,7 @@ def combine(
         delay: How many of the latest times' outcomes are still unknown, or a duration ("2d").
         block: A period that is forecast all at once, such as "1d".
         loss: square, absolute, percentage, pinball:LEVEL, brier, log or a `CustomLoss`.
-        method: auto, or a learner's name in lower case, such as squint, hedge or mlpoly.
+        method: auto, a learner's name such as squint, hedge or mlpoly, or a learner's instance.
         prior: Prior masses by expert. An expert not named has mass 1.
         convex: Keep `auto`'s weights on the simplex, with no offset.
         pool: Let `auto`'s series learn from one another. False makes them independent.

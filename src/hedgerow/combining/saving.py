@@ -12,6 +12,7 @@ from hedgerow.combining.default.regression import Regression
 from hedgerow.combining.job import Job
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.settings import Settings
+from hedgerow.experts.registry import GivenMethod, resumed_method
 from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
 from hedgerow.losses.custom import CustomLoss, resumed_loss
 from hedgerow.state import Saved, StateFiles, StateKind, blaming, check_indices, require, restore
@@ -80,7 +81,7 @@ def saved_memories(memories: Mapping[Level, LevelMemory]) -> list[Saved]:
 
 def restore_memories(job: Job, saved: list[Saved]) -> dict[Level, LevelMemory]:
     levels = [own["level"] for own in saved]
-    require(levels == [None] or all(0 < level < 1 for level in levels), "levels")
+    require(all(level is None or 0 < level < 1 for level in levels), "levels")
     return {own["level"]: _restore_memory(job, own["level"], own["memory"]) for own in saved}
 
 
@@ -96,10 +97,13 @@ def save_job(job: Job, path: Path, files: StateFiles) -> None:
     files.save(path, KIND, state)
 
 
-def load_job(path: Path, files: StateFiles, loss: CustomLoss | None = None) -> Job:
+def load_job(
+    path: Path, files: StateFiles, loss: CustomLoss | None = None, method: GivenMethod | None = None
+) -> Job:
     saved = files.load(path, KIND)
     with blaming(path):
         given = saved["settings"]
+        given["method"] = resumed_method(path, given["method"], method)
         settings = Settings.checked(**given | {"loss": resumed_loss(path, given["loss"], loss)})
         columns = ColumnOptions(**saved["columns"])
         job = Job(settings, columns, {}, saved["hub"], checked_habits(saved["habits"]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
-from hedgerow.experts.registry import learner_for
+from hedgerow.experts.registry import GivenMethod, learner_for, method_name
 from hedgerow.losses import canonical_name
 from hedgerow.losses.custom import CustomLoss, job_loss
 from hedgerow.numerics.arrays import Floats
@@ -30,7 +30,7 @@ def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
 @dataclass(frozen=True)
 class Settings:
     loss: str  # A `JobLoss` if it is the user's own.
-    method: str
+    method: str  # A `CustomMethod` if it is the user's own, or has options.
     prior: dict[str, float]
     delay: int | str
     block: int | str
@@ -42,7 +42,7 @@ class Settings:
     def checked(
         cls,
         loss: str | CustomLoss,
-        method: str,
+        method: GivenMethod,
         prior: Mapping[str, float] | None,
         delay: Span | None,
         block: Span | None,
@@ -50,7 +50,7 @@ class Settings:
         convex: bool,
         pool: bool,
     ) -> Self:
-        name = str(method).strip().lower().replace("-", "")
+        name = method_name(method)
         loss = job_loss(loss) or canonical_name(str(loss))
         if name != "auto":
             learner_for(name, loss)

@@ -14,7 +14,7 @@ can have a mixability gap, and the bound adds those gaps.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -161,7 +161,9 @@ class AggregatingAlgorithm(ExpertLearner[AggregatingState]):
         super().__init__(n_experts, prior)
 
     @classmethod
-    def for_combine(cls, loss: str, n_classes: int) -> "AggregatingAlgorithm":
+    def for_combine(cls, loss: str, n_classes: int, /, **options: Any) -> "AggregatingAlgorithm":
+        if options.pop("loss", loss) != loss or options:
+            raise InputError("in combine, AggregatingAlgorithm takes combine's loss and no bounds")
         probabilities = loss == "brier" or (loss == "square" and n_classes > 0)
         if not probabilities and loss not in ("log", "square"):
             raise InputError(

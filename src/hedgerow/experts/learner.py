@@ -1,4 +1,4 @@
-"""The Python face of an expert learner: checked input in, the driver's results out."""
+"""The base class of expert learners: it checks input, calls the driver and reports bounds."""
 
 import inspect
 from abc import abstractmethod
@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import LARGEST_LOSS, checked_count, checked_masses, checked_rounds
+from hedgerow.experts.checks import ANY_RANGE, checked_count, checked_masses, checked_rounds
 from hedgerow.experts.comparator import Comparator, each_expert, mixture
 from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, Schedule, play
-from hedgerow.experts.saving import Saveable
+from hedgerow.experts.saving import Saveable, options_of
 from hedgerow.experts.stepper import Stepper, linear_rounds
 from hedgerow.experts.tally import ROUNDING, empty_tally
 from hedgerow.losses import LINEAR_LOSS
@@ -27,6 +27,8 @@ MOST_EXPERTS = 10_000_000
 
 
 class Run(NamedTuple):
+    """What `run` returns: the weights played in each round, and the learner's loss."""
+
     weights: Floats  # (rounds, experts): the weights played, all 0 where nobody was awake
     losses: Floats  # (rounds,): the learner's loss, NaN where nobody was awake
 
@@ -71,24 +73,35 @@ class ExpertLearner(Saveable, Generic[State]):
         return comparator.where_covered(lambda: self.bound(state, comparator))
 
     @classmethod
-    def for_any_range(cls) -> "ExpertLearner[Any] | None":
-        """Return the variant that takes losses of any size, if there is one."""
-        options: dict[str, Any] = {"any_range": True}
-        learner = (
-            cls(1, **options)
-            if "any_range" in inspect.signature(cls.__init__).parameters
-            else cls(1)
-        )
-        return learner if learner.loss_range[1] == LARGEST_LOSS else None
-
-    @classmethod
-    def for_combine(cls, loss: str, n_classes: int) -> "ExpertLearner[Any]":
+    def for_combine(cls, loss: str, n_classes: int, /, **options: Any) -> "ExpertLearner[Any]":
         """Return the learner that `combine` runs under this loss, or say why there is none."""
-        learner = None if cls.no_combine else cls.for_any_range()
-        if learner is None:
-            reason = cls.no_combine or "it needs to know the range of the losses"
-            raise InputError(f"method {cls.__name__.lower()!r} cannot combine forecasts: {reason}")
-        return learner
+        reason = cls.no_combine or (cls.no_sleep and f"experts may sleep there, but {cls.no_sleep}")
+        if not reason:
+            if "any_range" in inspect.signature(cls.__init__).parameters:
+                options["any_range"] = True
+            learner = cls(1, **options)
+            if learner.loss_range == ANY_RANGE:
+                return learner
+            reason = "it needs to know the range of the losses; its loss_range must be ANY_RANGE"
+        raise InputError(f"method {cls.__name__.lower()!r} cannot combine forecasts: {reason}")
+
+    def options_for_combine(self) -> dict[str, Any]:
+        """Return the constructor's options that differ from their defaults.
+
+        `combine` starts afresh with them, and itself decides the experts, their prior and range.
+        """
+        if self._tally.totals.any():
+            raise InputError(f"{self!r} has already learned, but combine needs a fresh learner")
+        if np.ptp(self.prior):
+            raise InputError("give the prior to combine, by experts' names, as in prior={'a': 2}")
+        _, size, *rest = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {parameter.name: parameter.default for parameter in rest}
+        return {
+            name: option
+            for name, option in options_of(self).items()
+            if name not in (size.name, "prior", "any_range")
+            and not (name in defaults and np.array_equal(option, defaults[name]))
+        }
 
     @cached_property
     def _stepper(self) -> Stepper:

@@ -47,7 +47,8 @@ class Rebuildable:
         return built
 
 
-def _options_of(part: Any) -> dict[str, Any]:
+def options_of(part: Any) -> dict[str, Any]:
+    """Return, by name, the arguments that `part` was made with."""
     if not isinstance(part, Rebuildable):
         return {
             field.name: _as_data(getattr(part, field.name)) for field in dataclasses.fields(part)
@@ -59,7 +60,7 @@ def _options_of(part: Any) -> dict[str, Any]:
 
 def _described(part: Any, kinds: list[type]) -> Saved:
     """Return the options of `part` as data."""
-    options = _options_of(part)
+    options = options_of(part)
     for name, option in options.items():
         if type(option) in kinds:
             options[name] = {"kind": type(option).__name__, "options": _described(option, kinds)}

@@ -109,8 +109,8 @@ class Squint(ExpertLearner[SquintState]):
         return squint_potential(state, prior)
 
     @classmethod
-    def for_any_range(cls) -> "SquintC":
-        return SquintC(1)
+    def for_combine(cls, loss: str, n_classes: int, /, **options: Any) -> ExpertLearner[Any]:
+        return SquintC(1) if cls is Squint else super().for_combine(loss, n_classes, **options)
 
 
 class SquintC(Squint):
