@@ -49,7 +49,7 @@ def log_ratios(suites, changes):
 
     def one(table, options, reference):
         combiner = hr.Combiner(**options)
-        combiner.job = replace(combiner.job, recipe=Recipe(**changes))
+        combiner.state = replace(combiner.state, recipe=Recipe(**changes))
         totals = combiner.run(table).run.first.totals  # `losses` would also fit the best mix.
         return np.log(totals.combined / totals.rows / reference)
 

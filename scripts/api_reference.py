@@ -4,7 +4,7 @@ import inspect
 from importlib import import_module
 from pathlib import Path
 
-from hedgerow.presentable import Presentable
+from hedgerow.jobs.result import Result
 
 MODULES = [
     "hedgerow",
@@ -23,7 +23,7 @@ def bare(parameter):
 
 def call(name, thing):
     """Spell a call. Users make neither errors nor results, so those are only named."""
-    made_for_users = inspect.isclass(thing) and issubclass(thing, (Exception, Presentable))
+    made_for_users = inspect.isclass(thing) and issubclass(thing, (Exception, Result))
     if made_for_users or not callable(thing):
         return name
     parameters = map(bare, inspect.signature(thing).parameters.values())

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hedgerow import hooks
 from hedgerow.errors import HedgerowError, InputError, StateConflictError, StateError
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ _HOMES = {
     "CustomLoss": "losses.custom",
     "Learner": "learning.learner",
 }
+
+# The two calls that go up the layers.
+hooks.presenter = lambda: import_module("hedgerow.report.presenter")
+hooks.cluster = lambda: import_module("hedgerow.integrations.cluster")
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from pathlib import Path
-from typing import Any
 
 
 class HedgerowError(Exception):
@@ -34,13 +32,3 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = get_close_matches(name, choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {listed(choices, 20)}"
-
-
-def check_same_settings(state: Path, saved: Any, asked: Any, names: Iterable[str]) -> None:
-    """Refuse options that contradict the settings that a state was made with."""
-    for name in names:
-        if (then := getattr(saved, name)) != (now := getattr(asked, name)):
-            raise InputError(
-                f"{state}: was made with --{name} {then}, not {now}; leave the option out, or"
-                " start a new state"
-            )

@@ -214,7 +214,7 @@ def test_larger_tables_and_scattered_times_get_more_shards(monkeypatch):
     table, shards = panel(300, 40, 4), []
     for times in (table["time"], table["time"] + np.arange(len(table)) / 1e4):
         frame = partitions.from_dask(spread(table.assign(time=times)))
-        shards.append(survey.survey(hr.Combiner().job, frame, {}, backtest=True).n_shards)
+        shards.append(survey.survey(hr.Combiner().state, frame, {}, backtest=True).n_shards)
     assert 12 <= shards[0] <= 17  # Each series has a state of some 450 numbers.
     assert shards[1] > 1.5 * shards[0]
 

@@ -28,7 +28,7 @@ def test_streaming_equals_one_run(tmp_path, name, timing):
     table = scenario.table.sort(timing.get("issued", "time"), maintain_order=True)
     table[200, "m0"] = 1e5
     path, output = saved(table, tmp_path / name), tmp_path / "out.parquet"
-    _, result = stream(hr.Combiner(**scenario.options).job, path, {}, output, backtest=True)
+    _, result = stream(hr.Combiner(**scenario.options).state, path, {}, output, backtest=True)
     whole = hr.combine(table, **scenario.options)
     assert len(result.forecasts) < len(table) / 2
     assert_allclose(pl.read_parquet(output)["forecast"], whole.forecasts["forecast"], rtol=1e-9)
@@ -41,6 +41,6 @@ def test_streaming_equals_one_run(tmp_path, name, timing):
 def test_a_file_that_turns_out_unsorted_changes_nothing(tmp_path):
     table, combiner = make_scenario(0, {}, "square", "auto", n_times=300).table, hr.Combiner()
     path = saved(pl.concat([table[1:], table[:1]]), tmp_path / "t.csv")
-    assert stream(combiner.job, path, {}, tmp_path / "out.csv", backtest=True) is None
+    assert stream(combiner.state, path, {}, tmp_path / "out.csv", backtest=True) is None
     assert list(tmp_path.iterdir()) == [path]
     assert combiner.run(path).counts["repeated"] == 0

@@ -55,7 +55,7 @@ def test_member_0_is_ridge_regression_with_the_prior_it_ended_with():
     X, y = problem(n=200)
     learner = hr.Learner()
     learner.run(X, np.clip(y, 48, 52))
-    state = learner._memory.models[0].bank
+    state = learner.state.models[0].bank
     design = np.column_stack([np.ones(len(X)), X - X[0]])
     penalty = np.diag(state.members[bank.PRIOR, 0] * state.scales[:, bank.SCALE] ** 2)
     ridge = np.linalg.solve(design.T @ design + penalty, design.T @ np.clip(y, 48, 52))
@@ -134,4 +134,4 @@ def test_it_learns_from_a_million_sparse_features():
     learner = hr.Learner("logistic")
     result = learner.run(X, X @ truth + rng.logistic(size=n) > 0)
     assert result.losses[2500:].mean() < 0.55 * result.baseline_loss
-    assert learner._memory.models[0].bank.counts[bank.HEAD] == 1  # No quadratic cost is left.
+    assert learner.state.models[0].bank.counts[bank.HEAD] == 1  # No quadratic cost is left.

@@ -95,5 +95,5 @@ def test_the_theorem_is_that_of_ridge_regression():
     expected = y[0] ** 2 + (y[0] - 0.3) ** 2 + ((y[1:] - means) ** 2 / t).sum()
     learner = hr.Learner()
     certificate = learner.run(np.zeros((50, 0)), y).certificate_against([], 0.3)
-    expected += fallback.most_lag(learner._memory.models[0].bank.race)
+    expected += fallback.most_lag(learner.state.models[0].bank.race)
     assert certificate.theorem == pytest.approx(expected)

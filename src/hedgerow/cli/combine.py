@@ -1,6 +1,5 @@
 """`hedgerow combine` and `hedgerow demo`."""
 
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 from hedgerow.cli import options as o
 from hedgerow.cli.job import Outputs
 from hedgerow.cli.terminal import say
-from hedgerow.errors import InputError, check_same_settings
+from hedgerow.errors import InputError
 
 _LOSSES = "square (the default), absolute, percentage, pinball:0.9, brier or log."
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]
@@ -44,7 +43,9 @@ def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[s
     if not (find_spec("dask") and find_spec("distributed")):
         raise InputError('--scheduler needs Dask: pip install "dask[dataframe,distributed]"')
     o.check_paths(files, {"--state": out.state, "--output": out.output})
-    result = import_module("hedgerow.integrations.cluster").combine_files(
+    from hedgerow.integrations.cluster import combine_files
+
+    result = combine_files(
         files, scheduler=scheduler, output=out.output, state=out.state, options=options
     )
     say(result.to_json(rows=False) if out.json else result.summary())
@@ -73,11 +74,10 @@ def combine(
     """Combine several forecasts into one, with its weights and a certificate."""
     out = Outputs(state, output, report, json, weights)
     settings = o.given(options | {"prior": o.split_masses(options.get("prior"))})
-    custom = None
     if ":" in settings.get("method", ""):
         from hedgerow.experts.registry import imported_method
 
-        custom = settings["method"] = imported_method(settings["method"])
+        settings["method"] = imported_method(settings["method"])
     if scheduler:
         return _on_cluster(files, scheduler, out, settings)
     import hedgerow as hr
@@ -85,14 +85,13 @@ def combine(
 
     columns = o.split_off(settings, o.COLUMNS)
     with out.working([*files, columns.get("outcomes")]):
-        combiner = fresh = hr.Combiner(**settings)
-        if state and state.exists():
-            combiner = hr.Combiner.load(state, method=custom)
-            check_same_settings(state, combiner.settings, fresh.settings, settings)
+        combiner = hr.Combiner.resume(state, **settings)
         needs_all_rows = weights or report or (json and not output) or "outcomes" in columns
         streamable = len(files) == 1 and not needs_all_rows
-        if streamable and (streamed := stream(combiner.job, files[0], columns, output, not state)):
-            combiner.job, result = streamed
+        if streamable and (
+            streamed := stream(combiner.state, files[0], columns, output, not state)
+        ):
+            combiner.state, result = streamed
             return out.deliver(result, combiner if state else None, written=True)
         if state:
             return out.deliver(combiner.run(files, **columns), combiner)

@@ -1,16 +1,12 @@
 """`hedgerow compare`, `hedgerow audit` and `hedgerow shortlist`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from hedgerow.cli import options as o
 from hedgerow.cli.job import Outputs
-from hedgerow.errors import InputError, check_same_settings, listed
-
-if TYPE_CHECKING:
-    from hedgerow.comparing import Monitor
 
 ALARM_STATUS = 3
 
@@ -48,16 +44,6 @@ _with_options = o.taking(
 )
 
 
-def _resume(state: Path, fresh: "Monitor", terms: dict[str, Any]) -> "Monitor":
-    monitor = fresh.load(state)
-    saved = monitor.question
-    if saved.models != fresh.question.models:
-        question = f"{saved.kind} {listed(saved.models)}".strip()
-        raise InputError(f"{state}: was made to {question}; start a new state for a new question")
-    check_same_settings(state, saved, fresh.question, terms)
-    return monitor
-
-
 def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
     from hedgerow import comparing
     from hedgerow.comparing.question import KINDS
@@ -70,8 +56,7 @@ def _test(files: list[Path], models: list[str], options: dict[str, Any]) -> Any:
         if out.state is None:
             result = getattr(comparing, KINDS[len(models)])(files, *models, **columns, **terms)
         else:
-            monitor = comparing.Monitor(*models, **terms)
-            monitor = _resume(out.state, monitor, terms) if out.state.exists() else monitor
+            monitor = comparing.Monitor.resume(out.state, *models, **terms)
             result = monitor.run(files, **columns)
         out.deliver(result, monitor)
     return result

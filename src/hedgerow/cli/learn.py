@@ -1,16 +1,13 @@
 """`hedgerow learn`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from hedgerow.cli import options as o
 from hedgerow.cli.job import Outputs
-from hedgerow.errors import InputError, check_same_settings
-
-if TYPE_CHECKING:
-    from hedgerow.learning.learner import Learner
+from hedgerow.errors import InputError
 
 _LOSSES = "square (the default), absolute, pinball:0.9, logistic or hinge."
 _METHODS = "auto (the default), ridge, metagrad, freegrad, adagrad, ..."
@@ -49,16 +46,6 @@ def _options(text: str | None) -> dict[str, Any] | None:
     return options
 
 
-def _resume(state: Path, settings: dict[str, Any]) -> "Learner":
-    from hedgerow.learning.learner import Learner
-
-    learner = Learner.load(state)
-    saved = learner.settings
-    asked = Learner(**{"loss": saved.loss, "method": saved.method, **settings}).settings
-    check_same_settings(state, saved, asked, settings.keys() - {"delay", "target"})
-    return learner
-
-
 @o.taking(
     target=Target,
     features=Features,
@@ -90,8 +77,9 @@ def learn(
     reading = o.split_off(settings, ("sheet", "encoding"))
     out = Outputs(state, output, report, json)
     with out.working(files):
-        resuming = state is not None and (predict or state.exists())
-        learner = _resume(state, settings) if state and resuming else Learner(**settings)
+        if state and predict and not state.exists():
+            raise InputError(f"{state}: cannot be read: there is no such state to predict from")
+        learner = Learner.resume(state, **settings)
         result = learner.run(
             files, given["target"], delay=given["delay"], learning=not predict, **reading
         )

@@ -1,26 +1,24 @@
 """`combine` for a backtest, and `Combiner` for the daily job."""
 
-import os
 from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from hedgerow.combining.job import Job
+from hedgerow import hooks
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.result import CombineResult
-from hedgerow.combining.saving import load_job, save_job
+from hedgerow.combining.saving import KIND, restore_state
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import InputError
-from hedgerow.experts.registry import GivenMethod
+from hedgerow.experts.registry import GivenMethod, resumed_method
+from hedgerow.jobs.job import Job
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.state import StateFiles
 from hedgerow.tables.columns import ColumnOptions, Names
 from hedgerow.tables.timing import Span
 
 PATIENCE = 500
 
 
-class Combiner:
+class Combiner(Job[CombinerState]):
     """Combines forecasts day after day. The options are those of `combine`.
 
     A pending row expires once `patience` later times of its series have outcomes.
@@ -33,6 +31,9 @@ class Combiner:
     >>> combiner.run(tomorrow).forecasts["forecast"][1] < 15
     True
     """
+
+    _kind, _restored = KIND, staticmethod(restore_state)
+    _code = {**Job._code, "method": resumed_method}  # noqa: RUF012
 
     def __init__(
         self,
@@ -62,11 +63,11 @@ class Combiner:
         settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
         keys = target, time, series, issued, id, experts, exclude
         spelling = date_format, decimal, sheet, encoding, model, value
-        self.job, self._files = Job(settings, ColumnOptions(*keys, *spelling)), StateFiles()
+        super().__init__(CombinerState(settings, ColumnOptions(*keys, *spelling)))
 
     @property
     def settings(self) -> Settings:
-        return self.job.settings
+        return self.state.settings
 
     def run(self, table: Any, outcomes: Any = None, **columns: Any) -> CombineResult:
         """Learn the outcomes in `table` and forecast its rows. On an error nothing is learned.
@@ -74,31 +75,8 @@ class Combiner:
         `outcomes` is a second table, which may also settle rows of earlier runs.
         `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
         """
-        self.job, run = self.job.run(table, columns, backtest=False, outcomes=outcomes)
+        run = self._advance(lambda old: old.run(table, columns, backtest=False, outcomes=outcomes))
         return CombineResult(run)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
-
-        If another job has changed the file meanwhile, raise `StateConflictError`. An older state
-        that this Combiner never loaded is kept beside it, under the suffix .replaced.
-        """
-        save_job(self.job, Path(path), self._files)
-
-    @classmethod
-    def load(
-        cls,
-        path: str | os.PathLike[str],
-        loss: CustomLoss | None = None,
-        method: GivenMethod | None = None,
-    ) -> Self:
-        """State holds no code, so give a `CustomLoss`, or a learner's instance, again."""
-        combiner = cls()
-        combiner.job = load_job(Path(path), combiner._files, loss, method)
-        return combiner
-
-    def __repr__(self) -> str:
-        return f"Combiner(loss={self.settings.loss!r}, method={self.settings.method!r})"
 
 
 def combine(
@@ -162,7 +140,6 @@ def combine(
     if type(table).__module__.partition(".")[0] == "dask":
         if outcomes is not None:
             raise InputError("a Dask frame must hold its own outcomes; merge them in first")
-        cluster = import_module("hedgerow.integrations.cluster")  # A higher layer, so by name.
-        return cluster.combine(table, **options)  # type: ignore[no-any-return]
-    _, run = Combiner(**options).job.run(table, {}, backtest=True, outcomes=outcomes)
+        return hooks.cluster().combine(table, **options)  # type: ignore[no-any-return]
+    _, run = Combiner(**options).state.run(table, {}, backtest=True, outcomes=outcomes)
     return CombineResult(run)

@@ -24,7 +24,7 @@ from hedgerow.tables.source import Source
 
 
 @dataclass(frozen=True)
-class Job:
+class CombinerState:
     settings: Settings
     columns: ColumnOptions
     memories: Mapping[Level, LevelMemory] = field(default_factory=dict)

@@ -1,6 +1,5 @@
 """What a run of `combine` gives back. Everything but the forecasts is built when asked for."""
 
-import json
 import os
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +9,13 @@ import polars as pl
 
 from hedgerow.combining.run import Run
 from hedgerow.combining.summary import write_summary
-from hedgerow.presentable import Presentable
+from hedgerow.jobs.result import Result
 from hedgerow.tables.files import is_parquet, write_file
 
+PLAIN_FIELDS = "method", "loss", "timing", "experts", "counts", "losses"
 
-class CombineResult(Presentable):
+
+class CombineResult(Result):
     """The forecasts of one run, with weights, losses and the certificate.
 
     Tables come in the input's frame type (Polars for a path). Those with one row per input row
@@ -22,10 +23,11 @@ class CombineResult(Presentable):
     `levels` and `certificate` cover every run since the Combiner was made.
     """
 
-    _page_module = "combination"
+    job_name = "combining"
 
     def __init__(self, run: Run) -> None:
-        self.run, self._export = run, run.grid.source.export
+        super().__init__(run.grid.source)
+        self.run = run
 
     @property
     def experts(self) -> list[str]:
@@ -104,36 +106,24 @@ class CombineResult(Presentable):
         return self.run.losses
 
     def summary(self) -> str:
-        """Describe the run in one screen of text."""
         return write_summary(self.run.digest)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write `forecasts` to CSV, gzipped CSV or Parquet. CSV keeps keys as they were spelt."""
-        write_file(self.run.forecast_table(typed=is_parquet(Path(path))), Path(path))
+    def _output(self, typed: bool) -> list[pl.DataFrame]:
+        return [self.run.forecast_table(typed)]
 
     def write_weights(self, path: str | os.PathLike[str]) -> None:
         """Write the keys, `weights` and `offsets` to a file."""
         write_file(self.run.weight_table(typed=is_parquet(Path(path))), Path(path))
 
-    def to_json(self, rows: bool = True) -> str:
-        """Return the fields as JSON; without `rows`, leave out those with one entry per row."""
-        plain = ("method", "loss", "timing", "experts", "counts", "losses")
-        fields = {name: json.dumps(getattr(self, name)) for name in plain}
-        frames = {
-            name: getattr(self.run, name)
-            for name in ("next_weights", "certificate", "flagged", "levels")
-        }
+    def _json_fields(self, rows: bool) -> dict[str, Any]:
+        fields, run = self._attributes(*PLAIN_FIELDS), self.run
+        for name in ("next_weights", "certificate", "flagged", "levels"):
+            fields[name] = getattr(run, name)
         if rows:
-            frames |= {
-                "forecasts": self.run.forecast_table(typed=False),
-                "weights": self.run.weights,
-            }
-            if self.run.offsets.columns == ["forecast"]:
-                fields["offsets"] = json.dumps(self.run.offsets[:, 0].to_list())
-            else:
-                frames["offsets"] = self.run.offsets
-        fields |= {name: frame.write_json() for name, frame in frames.items()}
-        return "{" + ", ".join(f'"{name}": {text}' for name, text in fields.items()) + "}"
+            plain = run.offsets.columns == ["forecast"]
+            fields["offsets"] = run.offsets[:, 0].to_numpy() if plain else run.offsets
+            fields |= {"forecasts": run.forecast_table(typed=False), "weights": run.weights}
+        return fields
 
     def __repr__(self) -> str:
         return f"<CombineResult: {self.counts['rows']:,} rows, {len(self.experts):,} experts>"

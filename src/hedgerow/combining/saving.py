@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hedgerow.combining.default.recipe import MEMBERS
 from hedgerow.combining.default.regression import Regression
-from hedgerow.combining.job import Job
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.settings import Settings
-from hedgerow.experts.registry import GivenMethod, resumed_method
 from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
-from hedgerow.losses.custom import CustomLoss, resumed_loss
-from hedgerow.state import Saved, StateFiles, StateKind, blaming, check_indices, require, restore
+from hedgerow.state import (
+    Saved,
+    StateKind,
+    check_indices,
+    require,
+    restore,
+    saved_form,
+)
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.grids import Level
 
@@ -53,7 +57,7 @@ def _unpack(bundle: Any) -> Any:
     return bundle._replace(shrinkage=matrix)
 
 
-def _restore_memory(job: Job, level: Level, saved: Saved) -> LevelMemory:
+def _restore_memory(job: CombinerState, level: Level, saved: Saved) -> LevelMemory:
     """Raise ValueError unless the arrays fit together."""
     ledger = restore_ledger(saved["ledger"])
     method = job.method_for(ledger.shape, ledger.experts, level)
@@ -79,14 +83,15 @@ def saved_memories(memories: Mapping[Level, LevelMemory]) -> list[Saved]:
     return [{"level": level, "memory": packed(memory)} for level, memory in memories.items()]
 
 
-def restore_memories(job: Job, saved: list[Saved]) -> dict[Level, LevelMemory]:
+def restore_memories(job: CombinerState, saved: list[Saved]) -> dict[Level, LevelMemory]:
     levels = [own["level"] for own in saved]
     require(all(level is None or 0 < level < 1 for level in levels), "levels")
     return {own["level"]: _restore_memory(job, own["level"], own["memory"]) for own in saved}
 
 
-def save_job(job: Job, path: Path, files: StateFiles) -> None:
-    state = {
+@saved_form.register
+def _saved_state(job: CombinerState) -> Saved:
+    return {
         "settings": job.settings,
         "columns": job.columns,
         "members": MEMBERS if job.settings.method == "auto" else [job.settings.method],
@@ -94,17 +99,9 @@ def save_job(job: Job, path: Path, files: StateFiles) -> None:
         "habits": job.habits,
         "memories": saved_memories(job.memories),
     }
-    files.save(path, KIND, state)
 
 
-def load_job(
-    path: Path, files: StateFiles, loss: CustomLoss | None = None, method: GivenMethod | None = None
-) -> Job:
-    saved = files.load(path, KIND)
-    with blaming(path):
-        given = saved["settings"]
-        given["method"] = resumed_method(path, given["method"], method)
-        settings = Settings.checked(**given | {"loss": resumed_loss(path, given["loss"], loss)})
-        columns = ColumnOptions(**saved["columns"])
-        job = Job(settings, columns, {}, saved["hub"], checked_habits(saved["habits"]))
-        return replace(job, memories=restore_memories(job, saved["memories"]))
+def restore_state(saved: Saved) -> CombinerState:
+    settings, columns = Settings.checked(**saved["settings"]), ColumnOptions(**saved["columns"])
+    job = CombinerState(settings, columns, {}, saved["hub"], checked_habits(saved["habits"]))
+    return replace(job, memories=restore_memories(job, saved["memories"]))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.job import Job
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.result import CombineResult
 from hedgerow.combining.run import Run
 from hedgerow.errors import InputError
@@ -69,8 +69,8 @@ def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -
 
 
 def stream(
-    job: Job, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
-) -> tuple[Job, CombineResult] | None:
+    job: CombinerState, path: Path, columns: dict[str, Any], output: Path | None, backtest: bool
+) -> tuple[CombinerState, CombineResult] | None:
     """Write the forecasts, and return the next job with its result.
 
     Return None, with nothing changed, unless the file is large and sorted by time of issue.

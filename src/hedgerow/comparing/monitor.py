@@ -1,30 +1,27 @@
 """`compare`, `audit` and `shortlist` for a backtest, and `Monitor` for the nightly job."""
 
-import json
-import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 
 from hedgerow.comparing import quantiles
 from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
-from hedgerow.comparing.question import QUANTILES, Question
+from hedgerow.comparing.question import QUANTILES, Question, with_columns
 from hedgerow.comparing.reading import read
 from hedgerow.comparing.result import Record, Verdict
 from hedgerow.comparing.rounds import select
-from hedgerow.comparing.saving import KIND, MonitorState, restore_state
+from hedgerow.comparing.saving import KIND, MonitorMemory, MonitorState, restore_state
 from hedgerow.comparing.scoring import score
 from hedgerow.comparing.totals import blank_totals, check_size, play
-from hedgerow.errors import InputError, suggestion
+from hedgerow.errors import InputError, listed
 from hedgerow.jobs.admission import admit
 from hedgerow.jobs.intake import Past
+from hedgerow.jobs.job import Job
 from hedgerow.jobs.ledger import Shape, blank_ledger, retire
-from hedgerow.jobs.ledger_state import checked_habits
 from hedgerow.numerics.threads import announce
-from hedgerow.state import StateFiles, blaming, require
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.ordering import in_order
@@ -33,7 +30,7 @@ from hedgerow.tables.timing import Span
 PATIENCE = 100
 
 
-class Monitor:
+class Monitor(Job[MonitorState]):
     """Tests forecasters night after night, with the same answer as one run over all the rows.
 
     Name two models to `compare`, one to `audit`, or none for a `shortlist`.
@@ -55,6 +52,8 @@ class Monitor:
     'new'
     """
 
+    _kind, _restored = KIND, staticmethod(restore_state)
+
     def __init__(
         self,
         *models: str,
@@ -66,22 +65,13 @@ class Monitor:
         patience: int = PATIENCE,
         **columns: Any,
     ) -> None:
-        self.question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
-        self._columns = self._with(ColumnOptions(), columns)
-        self._state: MonitorState | None = None
-        self._habits: dict[str, str] = {}
-        self._files = StateFiles()
+        question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
+        options = with_columns(question, ColumnOptions(), columns)
+        super().__init__(MonitorState(question, options, {}, None))
 
-    def _with(self, options: ColumnOptions, columns: dict[str, Any]) -> ColumnOptions:
-        """Every column option passes through here. The models named are always read."""
-        for name in columns.keys() - asdict(options).keys():
-            raise InputError(f"unknown option {name!r}; {suggestion(name, asdict(options))}")
-        options, named = replace(options, **columns), self.question.models
-        if self.question.kind == "compare":
-            return replace(options, experts=named)
-        if options.experts is None:
-            return options
-        return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))
+    @property
+    def question(self) -> Question:
+        return self.state.settings
 
     def run(self, table: Any, outcomes: Any = None, **columns: Any) -> Verdict:
         """Take in forecasts, outcomes or both, and test. On an error nothing changes.
@@ -89,84 +79,61 @@ class Monitor:
         `outcomes` is a second table, which may also settle rows of earlier runs.
         `columns` may give `target`, `experts` and the like anew; they then hold for later runs.
         """
-        return self._run(table, outcomes, columns, backtest=False)
+        return self._advance(lambda old: _run(old, table, outcomes, columns, backtest=False))
 
-    def _run(self, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool) -> Verdict:
-        options, state = self._with(self._columns, columns), self._state
-        hub = state is not None and self.question.loss == QUANTILES
-        past = Past(self._columns, state.ledger if state else None, self._habits, hub)
-        question, table, shown, level = read(
-            given, outcomes, options, self.question, past, backtest
-        )
-        if state is None:
-            ledger = blank_ledger(Shape.of(table), table.experts)
-            state = MonitorState(ledger, [*question.models], blank_totals(ledger), -np.inf, None)
-        models = list(dict.fromkeys([*state.models, *table.experts]))
-        check_size(question, len(models))
-        column_of = {name: place for place, name in enumerate(table.experts)}
-        places = np.array([column_of.get(name, -1) for name in models], np.int64)
-
-        announce("Ordering")
-        admission = admit(state.ledger, _as_one_series(table, question) if backtest else table)
-        ledger, subject = admission.ledger, int(places[0]) if question.models else None
-        chosen = select(admission, len(state.ledger.advice), question, state.sealed, subject)
-        counts, levels = chosen.counts, np.zeros(0)
-        counts["rows"] = len(table.outcome)
-        if question.loss == QUANTILES:
-            levels = quantiles.by_cell(ledger, admission.cell)
-            counts["no_expert"] = 0  # An outcome is offered to every level, forecast or not.
-        history, paths = [state.totals], []
-        for batch in (chosen.final, chosen.provisional):
-            scores = score(question, ledger.advice, levels, places, batch)
-            totals, path = play(history[-1], question, batch, scores)
-            history.append(totals)
-            paths.append(path)
-        if not backtest:
-            # Our own rule expires rows first; the ledger's only stops forecasts from piling up.
-            limit = 5 * max(question.patience, PATIENCE)
-            ledger, expired = retire(ledger, admission.cell, question.timing, limit)
-            counts["expired"] += expired
-        issued = table.layout.issued or state.issued
-        played = models, state.totals, history[-1], paths, counts
-        result = RESULTS[question.kind](Record(question, shown, level, issued, *played))
-        if not backtest:
-            self._state = MonitorState(ledger, models, history[1], chosen.sealed, issued)
-            self.question, self._columns, self._habits = question, options, table.source.habits
-        return result
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
-
-        If another job has changed the file meanwhile, raise `StateConflictError`.
-        """
-        state = {
-            "question": self.question,
-            "columns": self._columns,
-            "habits": self._habits,
-            "memory": self._state,
-        }
-        self._files.save(Path(path), KIND, state)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Raise `StateError` for a file that is damaged, or from a newer release."""
-        files = StateFiles()
-        header = files.load(Path(path), KIND)
-        with blaming(Path(path)):
-            terms = dict(header["question"])
-            models, strict = terms.pop("models"), terms.pop("strict")
-            monitor = cls(*models, **terms, **header["columns"])
-            monitor.question = replace(monitor.question, strict=strict is True)
-            # A missing field would otherwise get its default, and a mistyped one be converted.
-            for name, read_as in (("question", monitor.question), ("columns", monitor._columns)):
-                require(json.loads(json.dumps(asdict(read_as))) == header[name], "options")
-            monitor._habits, monitor._files = checked_habits(header["habits"]), files
-            if header["memory"] is not None:
-                monitor._state = restore_state(header["memory"], monitor.question)
-        return monitor
+    def _check_same(self, path: Path, *names: Any, **options: Any) -> None:
+        if (saved := self.question).models != Monitor(*names).question.models:
+            question = f"{saved.kind} {listed(saved.models)}".strip()
+            raise InputError(
+                f"{path}: was made to {question}; start a new state for a new question"
+            )
+        super()._check_same(path, *names, **options)
 
     def __repr__(self) -> str:
         return f"Monitor({', '.join(map(repr, self.question.models))})"
+
+
+def _run(
+    state: MonitorState, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool
+) -> tuple[MonitorState, Verdict]:
+    """Return the next state, which after a backtest is of no use, and the result."""
+    options, memory = with_columns(state.settings, state.columns, columns), state.memory
+    hub = memory is not None and state.settings.loss == QUANTILES
+    past = Past(state.columns, memory.ledger if memory else None, state.habits, hub)
+    question, table, shown, level = read(given, outcomes, options, state.settings, past, backtest)
+    if memory is None:
+        ledger = blank_ledger(Shape.of(table), table.experts)
+        memory = MonitorMemory(ledger, [*question.models], blank_totals(ledger), -np.inf, None)
+    models = list(dict.fromkeys([*memory.models, *table.experts]))
+    check_size(question, len(models))
+    column_of = {name: place for place, name in enumerate(table.experts)}
+    places = np.array([column_of.get(name, -1) for name in models], np.int64)
+
+    announce("Ordering")
+    admission = admit(memory.ledger, _as_one_series(table, question) if backtest else table)
+    ledger, subject = admission.ledger, int(places[0]) if question.models else None
+    chosen = select(admission, len(memory.ledger.advice), question, memory.sealed, subject)
+    counts, levels = chosen.counts, np.zeros(0)
+    counts["rows"] = len(table.outcome)
+    if question.loss == QUANTILES:
+        levels = quantiles.by_cell(ledger, admission.cell)
+        counts["no_expert"] = 0  # An outcome is offered to every level, forecast or not.
+    history, paths = [memory.totals], []
+    for batch in (chosen.final, chosen.provisional):
+        scores = score(question, ledger.advice, levels, places, batch)
+        totals, path = play(history[-1], question, batch, scores)
+        history.append(totals)
+        paths.append(path)
+    if not backtest:
+        # Our own rule expires rows first; the ledger's only stops forecasts from piling up.
+        limit = 5 * max(question.patience, PATIENCE)
+        ledger, expired = retire(ledger, admission.cell, question.timing, limit)
+        counts["expired"] += expired
+    issued = table.layout.issued or memory.issued
+    played = models, memory.totals, history[-1], paths, counts
+    result = RESULTS[question.kind](Record(question, shown, level, issued, *played))
+    memory = MonitorMemory(ledger, models, history[1], chosen.sealed, issued)
+    return MonitorState(question, options, table.source.habits, memory), result
 
 
 def _as_one_series(table: ForecastTable, question: Question) -> ForecastTable:
@@ -179,7 +146,7 @@ def _as_one_series(table: ForecastTable, question: Question) -> ForecastTable:
 
 
 def _backtest(table: Any, *models: str, outcomes: Any = None, **options: Any) -> Verdict:
-    return Monitor(*models, **options)._run(table, outcomes, {}, backtest=True)
+    return _run(Monitor(*models, **options).state, table, outcomes, {}, backtest=True)[1]
 
 
 def compare(table: Any, a: str, b: str, **options: Any) -> Comparison:

@@ -1,13 +1,14 @@
 """What a test asks and on what terms, checked and in standard spelling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, suggestion
 from hedgerow.evidence.checks import checked_alpha
 from hedgerow.experts.checks import checked_count
 from hedgerow.losses import canonical_name
+from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.timing import Span, Timing, canonical_span
 
@@ -78,3 +79,17 @@ class Question:
     @property
     def timing(self) -> Timing:
         return Timing(self.delay, self.block, self.strict)
+
+
+def with_columns(
+    question: Question, options: ColumnOptions, given: dict[str, Any]
+) -> ColumnOptions:
+    """Return `options` with those `given` anew. The models named are always read."""
+    for name in given.keys() - asdict(options).keys():
+        raise InputError(f"unknown option {name!r}; {suggestion(name, asdict(options))}")
+    options, named = replace(options, **given), question.models
+    if question.kind == "compare":
+        return replace(options, experts=named)
+    if options.experts is None:
+        return options
+    return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))

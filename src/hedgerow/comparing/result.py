@@ -1,13 +1,10 @@
 """What the results of `compare`, `audit` and `shortlist` have in common."""
 
-import json
 import math
-import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,10 +13,9 @@ import polars as pl
 from hedgerow.comparing.question import AUTO, Question
 from hedgerow.comparing.totals import LAG, ROUNDS, EvidencePath, RunningTotals
 from hedgerow.errors import listed
+from hedgerow.jobs.result import Result
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
-from hedgerow.presentable import Presentable
-from hedgerow.tables.files import write_file
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.times import INSTANT, as_datetimes
 
@@ -97,7 +93,7 @@ def _top(frame: pl.DataFrame) -> list[str]:
     return aligned([list(map(heading, frame.columns)), *rows]) + rest
 
 
-class Verdict(Presentable, ABC):
+class Verdict(Result):
     """A test's answer. With saved state, all figures run from the start of that state.
 
     Attributes:
@@ -113,9 +109,10 @@ class Verdict(Presentable, ABC):
     finding: str
     null: str
     _fields: ClassVar[tuple[str, ...]]
-    _page_module = "verdicts"
+    job_name = "comparing"
 
     def __init__(self, record: Record) -> None:
+        super().__init__(record.table.source)
         self._record, question, totals = record, record.question, record.after
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
         self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
@@ -159,9 +156,8 @@ class Verdict(Presentable, ABC):
         """Each model's total loss after each round of this run."""
         return self._export(self._cumulative_losses)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write `evidence` as CSV or Parquet."""
-        write_file(self._evidence, Path(path))
+    def _output(self, typed: bool) -> list[pl.DataFrame]:
+        return [self._evidence]
 
     def summary(self) -> str:
         """Return the finding, then the figures, for a terminal."""
@@ -174,22 +170,16 @@ class Verdict(Presentable, ABC):
         )
         return "\n\n".join(map("\n".join, paragraphs))
 
-    def to_json(self, rows: bool = True) -> str:
-        """Return the fields as JSON; without `rows`, leave out those with one entry per round."""
+    def _json_fields(self, rows: bool) -> dict[str, Any]:
         common = ("test", "finding", "null", "loss", "bounds", "alpha", "threshold", "timing")
         names = (*common, "rounds", "lag", *self._fields, "mean_losses", "counts")
-        fields = {name: json.dumps(getattr(self, name), default=str) for name in names}
-        frames = self._frames()
+        fields = self._attributes(*names) | self._frames()
         if rows:
-            frames |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
-        fields |= {name: frame.write_json() for name, frame in frames.items()}
-        return "{" + ", ".join(f'"{name}": {text}' for name, text in fields.items()) + "}"
+            fields |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
+        return fields
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.finding}>"
-
-    def _export(self, frame: pl.DataFrame) -> Any:
-        return self._record.table.source.export(frame)
 
     def _times(self, instants: Floats) -> pl.Series:
         """Return instants in the type of the table's time column; NaN becomes null."""

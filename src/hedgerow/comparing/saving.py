@@ -5,19 +5,27 @@ compiled code takes indices from these numbers, and a NaN would silence a test f
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.comparing import quantiles
-from hedgerow.comparing.question import AUTO, QUANTILES, Question
+from hedgerow.comparing.question import AUTO, QUANTILES, Question, with_columns
 from hedgerow.comparing.totals import LAG, RunningTotals, blank_totals, count_pairs
 from hedgerow.evidence.pacing import WHOLE
 from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
 from hedgerow.jobs.ledger import Ledger
-from hedgerow.jobs.ledger_state import are_names, latest_time, ledger_from_version_1, restore_ledger
+from hedgerow.jobs.ledger_state import (
+    are_names,
+    checked_habits,
+    latest_time,
+    ledger_from_version_1,
+    restore_ledger,
+)
 from hedgerow.losses import PROBABILITY_LOSSES
-from hedgerow.state import Saved, StateKind, check_within, require, restore
+from hedgerow.state import Saved, StateKind, check_within, flatten, require, restore
+from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.times import INSTANT
 
@@ -25,7 +33,7 @@ _HUGE, _MOST = 1e300, 2**53
 _SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
 
 
-class MonitorState(NamedTuple):
+class MonitorMemory(NamedTuple):
     ledger: Ledger
     models: list[str]
     totals: RunningTotals  # As it stands after the last final round.
@@ -33,7 +41,15 @@ class MonitorState(NamedTuple):
     issued: str | None  # That column's name, which a table of outcomes alone lacks.
 
 
+class MonitorState(NamedTuple):
+    settings: Question
+    columns: ColumnOptions
+    habits: dict[str, str]
+    memory: MonitorMemory | None  # None before the first run.
+
+
 def _from_version_1(saved: Saved) -> None:
+    saved["settings"] = saved.pop("question")
     if (memory := saved["memory"]) is not None:
         memory["ledger"] = ledger_from_version_1(memory["ledger"], saved)
         memory["sealed"] = saved.pop("sealed").item()
@@ -44,12 +60,25 @@ def _from_version_1(saved: Saved) -> None:
 KIND = StateKind("Monitor", {1: _from_version_1})
 
 
-def restore_state(saved: Saved, question: Question) -> MonitorState:
+def restore_state(saved: Saved) -> MonitorState:
     """Raise ValueError unless the parts fit together, and hold what a run could have left."""
+    terms = dict(saved["settings"])
+    strict = terms.pop("strict") is True
+    question, columns = replace(Question.checked(**terms), strict=strict), saved["columns"]
+    options = with_columns(question, ColumnOptions(), columns)
+    # A missing field would otherwise get its default, and a mistyped one be converted.
+    require(flatten([question, options]).header == [saved["settings"], columns], "options")
+    memory = None if saved["memory"] is None else _restore_memory(saved["memory"], question)
+    return MonitorState(question, options, checked_habits(saved["habits"]), memory)
+
+
+def _restore_memory(saved: Saved, question: Question) -> MonitorMemory:
     ledger = restore_ledger(saved["ledger"])
-    state = restore(MonitorState(ledger, [], blank_totals(ledger), 0.0, None), saved, ledger=ledger)
-    totals, n_models = state.totals, len(state.models)
-    _check_names(ledger, state.models, question)
+    memory = restore(
+        MonitorMemory(ledger, [], blank_totals(ledger), 0.0, None), saved, ledger=ledger
+    )
+    totals, n_models = memory.totals, len(memory.models)
+    _check_names(ledger, memory.models, question)
     require(len(totals.models.mass) == n_models, "models")
     require(len(totals.accounts.rows) == count_pairs(question, n_models), "pairs")
     dated = ledger.shape.kind != "numbers"
@@ -57,11 +86,11 @@ def restore_state(saved: Saved, question: Question) -> MonitorState:
     check_within(
         "times", totals.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan
     )
-    check_within("sealed", np.array([state.sealed]), -last, last, -math.inf)
+    check_within("sealed", np.array([memory.sealed]), -last, last, -math.inf)
     _check_ledger(ledger, question)
     _check_totals(totals, question, last)
-    require(isinstance(state.issued, str if ledger.shape.issued else type(None)), "keys")
-    return state
+    require(isinstance(memory.issued, str if ledger.shape.issued else type(None)), "keys")
+    return memory
 
 
 def _check_names(ledger: Ledger, models: Any, question: Question) -> None:

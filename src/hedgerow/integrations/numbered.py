@@ -32,7 +32,7 @@ class NumberedCombiner:
     def predict(self, advice: Floats) -> Floats:
         """Forecast each row as if it were the next one, and remember none."""
         table = self._table(advice, np.full(len(advice), np.nan), np.full(len(advice), self.time))
-        _, run = self._combiner.job.run(table, {}, backtest=False)
+        _, run = self._combiner.state.run(table, {}, backtest=False)
         return np.array(run.forecasts["forecast"])
 
     def next_weights(self, latest: CombineResult) -> Floats:

@@ -1,32 +1,31 @@
 """`learn` for one pass over some rows, and `Learner` to go on from one batch to the next."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from threading import Lock
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
+from hedgerow.jobs.job import Job
 from hedgerow.learning.intake import Feed
 from hedgerow.learning.memory import Memory
 from hedgerow.learning.one_row import OneRow
 from hedgerow.learning.result import LearnResult, Parts
-from hedgerow.learning.saving import KIND, rebuild, saved_memory
+from hedgerow.learning.saving import KIND, rebuild
 from hedgerow.learning.settings import MOST_DELAY, Names, Settings
 from hedgerow.learning.targets import Label, Targets, as_label
 from hedgerow.losses import named_loss
-from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults, resumed_loss
+from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults
 from hedgerow.numerics.arrays import Floats
-from hedgerow.state import StateFiles, blaming
+from hedgerow.state import flatten, nest
 
 __all__ = ["LearnResult", "Learner", "learn"]
 
 
-class Learner:
+class Learner(Job[Memory]):
     """A linear model that predicts each row and then learns it. The options are those of `learn`.
 
     >>> learner = Learner()
@@ -35,6 +34,8 @@ class Learner:
     >>> round(learner.predict_one({"size": 7, "town": "Ayr"}))
     170
     """
+
+    _kind, _restored = KIND, staticmethod(rebuild)
 
     def __init__(
         self,
@@ -58,33 +59,31 @@ class Learner:
             if not targets.loss.classifies:
                 raise InputError("classes need the logistic or the hinge loss")
             targets.add_classes([label for label in map(as_label, classes) if label is not None])
-        self._files, self._lock = StateFiles(), Lock()
-        self._adopt(Memory(settings, targets, [settings.new_model()]))
-        self._memory.make_room()
+        super().__init__(Memory(settings, targets, [settings.new_model()]))
+        self.state.make_room()
 
     def _adopt(self, memory: Memory) -> None:
-        self._memory = memory
+        self.state = memory
         self._one_row: OneRow | None = None
         self._custom = is_custom(memory.targets.loss)
-        self._shared = False  # With a result, which needs it to stay as it is.
 
     @property
     def settings(self) -> Settings:
-        return self._memory.settings
+        return self.state.settings
 
     @property
     def classes(self) -> list[Label]:
         """The labels known so far, in sorted order."""
-        return sorted(self._memory.targets.classes)
+        return sorted(self.state.targets.classes)
 
     @property
     def coefficients(self) -> Any:
         """The coefficients by feature name; for more than two classes, by label first."""
-        return self._memory.coefficients()
+        return self.state.coefficients()
 
     @property
     def intercept(self) -> Any:
-        return self._memory.intercept()
+        return self.state.intercept()
 
     def run(
         self,
@@ -101,41 +100,29 @@ class Learner:
         Rows that `delay` still hides at the end are kept, and learned as later rows arrive.
         Without `learning`, targets are ignored and nothing changes.
         """
-        with self._lock:
-            return self._run(X, y, delay, learning, sheet, encoding)
 
-    def _run(
-        self,
-        X: Any,
-        y: Any,
-        delay: int | None,
-        learning: bool,
-        sheet: str | int | None,
-        encoding: str | None,
-    ) -> LearnResult:
-        before, settings = self._memory, self.settings
-        delay = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
-        feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
-        after, parts = before.copy(), Parts(on_disk=feed.streamed)
-        for batch in feed:
-            parts.append(after.advance(batch, delay)[0] if learning else after.predict(batch))
-        if learning:
+        def step(before: Memory) -> tuple[Memory, LearnResult]:
+            settings = before.settings
+            lag = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
+            feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
+            after, parts = before.copy(), Parts(on_disk=feed.streamed)
+            for batch in feed:
+                parts.append(after.advance(batch, lag)[0] if learning else after.predict(batch))
             after.settings = replace(settings, target=feed.target)
-            self._adopt(after)
-            self._shared = True
-        return LearnResult(feed, delay, before, after, parts)
+            return after if learning else before, LearnResult(feed, lag, before, after, parts)
+
+        return self._advance(step)
 
     def predict(self, X: Any) -> Floats:
         """Predict rows without learning anything. See `LearnResult.predictions` for the form."""
-        feed = Feed(X, None, self.settings, self._memory.features.kinds, needs_target=False)
+        feed = Feed(X, None, self.settings, self.state.features.kinds, needs_target=False)
         with self._lock:  # Even predictions write to the models' scratch space.
-            parts = [self._memory.predict(batch) for batch in feed]
+            parts = [self.state.predict(batch) for batch in feed]
         return np.concatenate([part.before.predictions(part.scores) for part in parts])
 
     def _start_rows(self) -> OneRow:
-        if self._shared:
-            self._adopt(self._memory.copy())
-        self._one_row = OneRow(self._memory)
+        self._adopt(self.state.copy())  # Single rows change it in place, and a result may hold it.
+        self._one_row = OneRow(self.state)
         return self._one_row
 
     def predict_one(self, x: Any) -> Any:
@@ -156,7 +143,7 @@ class Learner:
 
     def _learn_or_undo(self, x: Any, y: Any) -> None:
         """A user's loss can fail halfway through the row."""
-        before = self._memory.copy()
+        before = self.state.copy()
         try:
             try:
                 (self._one_row or self._start_rows()).learn(x, y)
@@ -166,34 +153,21 @@ class Learner:
             self._adopt(before)
             raise
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Save in one atomic step: as JSON if the name ends in .json, else in a compact form.
+    def _options(self) -> dict[str, Any]:
+        return {k: own for k, own in super()._options().items() if k not in ("delay", "target")}
 
-        If another job has changed the file meanwhile, raise `StateConflictError`.
-        """
-        with self._lock:
-            self._files.save(Path(path), KIND, saved_memory(self._memory))
+    def _check_same(self, path: Path, *names: Any, **options: Any) -> None:
+        # A method's options, and the classes, can only be checked beside the method and the loss.
+        implied = {"loss": self.settings.loss, "method": self.settings.method}
+        super()._check_same(path, **implied | dict(zip(implied, names, strict=False)) | options)
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], loss: CustomLoss | None = None) -> Self:
-        """State holds no code, so a job with a `CustomLoss` needs that `loss` again."""
-        learner = cls()
-        contents = learner._files.load(Path(path), KIND)
-        with blaming(Path(path)):
-            settings = contents["settings"]
-            settings["loss"] = resumed_loss(path, settings["loss"], loss)
-            learner._adopt(rebuild(contents))
-        return learner
+    def __getstate__(self) -> dict[str, Any]:
+        """Unpickled arrays would not be aligned, so the state is restored as from a file."""
+        return {"state": nest(*flatten(self.state)), "_files": self._files}
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return saved_memory(self._memory), self._files
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (contents, self._files), self._lock = state, Lock()
-        self._adopt(rebuild(contents))
-
-    def __repr__(self) -> str:
-        return f"Learner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
+        self._adopt(rebuild(attributes["state"]))
 
 
 def learn(

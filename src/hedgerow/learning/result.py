@@ -1,12 +1,10 @@
 """What a run of `learn` gives. Everything is worked out when it is first asked for."""
 
-import json
 import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
@@ -14,14 +12,13 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.jobs.result import Result
 from hedgerow.learning.certificate import Certificate, certify, comparator_table
 from hedgerow.learning.intake import Feed
 from hedgerow.learning.memory import Memory, Part
 from hedgerow.learning.summary import describe
 from hedgerow.learning.targets import Label
 from hedgerow.numerics.arrays import Floats
-from hedgerow.presentable import Presentable
-from hedgerow.tables.streaming import write_blocks
 
 
 class Parts:
@@ -50,15 +47,6 @@ class Parts:
             yield part
 
 
-def _plain(entry: Any) -> Any:
-    """Return JSON data, with null for whatever is not finite."""
-    if isinstance(entry, np.ndarray):
-        return np.where(np.isfinite(entry), entry, None).tolist()  # type: ignore[call-overload]
-    if isinstance(entry, dict):
-        return {key: _plain(inner) for key, inner in entry.items()}
-    return None if isinstance(entry, float) and not math.isfinite(entry) else entry
-
-
 class Run(NamedTuple):
     """What it takes to play a run again."""
 
@@ -67,12 +55,13 @@ class Run(NamedTuple):
     after: Memory
 
 
-class LearnResult(Presentable):
+class LearnResult(Result):
     """The predictions of one run, each made before its row's target was seen."""
 
-    _page_module = "learning"
+    job_name = "learning"
 
     def __init__(self, feed: Feed, delay: int, before: Memory, after: Memory, parts: Parts) -> None:
+        super().__init__()
         self.loss, self.method, self.delay = after.settings.loss, after.settings.method, delay
         self.run, self._parts = Run(feed, before, after), parts
 
@@ -186,13 +175,11 @@ class LearnResult(Presentable):
     def summary(self) -> str:
         return describe(self, self.run.after)
 
-    def to_json(self, rows: bool = True) -> str:
-        """Return the fields under their Python names; with `rows`, the predictions too."""
+    def _json_fields(self, rows: bool) -> dict[str, Any]:
         names = ["loss", "method", "delay", "n_rows", "n_targets", "classes", "mean_loss"]
         names += ["baseline_loss", "intercept", "coefficients", *["predictions"] * rows]
-        fields = {name: getattr(self, name) for name in names}
-        fields["certificate"] = self.certificate._asdict() if self.n_targets else None
-        return json.dumps(_plain(fields))
+        certificate = self.certificate._asdict() if self.n_targets else None
+        return self._attributes(*names) | {"certificate": certificate}
 
     def _frame(self, part: Part) -> pl.DataFrame:
         codes, shown = part.codes[part.first :], self._shown(part, part.scores)
@@ -204,9 +191,8 @@ class LearnResult(Presentable):
         each = {f"prediction:{label}": shown[:, c] for c, label in enumerate(self.classes)}
         return pl.DataFrame({str(name): target, "prediction": likeliest, **each})
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the target and `prediction`, in the input's row order, as CSV or Parquet."""
-        write_blocks(map(self._frame, self._parts), Path(path))
+    def _output(self, typed: bool) -> Iterator[pl.DataFrame]:
+        return map(self._frame, self._parts)
 
     def __repr__(self) -> str:
         return f"<LearnResult: {self.n_rows:,} rows, mean {self.loss} loss {self.mean_loss:.6g}>"

@@ -1,4 +1,4 @@
-"""A Learner's memory as a header and named arrays, and back."""
+"""A Learner's memory as a saved and named arrays, and back."""
 
 import math
 from dataclasses import asdict, replace
@@ -14,14 +14,24 @@ from hedgerow.learning.settings import Settings
 from hedgerow.learning.targets import Targets, as_label
 from hedgerow.losses import named_loss
 from hedgerow.numerics.arrays import Floats
-from hedgerow.state import Saved, StateKind, check_indices, check_within, flatten, require, restore
+from hedgerow.state import (
+    Saved,
+    StateKind,
+    check_indices,
+    check_within,
+    flatten,
+    require,
+    restore,
+    saved_form,
+)
 
 KIND = StateKind("Learner")
 
 
-def saved_memory(memory: Memory) -> Saved:
+@saved_form.register
+def _saved_memory(memory: Memory) -> Saved:
     features, targets, pending = memory.features, memory.targets, memory.pending
-    header = {
+    saved = {
         "settings": asdict(memory.settings),
         "features": {name: getattr(features, name) for name in ("named", "width", "unused_first")},
         "begun": features.begun,
@@ -30,7 +40,7 @@ def saved_memory(memory: Memory) -> Saved:
         "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
         "pending_width": pending.width,
     }
-    return header | {
+    return saved | {
         "history": features.history[:, : features.width],
         "pending": {
             "starts": pending.starts,
@@ -71,16 +81,16 @@ def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targ
     return replace(targets, count=float(saved["count"]), totals=totals)
 
 
-def rebuild(header: Saved) -> Memory:
+def rebuild(saved: Saved) -> Memory:
     """Raise ValueError unless the arrays fit together."""
-    settings = Settings.checked(**header["settings"])
-    keys = (key if isinstance(key, str) else tuple(key) for key in header["columns"])
+    settings = Settings.checked(**saved["settings"])
+    keys = (key if isinstance(key, str) else tuple(key) for key in saved["columns"])
     features = Features(
-        **header["features"],
+        **saved["features"],
         columns={key: column for column, key in enumerate(keys)},
-        kinds=dict(header["kinds"]),
-        history=np.array(header["history"], np.float64, order="C"),
-        begun=header["begun"],
+        kinds=dict(saved["kinds"]),
+        history=np.array(saved["history"], np.float64, order="C"),
+        begun=saved["begun"],
     )
     named_width = features.width if features.named else 0
     fields, width = features.history.shape
@@ -91,13 +101,13 @@ def rebuild(header: Saved) -> Memory:
         all(kind != NUMBER or name in features.columns for name, kind in features.kinds.items()),
         "features",
     )
-    targets = _targets(header["targets"], settings, header["pending"]["codes"])
+    targets = _targets(saved["targets"], settings, saved["pending"]["codes"])
     models = [settings.new_model() for _ in range(targets.n_models)]
     for number, model in enumerate(models):
-        own = flatten(header["models"][str(number)]).arrays
+        own = flatten(saved["models"][str(number)]).arrays
         model.restore(own := {name.replace("/", "."): array for name, array in own.items()})
         restore(model.arrays(), own)
-    pending = _pending(header, features.width)
-    memory = Memory(settings, targets, models, features, pending, header["pending"]["codes"])
+    pending = _pending(saved, features.width)
+    memory = Memory(settings, targets, models, features, pending, saved["pending"]["codes"])
     memory.make_room()
     return memory

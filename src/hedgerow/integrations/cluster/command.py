@@ -8,12 +8,11 @@ from dataclasses import fields
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
 
-from hedgerow.errors import HedgerowError, InputError, check_same_settings
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
 from hedgerow.integrations.cluster.partitions import from_parquet
@@ -66,16 +65,6 @@ def _check_apart(inputs: list[Path], output: Path | None, state: Path | None) ->
                 raise InputError(f"{second}: {name} must lie apart from {role}, {first}")
 
 
-def _job(state: Path | None, settings: dict[str, Any]) -> ClusterCombiner:
-    fresh = ClusterCombiner(**settings)
-    if state is None or not (state / folders.MANIFEST).exists():
-        return fresh
-    job = ClusterCombiner.load(state)
-    saved, asked = (SimpleNamespace(**vars(j.settings), shards=j.shards) for j in (job, fresh))
-    check_same_settings(state, saved, asked, settings)
-    return job
-
-
 def _write_part(
     folder: Path | None, schema: pl.Schema, number: int, output: ShardOutput | None
 ) -> str | None:
@@ -111,7 +100,9 @@ def combine_files(
         folders.check_state_folder(state)
     names = {field.name for field in fields(ColumnOptions)}
     columns = {name: value for name, value in options.items() if name in names}
-    job = _job(state, {name: value for name, value in options.items() if name not in names})
+    job = ClusterCombiner.resume(
+        state, **{name: options[name] for name in options if name not in names}
+    )
     partitions = from_parquet(inputs)
 
     with ExitStack() as stack:

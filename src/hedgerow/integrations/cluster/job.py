@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from hedgerow.combining.combiner import Combiner
-from hedgerow.combining.saving import load_job, save_job, saved_memories
+from hedgerow.combining.job import CombinerState
+from hedgerow.combining.saving import KIND, restore_state, saved_memories
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
@@ -28,6 +29,8 @@ from hedgerow.integrations.cluster.shard import ShardOutput, ShardState, forecas
 from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
 from hedgerow.integrations.cluster.totals import Totals, merge, total_up
+from hedgerow.jobs.job import Job
+from hedgerow.losses.custom import CustomLoss
 from hedgerow.numerics.arrays import Ints
 from hedgerow.state import StateFiles, blaming, flatten, nest
 from hedgerow.tables.grids import Level
@@ -68,23 +71,26 @@ def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.
     return origins.read(rows.with_columns(absent), find)
 
 
-class ClusterCombiner:
+class ClusterCombiner(Job[CombinerState]):
     """A `Combiner` for Dask frames, whose state is spread over the workers and saved in shards.
 
     It takes Combiner's options. `shards` is fixed by the first run; by default it is enough for
-    that run's table, so give more if the job will grow manyfold.
+    that run's table, so give more if the job will grow manyfold. Its `state` knows no series.
     """
+
+    _kind, _restored = KIND, staticmethod(restore_state)
+    _code = Combiner._code
 
     def __init__(self, *, shards: int | None = None, **options: Any) -> None:
         self.shards = None if shards is None else checked_count(shards, "shards", MOST_SHARDS)
-        self._template = Combiner(**options).job
+        super().__init__(Combiner(**options).state)
         self._shared: dict[Level, SharedState] = {}
         self._states: list[Task] = []
-        self._files, self._saves = StateFiles(), 0
+        self._saves = 0
 
     @property
     def settings(self) -> Settings:
-        return self._template.settings
+        return self.state.settings
 
     def run(self, table: Any, **columns: Any) -> ClusterResult:
         """Learn the outcomes in a Dask frame, and forecast its rows. An error changes nothing."""
@@ -110,7 +116,7 @@ class ClusterCombiner:
         return ClusterResult(run.survey, totals, lambda name: frames.assemble(name, parcels[name]))
 
     def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Prepared:
-        found = survey(self._template, partitions, columns, backtest)
+        found = survey(self.state, partitions, columns, backtest)
         plan, n = found.plan, self.shards or found.n_shards
         address = partial(_address, plan.origins, plan.layout.series, n)
         routed = route(partitions.tasks, address, range(n), plan.blank)
@@ -122,7 +128,7 @@ class ClusterCombiner:
         )
 
     def adopt(self, run: Prepared, states: list[Task]) -> None:
-        self._template, self._shared = run.survey.plan.template, run.shared
+        self.state, self._shared = run.survey.plan.template, run.shared
         self._states, self.shards = states, len(states)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -155,7 +161,7 @@ class ClusterCombiner:
             raise StateError(
                 f"{generation.parent}: a shard is missing; do the workers share a disk?"
             )
-        save_job(self._template, generation / folders.TEMPLATE, StateFiles())
+        StateFiles().save(generation / folders.TEMPLATE, KIND, self.state)
         state = {"generation": generation.name, "shards": self.shards, "files": names}
         manifest = generation.parent / folders.MANIFEST
         self._files.save(
@@ -169,9 +175,11 @@ class ClusterCombiner:
         self._saves = folders.generation_number(generation.name)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
+    def load(
+        cls, path: str | os.PathLike[str], loss: CustomLoss | None = None, **code: Any
+    ) -> Self:
         """Read the manifest. The workers read the shards when a run needs them."""
-        folder, job = Path(folder), cls()
+        folder, job = Path(path), cls()
         manifest = folder / folders.MANIFEST
         if folder.is_file():
             raise StateError(f"{folder}: is a file, but a cluster's state is a folder")
@@ -180,14 +188,18 @@ class ClusterCombiner:
             if folders.generation_number(header["generation"]) < 0:
                 raise ValueError("it names no generation")
             generation = folder.resolve() / header["generation"]
-            job._template = load_job(generation / folders.TEMPLATE, StateFiles())
+            job._read(generation / folders.TEMPLATE, StateFiles(), loss=loss, **code)
             job.shards = header["shards"]
-            job._shared = restore_shared(job._template, header["shared"])
+            job._shared = restore_shared(job.state, header["shared"])
             job._point_at(generation, header["files"])
         return job
 
-    def __repr__(self) -> str:
-        return f"ClusterCombiner(loss={self.settings.loss!r}, method={self.settings.method!r})"
+    @staticmethod
+    def _is_saved_at(path: Path) -> bool:
+        return (path / folders.MANIFEST).exists()
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"shards": self.shards}
 
 
 def combine(table: Any, **options: Any) -> ClusterResult:

@@ -20,7 +20,7 @@ from hedgerow.combining.default.lessons import Setup, Sums, merge_sums, start_su
 from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.regression import n_inputs
 from hedgerow.combining.default.sharing import Panel, bucket_floats, seat_newcomers, start_panel
-from hedgerow.combining.job import Job
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import enlarge
 from hedgerow.integrations.cluster.games import Buckets, Guidance, joined
 from hedgerow.integrations.cluster.shard import BUCKETS_PER_MARK, Sighting, scout
@@ -49,7 +49,7 @@ def saved_shared(shared: dict[Level, SharedState]) -> list[Saved]:
     ]
 
 
-def restore_shared(template: Job, saved: list[Saved]) -> dict[Level, SharedState]:
+def restore_shared(template: CombinerState, saved: list[Saved]) -> dict[Level, SharedState]:
     shared = {}
     for entry in saved:
         experts = template.memories[entry["level"]].ledger.experts
@@ -80,7 +80,7 @@ _Totals = dict[Level, Sums]
 _Fitted = dict[Level, tuple[Floats, Fits]]
 
 
-def _sharing_games(template: Job) -> dict[Level, DefaultMethod]:
+def _sharing_games(template: CombinerState) -> dict[Level, DefaultMethod]:
     games = template.methods()
     return {level: g for level, g in games.items() if isinstance(g, DefaultMethod) and g.shares}
 
@@ -226,7 +226,7 @@ def _fit(
 
 
 def learn_together(
-    template: Job,
+    template: CombinerState,
     old: dict[Level, SharedState],
     plan: Task,
     shards: list[Task],

@@ -4,24 +4,29 @@ import json
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import polars as pl
 
+from hedgerow.combining.result import PLAIN_FIELDS
 from hedgerow.combining.summary import write_summary
 from hedgerow.errors import InputError
 from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.integrations.cluster.totals import LEVEL_MEANS, LOSSES, Totals
+from hedgerow.jobs.result import Result
 
 
 def _mean(total: float, rows: float) -> float | None:
     return total / rows if rows and not math.isnan(total) else None
 
 
-class ClusterSummary:
+class ClusterSummary(Result):
     """The figures of a run that take little room, added up over the shards."""
 
+    job_name = "combining"
+
     def __init__(self, survey: Survey, totals: Totals) -> None:
+        super().__init__()
         self._survey, self._totals, trial = survey, totals, survey.trial
         self.method, self.loss, self.timing = trial.method, trial.loss, trial.timing
         self.experts = trial.experts
@@ -45,7 +50,6 @@ class ClusterSummary:
         return self._levels.to_pandas()
 
     def summary(self) -> str:
-        """Describe the run in one screen of text."""
         totals = self._totals
         digest = self._survey.trial.digest._replace(
             counts=self.counts,
@@ -64,9 +68,11 @@ class ClusterSummary:
 
     def to_json(self, rows: bool = False) -> str:
         """Return the totals as JSON. Tables that grow with the rows or series are left out."""
+        return super().to_json(rows)
+
+    def _json_fields(self, rows: bool) -> dict[str, Any]:
         if rows:
-            raise InputError("no process holds all the rows; write `forecasts` with to_parquet")
-        plain = ("method", "loss", "timing", "experts", "counts", "losses")
+            self._output(typed=False)
         totals = self._totals
         verdict = {
             "comparisons": totals.checked,
@@ -74,11 +80,20 @@ class ClusterSummary:
             "by_comparator": json.loads(totals.comparisons.write_json()),
             "largest_regret": next(iter(json.loads(totals.worst.write_json())), None),
         }
-        return json.dumps(
-            {name: getattr(self, name) for name in plain}
+        return (
+            self._attributes(*PLAIN_FIELDS)
             | {"series": totals.n_series, "mean_next_weights": self._mean_weights}
-            | {"certificate_totals": verdict, "levels": self._levels.to_dicts()}
+            | {"certificate_totals": verdict, "levels": self._levels}
         )
+
+    def _output(self, typed: bool) -> NoReturn:
+        raise InputError("no process holds all the rows; write `forecasts` with to_parquet")
+
+    def _presenter(self) -> NoReturn:
+        raise InputError("no process holds all the rows, so a cluster's run has no charts")
+
+    def _repr_html_(self) -> None:
+        """Leave a notebook to show the `repr`."""
 
     def __repr__(self) -> str:
         size = f"{self.counts['rows']:,} rows, {len(self.experts):,} experts"

@@ -12,7 +12,7 @@ import polars as pl
 from hedgerow.combining.current_state import current_state
 from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.sharing import Panel, seat_newcomers
-from hedgerow.combining.job import Job
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
 from hedgerow.combining.methods import Method
 from hedgerow.combining.run import Run
@@ -49,7 +49,7 @@ def _run(
     rows: pl.DataFrame,
     state: ShardState | None,
     recast: Callable[[Level, DefaultMethod], Method],
-) -> tuple[Job, Run]:
+) -> tuple[CombinerState, Run]:
     stages = {level: partial(recast, level) for level in plan.template.memories}
     job = replace(plan.template, stages=stages)
     saved, memories = restore_memories(job, state.memories) if state else {}, {}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.job import Job
+from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import blank_memory
 from hedgerow.combining.run import Run
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
@@ -39,7 +39,7 @@ _FEWEST_SHARDS = 8
 class Plan:
     """What every shard is told."""
 
-    template: Job
+    template: CombinerState
     origins: Origins
     layout: Layout
     ignored: list[str]
@@ -116,7 +116,7 @@ def _look(options: ColumnOptions, series: Names, times: Names, rows: pl.DataFram
     return _Look(witnesses, len(rows), _sketch(rows, series), _sketch(rows, times))
 
 
-def _enough_shards(looks: list[_Look], width: int, sampled: Job) -> int:
+def _enough_shards(looks: list[_Look], width: int, sampled: CombinerState) -> int:
     """Leave each shard room for its rows, for its state, and for its sums across series."""
     rows, series = sum(look.rows for look in looks), _count(look.series for look in looks)
     state = per_bucket = 0.0
@@ -141,7 +141,7 @@ def _first_rows(partitions: Partitions) -> pl.DataFrame:
     return stack(heads)[:_FIRST_ROWS]
 
 
-def _key_columns(job: Job, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
+def _key_columns(job: CombinerState, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
     """Return the columns that name the series, and those that hold times."""
     if job.hub is not None or (not job.memories and is_hub(source)):
         found, _, series = hub_layout(source, options)
@@ -151,7 +151,7 @@ def _key_columns(job: Job, options: ColumnOptions, source: Source) -> tuple[Name
     return layout.series, tuple(filter(None, (layout.time, layout.issued)))
 
 
-def _emptied(job: Job) -> Job:
+def _emptied(job: CombinerState) -> CombinerState:
     ledgers = {level: memory.ledger for level, memory in job.memories.items()}
     memories = {
         level: blank_memory(blank_ledger(ledgers[level].shape, ledgers[level].experts), method)
@@ -160,7 +160,9 @@ def _emptied(job: Job) -> Job:
     return replace(job, memories=memories)
 
 
-def survey(job: Job, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Survey:
+def survey(
+    job: CombinerState, partitions: Partitions, columns: dict[str, Any], backtest: bool
+) -> Survey:
     """`job` is the template so far."""
     origins, options = partitions.origins, replace(job.columns, **columns)
     head = _first_rows(partitions)
