@@ -26,7 +26,11 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+# The page on learners is several files, which tests/experts/test_own_learner.py runs.
+SCRIPTS = [page for page in PAGES if examples(page) and page.name != "new-learner.md"]
+
+
+@pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), encoding="utf-8")

@@ -1,12 +1,12 @@
-"""What every expert learner must do. A new one is found by itself, and needs a `literal` twin."""
+"""Our learners meet the contract, and more. A new one is found by itself, and needs a twin."""
 
 import copy
 import inspect
-import pickle
 import pkgutil
 from dataclasses import dataclass, field
 from importlib import import_module
 
+import broken_learners as broken
 import literal
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hedgerow import InputError, StateError, experts
 from hedgerow.experts.component import ComponentLearner
+from hedgerow.experts.contract import random_problem as problem
 from hedgerow.experts.registry import learner_classes
 
 OPTIONS = {
@@ -54,8 +55,7 @@ def found():
     for module in pkgutil.iter_modules(experts.__path__, "hedgerow.experts."):
         import_module(module.name)
     for kind in learner_classes().values():
-        package, *rest = kind.__module__.split(".")
-        if package == "hedgerow" and rest[0] == "experts":
+        if kind.__module__.startswith("hedgerow.experts."):
             ranges = [{"any_range": True}] * (
                 "any_range" in inspect.signature(kind.__init__).parameters
             )
@@ -72,50 +72,37 @@ def where(condition):
 every = where(lambda case: True)
 
 
-def problem(k, rounds=120, seed=0):
-    rng = np.random.default_rng([k, seed])
-    return rng.random((rounds, k)) * rng.uniform(0.5, 1, k), rng.uniform(0.05, 0.9, k)
-
-
 def confidences(shape):
     return np.random.default_rng(1).choice([0, 0.3, 1], shape, p=[0.4, 0.1, 0.5])
 
 
-def assert_guarantee(learner, unit=1.0):
-    rng, tolerance = np.random.default_rng(0), 1e-9 * unit
-    assert np.all(learner.regret <= learner.regret_bound() + tolerance)
-    assert learner.no_guarantee or np.isfinite(learner.regret_bound()).all()
-    assert learner.potential() <= 1e-9 * max(unit, 1)
-    best = np.argmax(learner._tally.regret[0]) == np.arange(learner.n_experts)
-    for q in (rng.dirichlet(np.ones(len(best))), 0.9 * best + 0.1 / len(best)):
-        assert learner.regret_against(q) <= learner.regret_bound(q) + tolerance
-
-
-ADVERSARIES = {
-    "random": lambda w, t, rng: rng.random(len(w)),
-    "easy": lambda w, t, rng: rng.random(len(w)) < np.linspace(0.1, 0.9, len(w)),
-    "one is always right": lambda w, t, rng: np.arange(len(w)) > 0,
-    "switching": lambda w, t, rng: np.arange(len(w)) != t // 60 % len(w),
-    "tiny": lambda w, t, rng: 1e-6 * rng.random(len(w)),
-    "hit the heaviest": lambda w, t, rng: np.arange(len(w)) == w.argmax(),
-    "hit the heavier half": lambda w, t, rng: w >= np.median(w),
-    "spare the lightest": lambda w, t, rng: np.arange(len(w)) != w.argmin(),
-    "promote and punish": lambda w, t, rng: (np.arange(len(w)) == 0) == (w[0] > 0.5),
-}
-
-
 @every
-def test_bound_and_potential_hold_against_every_adversary(case):
-    for adversary in ADVERSARIES.values():
-        for k, prior in ((2, None), (11, problem(11)[1] ** 3)):
-            learner, rng = case(k, prior), np.random.default_rng(k)
-            for t in range(240):
-                weights = learner.predict()
-                learner.update(adversary(weights, t, rng))
-                if t in (0, 1, 4, 20, 90, 239):
-                    assert weights.min() >= 0
-                    assert weights.sum() == pytest.approx(1, abs=1e-10)
-                    assert_guarantee(learner)
+def test_the_contract(case):
+    experts.check_learner(case.kind, **case.options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        (broken.Boastful, "against adversaries: the regret exceeds its bound"),
+        (broken.Vague, "the bound is infinite"),
+        (broken.RisingPotential, "the potential is above 0"),
+        (broken.UnitRangeOnly, "range that jumps: the"),
+        (broken.ShortLived, "million rounds: the regret exceeds"),
+        (broken.Forgetful, "once saved as JSON, it has"),
+        (broken.Partial, "order of experts does not matter: the weights"),
+        (broken.Partial, "identical experts leave no regret"),
+        (broken.OneTrack, "regret must be floats of shape"),
+        (broken.Lenient, "the loss nan was accepted"),
+        (broken.Careless, "a sleeper has weight"),
+        (broken.Careless, "the calls of an expert who never woke"),
+        (broken.Careless, "does weigh change the state"),
+        (broken.Careless, "no weight and no bound: it has weight"),
+    ],
+)
+def test_the_contract_finds_a_fault(kind, fault):
+    with pytest.raises(AssertionError, match=fault):
+        experts.check_learner(kind)
 
 
 @where(lambda case: not case.options)
@@ -126,19 +113,6 @@ def test_the_bound_holds_to_the_last_digit_under_extreme_settings(case):
         if not isinstance(learner, ComponentLearner):
             q = np.random.default_rng(seed).dirichlet(np.full(learner.n_experts, 0.1))
             assert learner.regret_against(q) <= learner.regret_bound(q), seed
-
-
-@where(lambda case: case.any_range)
-def test_the_guarantee_survives_a_range_that_jumps(case):
-    for seed, adversary in enumerate(ADVERSARIES.values()):
-        rng = np.random.default_rng(seed)
-        learner, unit = case(5), 10.0 ** rng.integers(-9, 9)
-        for t in range(150):
-            unit *= rng.choice([1, 1.3, 30], p=[0.87, 0.1, 0.03])
-            awake = None if seed % 2 else rng.random(5) < 0.8
-            learner.update(unit * (adversary(learner.predict(awake), t, rng) - 0.5), awake)
-            if t % 25 == 24:
-                assert_guarantee(learner, unit)
 
 
 @where(lambda case: case.any_range and not {"rate", "loss"} & vars(case(1)).keys())
@@ -158,21 +132,12 @@ def test_weights_equal_those_of_the_literal_twin(case, k):
 
 
 @where(lambda case: not case.kind.no_sleep)
-def test_sleepers_get_no_weight_and_the_rest_is_as_literal(case):
+def test_weights_with_sleepers_equal_those_of_the_literal_twin(case):
     losses, prior = problem(4)
     awake = confidences(losses.shape)
     losses[awake == 0] = np.nan
-    learner, stepwise = case(4, prior), case(4, prior)
-    run = learner.run(losses, awake)
-    assert_allclose(run.weights, case.twin(prior).run(losses, awake), atol=1e-10)
-    assert not run.weights[awake == 0].any()
-    assert_array_equal(np.isnan(run.losses), ~awake.any(axis=1))
-    assert_allclose(learner.regret, np.nansum(awake * (run.losses[:, None] - losses), axis=0))
-    assert_guarantee(learner)
-    for loss, confidence, weights in zip(losses, awake, run.weights, strict=True):
-        stepwise.predict()
-        assert_array_equal(stepwise.predict(confidence), weights)
-        stepwise.update(loss, confidence)
+    weights = case(4, prior).run(losses, awake).weights
+    assert_allclose(weights, case.twin(prior).run(losses, awake), atol=1e-10)
 
 
 @where(lambda case: case.kind.no_sleep)
@@ -185,22 +150,6 @@ def test_sleep_is_refused_with_the_reason_where_it_voids_the_proof(case):
     ):
         with pytest.raises(InputError, match=case.kind.no_sleep):
             call(*given)
-
-
-@every
-def test_batch_equals_row_by_row(case):
-    losses, prior = problem(9)
-    whole, stepwise, mixed = (case(9, prior) for _ in range(3))
-    run = whole.run(losses)
-    for t, loss in enumerate(losses):
-        stepwise.predict()[:] = np.nan  # Predicting is pure, and the result is the caller's.
-        assert_array_equal(stepwise.predict(), run.weights[t])
-        stepwise.update(loss)
-        mixed.update(list(loss)) if t % 3 else mixed.run(loss[None])
-    for other in (stepwise, mixed):
-        assert_array_equal(other.predict(), whole.predict())
-        assert_array_equal(other.regret, whole.regret)
-    assert whole.run(losses[:0]).weights.shape == (0, 9)
 
 
 @every
@@ -218,59 +167,10 @@ def test_regret_is_our_loss_minus_the_experts(case):
 
 
 @every
-def test_a_saved_pickled_or_copied_learner_resumes(case, tmp_path):
-    losses, prior = problem(3)
-    learner = case(3, prior)
-    prior[:] = 0  # The learner has its own.
-    learner.run(losses[:50])
-    learner.update(losses[50])
-    twins = [pickle.loads(pickle.dumps(learner)), copy.deepcopy(learner), copy.copy(learner)]
-    for name in ("state.json", "state"):
-        learner.save(tmp_path / name)
-        twins.append(case.kind.load(tmp_path / name))
-        twins[-1].save(tmp_path / name)
-    learner.update(losses[51])
-    expected = learner.run(losses[52:]).weights
-    for twin in twins:
-        twin.update(losses[51])
-        assert_array_equal(twin.run(losses[52:]).weights, expected)
-        assert_array_equal(twin.regret, learner.regret)
-        assert_array_equal(twin.regret_bound(), learner.regret_bound())
+def test_a_state_is_refused_by_another_learner(case, tmp_path):
+    case(3).save(tmp_path / "state")
     with pytest.raises(StateError, match="is the state of"):
         (experts.BOA if case.kind is experts.Hedge else experts.Hedge).load(tmp_path / "state")
-
-
-@every
-def test_the_order_of_the_experts_does_not_matter(case):
-    losses, prior = problem(11)
-    order = np.random.default_rng(0).permutation(11)
-    learner, permuted = case(11, prior), case(11, prior[order])
-    assert_allclose(
-        permuted.run(losses[:, order]).weights, learner.run(losses).weights[:, order], atol=1e-10
-    )
-    assert permuted.regret_bound(np.eye(11)[0]) == pytest.approx(
-        learner.regret_bound(np.eye(11)[order[0]])
-    )
-
-
-@every
-@pytest.mark.parametrize("k", [1, 4])
-def test_one_expert_or_identical_ones_leave_no_regret(case, k):
-    learner = case(k)
-    assert_guarantee(learner)
-    assert_allclose(learner.run(problem(1)[0].repeat(k, axis=1)).weights, 1 / k)
-    assert_allclose(learner.regret, 0, atol=1e-9)
-    assert_guarantee(learner)
-
-
-@where(lambda case: not issubclass(case.kind, ComponentLearner))
-def test_an_expert_with_prior_zero_gets_no_weight_and_no_bound(case):
-    losses, _ = problem(3)
-    learner = case(3, [1, 0, 2])
-    assert not learner.run(losses * [1, 0, 1]).weights[:, 1].any()
-    assert learner.regret_bound()[1] == learner.regret_bound([1, 1, 1]) == np.inf
-    assert learner.regret_against([1, 0, 1]) <= learner.regret_bound([1, 0, 1])
-    assert learner.potential() <= 1e-9
 
 
 @every
@@ -305,14 +205,3 @@ def test_samples_follow_the_weights(case):
     learner.run(problem(3, 4)[0])
     draws = np.ravel([learner.sample(rng) for _ in range(1000)])
     assert_allclose(np.bincount(draws, minlength=3) / 1000, learner.predict(), atol=0.06)
-
-
-@where(lambda case: not case.options)
-def test_a_million_rounds_stay_finite(case):
-    # The best expert of the first half is the worst of the second.
-    means = np.repeat([[0.1, 0.5, 0.9], [0.9, 0.5, 0.05]], 500_000, axis=0)
-    learner = case(3)
-    weights = learner.run(np.random.default_rng(0).random(means.shape) < means).weights
-    assert np.abs(weights.sum(axis=1) - 1).max() < 1e-9
-    assert weights.min() >= 0
-    assert_guarantee(learner, unit=100)

@@ -67,7 +67,8 @@ def test_a_method_that_cannot_be_taken_at_its_word_is_refused():
         (experts.MLPoly(2, prior=[1, 2]), "give the prior to combine"),
         (experts.AggregatingAlgorithm(2, loss="crps"), "takes combine's loss"),
         (experts.Muscada(2), "range of losses in advance"),
-        (OwnSquint(2), "loss_range must be ANY_RANGE"),
+        (OwnSquint(2), "lacks ANY_RANGE"),
+        (experts.GridLearner(2, surrogate="coinbetting"), "no expert can join later"),
         (Sleepless, "its proof has no sleepers"),
         (experts.ExpertLearner, "a method is a name, or"),
         (len, "a method is a name, or"),
@@ -75,3 +76,28 @@ def test_a_method_that_cannot_be_taken_at_its_word_is_refused():
     ]:
         with pytest.raises(hr.InputError, match=reason):
             hr.Combiner(method=method)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        experts.Hedge(1, rate=0.7),
+        experts.AdaHedge(1, complexity=3.0),
+        experts.CoinBetting(1, horizon=300),
+        experts.ConjugateSquint(1, a=3.0, b=20.0),
+        experts.FixedShare(1, rate=2.0, share=0.05),
+        experts.GridLearner(1, surrogate="iprod", rates=[0.5, 0.3, 0.01]),
+        experts.SquintC(1, guess=0.01),
+    ],
+    ids=repr,
+)
+def test_with_options_and_a_latecomer_the_daily_job_is_the_backtest_and_is_certified(learner):
+    errors = np.random.default_rng(0).standard_cauchy((3, 200)) * [[1], [2], [0.01]]
+    errors[2, :80] = np.nan
+    table = {"time": np.arange(200), "y": np.zeros(200)} | dict(zip("abc", errors, strict=True))
+    whole, daily = hr.combine(table, method=learner), hr.Combiner(method=learner)
+    daily.run({name: column[:80] for name, column in table.items() if name != "c"})
+    later = daily.run({name: column[80:] for name, column in table.items()})
+    assert_allclose(later.forecasts["forecast"], whole.forecasts["forecast"][80:], rtol=1e-9)
+    assert whole.certificate["bound"].is_finite().all()
+    assert (whole.certificate["regret"] <= whole.certificate["bound"]).all()

@@ -5,6 +5,7 @@ from hedgerow.experts.aggregating import AggregatingAlgorithm
 from hedgerow.experts.boa import BOA, SmoothBOA
 from hedgerow.experts.coin_betting import CoinBetting
 from hedgerow.experts.component import ComponentIProd, ComponentSquint
+from hedgerow.experts.contract import check_learner
 from hedgerow.experts.fixed_share import FixedShare
 from hedgerow.experts.growing import GrowingSquint
 from hedgerow.experts.hedge import Hedge
@@ -42,4 +43,5 @@ __all__ = [
     "SquintC",
     "SquintL",
     "TrackingSquint",
+    "check_learner",
 ]

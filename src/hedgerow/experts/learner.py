@@ -80,9 +80,9 @@ class ExpertLearner(Saveable, Generic[State]):
             if "any_range" in inspect.signature(cls.__init__).parameters:
                 options["any_range"] = True
             learner = cls(1, **options)
-            if learner.loss_range == ANY_RANGE:
+            if learner.loss_range == ANY_RANGE and not learner.no_combine:
                 return learner
-            reason = "it needs to know the range of the losses; its loss_range must be ANY_RANGE"
+            reason = learner.no_combine or "losses have no known range, and it lacks ANY_RANGE"
         raise InputError(f"method {cls.__name__.lower()!r} cannot combine forecasts: {reason}")
 
     def options_for_combine(self) -> dict[str, Any]:

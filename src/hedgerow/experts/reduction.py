@@ -116,6 +116,8 @@ class GridLearner(ExpertLearner[ReductionState]):
         any_range: bool = False,
     ) -> None:
         self.surrogate = checked_choice(surrogate, "surrogate", SURROGATES)
+        if surrogate == "coinbetting":
+            self.no_combine = "this surrogate charges sleepers too, so no expert can join later"
         rates = halving_rates(HORIZON) if rates is None else as_floats(rates, "rates")
         if rates.ndim != 1 or not len(rates) or not ((rates >= 1e-20) & (rates <= 0.5)).all():
             raise InputError("rates must be a list of numbers from 1e-20 to 1/2")
