@@ -3,7 +3,8 @@
 from hedgerow.convex.betting import COCOB, KT, ONSBetting
 from hedgerow.convex.exponential_weights import ExponentialWeights
 from hedgerow.convex.freegrad import FreeGrad
-from hedgerow.convex.learner import ConvexLearner, DivergenceError, Run
+from hedgerow.convex.learner import ConvexLearner, DivergenceError
+from hedgerow.convex.learner import ConvexRun as Run
 from hedgerow.convex.matrix_freegrad import MatrixFreeGrad
 from hedgerow.convex.metagrad import MetaGrad, MetaGradCoordinate
 from hedgerow.convex.metagrad_sketch import MetaGradSketch

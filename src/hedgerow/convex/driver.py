@@ -16,9 +16,8 @@ from hedgerow.numerics.reductions import dot
 
 LARGEST_GRADIENT = 1e120
 LARGEST_POINT = 1e150
-SLACK = (
-    1e-13  # Many bounds can be met exactly, so each allows this share of its terms for rounding.
-)
+# Many bounds can be met exactly, so each allows this share of its terms for rounding.
+SLACK = 1e-13
 
 # Why the loop stopped.
 DONE, DIVERGED, NOT_FINITE, BAD_CONTEXT, REFUSED = range(5)
@@ -35,7 +34,7 @@ def propose(state: Any, region: Region, point: Floats) -> None:
 
 @generic
 def absorb(state: Any, region: Region, point: Floats, gradient: Floats) -> bool:
-    """Learn a round. Return False, having changed nothing, if the gradient breaks a promise."""
+    """Learn a round. Return False, having changed nothing, if the gradient is not allowed."""
     raise NotImplementedError(f"no absorb is registered for {type(state).__name__}")
 
 
@@ -48,14 +47,14 @@ def absorb_along(
     return absorb(state, region, point, spare)  # type: ignore[no-any-return]
 
 
-class Rounds(NamedTuple):
+class GradientRounds(NamedTuple):
     gradients: Floats
     contexts: Floats  # (rounds, dim), or (0, 0) for a learner that takes none.
     points: Floats  # Output.
 
 
-class Tally(NamedTuple):
-    point: Floats  # The one on offer.
+class GradientTally(NamedTuple):
+    point: Floats  # The one to play next.
     sums: Floats  # The sum of the gradients, then of their inner products with the points.
     sizes: Floats  # The same sums of absolute values, which scale the rounding errors.
     cursor: Ints
@@ -78,7 +77,7 @@ def multiple_of(gradient: Floats, x: Floats) -> tuple[float, bool]:
 
 
 @inline
-def record(tally: Tally, gradient: Floats, played: Floats) -> None:
+def record(tally: GradientTally, gradient: Floats, played: Floats) -> None:
     paid, size = spread(0.0), spread(0.0)
     for k in blocks(len(gradient)):
         g, w = gradient[k], tally.point[k]
@@ -90,7 +89,9 @@ def record(tally: Tally, gradient: Floats, played: Floats) -> None:
     tally.sizes[len(gradient)] += lane_sum(size)
 
 
-def play(state: Any, region: Region, rounds: Rounds, tally: Tally, first: int) -> int:
+def play(
+    state: Any, region: Region, rounds: GradientRounds, tally: GradientTally, first: int
+) -> int:
     """Play the rounds from `first` on, then propose the next point if that can be done."""
     point, cursor = tally.point, tally.cursor
     for t in range(first, len(rounds.gradients) + 1):

@@ -20,4 +20,4 @@ class Engine(ABC):
 
     @abstractmethod
     def posterior(self, state: Any, point: Floats | None) -> Posterior:
-        """`point` is the one on offer, unless that depends on a context."""
+        """Return the distribution whose mean is `point`: the next, unless that needs a context."""

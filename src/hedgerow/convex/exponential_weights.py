@@ -11,7 +11,7 @@ from hedgerow.convex.atoms import Finite
 from hedgerow.convex.descent import Descent
 from hedgerow.convex.driver import SLACK
 from hedgerow.convex.engine import Engine
-from hedgerow.convex.learner import ConvexLearner, Run, checked_domain
+from hedgerow.convex.learner import ConvexLearner, ConvexRun, checked_domain
 from hedgerow.convex.newton import Newton
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import Atoms, Gaussian, Prior, Tilted
@@ -119,7 +119,7 @@ class ExponentialWeights(ConvexLearner):
             self.state.losses[:], gradient = losses, np.zeros(self.dim)
         ConvexLearner.update(self, gradient)
 
-    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> Run:
+    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> ConvexRun:
         _require(not self._takes_functions, "under ExactLoss, call update with each loss in turn")
         return super().run(gradients, contexts)
 

@@ -26,6 +26,7 @@ from hedgerow.numerics.reductions import dot
 from hedgerow.numerics.special import exp
 
 # Rows of the table, which has a column for each coordinate, or one for the whole vector.
+# TOTAL is G. SHARES and REACH sum |g| / h, without and with the part that clipping dropped.
 TOTAL, VARIANCE, FIRST_HINT, HINT, SHARES, REACH, SQUARES, N_ROWS = range(8)
 ENDOWMENT, HINTED, RESTARTS, ROUNDS = range(4)
 SMALLEST = 1e-140  # A gradient this short counts as 0: its square would soon underflow.
@@ -124,14 +125,15 @@ def _absorb_each(state: Any, region: Region, point: Floats, gradient: Floats) ->
 
 
 @inline
-def keep_in_reach(point: Floats, endowment: float, reach: float) -> None:
+def clip_point(point: Floats, endowment: float, reach: float) -> None:
+    """Project onto the slowly growing ball that pays for clipping the gradients."""
     length, radius = math.sqrt(dot(point, point)), endowment * math.sqrt(reach)
     if length > radius:
         set_multiple(point, radius / length, point)
 
 
 @inline
-def tame(inner: Floats, gradient: Floats, hint: float, point: Floats, edge: float) -> None:
+def clip_gradient(inner: Floats, gradient: Floats, hint: float, point: Floats, edge: float) -> None:
     """Clip a gradient to the hint; drop its outward part if the point's square reaches `edge`."""
     length = math.sqrt(dot(gradient, gradient))
     set_multiple(inner, hint / length if length > hint else 1.0, gradient)
@@ -150,7 +152,7 @@ def _propose(state: FreeGradState, region: Region, point: Floats) -> None:
         )
         set_multiple(point, -multiplier, state.total)
     if not state.numbers[HINTED]:
-        keep_in_reach(point, state.numbers[ENDOWMENT], state.table[REACH, 0])
+        clip_point(point, state.numbers[ENDOWMENT], state.table[REACH, 0])
 
 
 @absorb.register(FreeGradState)
@@ -162,7 +164,7 @@ def _absorb(state: FreeGradState, region: Region, point: Floats, gradient: Float
         if numbers[HINTED] and length > ROUNDING * lane_sum(hint):
             return False
         fresh = _starts_afresh(state, k, hint)
-        tame(state.inner, gradient, lane_sum(hint), point, edge)
+        clip_gradient(state.inner, gradient, lane_sum(hint), point, edge)
         set_multiple(state.total, lane_sum(where(fresh, 0.0, 1.0)), state.total)
         add_multiple(state.total, 1.0, state.inner)
         inner = math.sqrt(dot(state.inner, state.inner))

@@ -1,4 +1,4 @@
-"""The Python face of a convex learner: checked input in, the driver's results out."""
+"""The base class of convex learners: it checks input, calls the driver and reports bounds."""
 
 import math
 from abc import abstractmethod
@@ -32,7 +32,9 @@ class DivergenceError(HedgerowError, OverflowError):
     """The next point is too large for floating point: the losses have no minimum in reach."""
 
 
-class Run(NamedTuple):
+class ConvexRun(NamedTuple):
+    """What `run` returns: the point played in each round."""
+
     points: Floats  # (rounds, dim): each was played before its round's gradient was seen.
 
 
@@ -99,7 +101,7 @@ class ConvexLearner(Saveable):
         self.context = "features" if isinstance(self.domain, Slab) else context
         self.region = self.domain.region(dim)
         sums = (aligned_zeros((size,)) for size in (dim, dim + 1, dim + 1))
-        self._tally = d.Tally._make([*sums, np.zeros(2, np.int64)])
+        self._tally = d.GradientTally._make([*sums, np.zeros(2, np.int64)])
         self._calls: tuple[Callable[[], int], Callable[[], int], Floats] | None = None
 
     @abstractmethod
@@ -109,9 +111,11 @@ class ConvexLearner(Saveable):
     def _play(self) -> Callable[..., int]:
         return kernel_for(d.play, self.state) if self.compiled else d.play
 
-    def _rounds(self, gradients: Floats, contexts: Floats | None, points: Floats) -> d.Rounds:
+    def _rounds(
+        self, gradients: Floats, contexts: Floats | None, points: Floats
+    ) -> d.GradientRounds:
         none = np.zeros((0, self.dim if self.context else 0))
-        return d.Rounds(gradients, none if contexts is None else contexts, points)
+        return d.GradientRounds(gradients, none if contexts is None else contexts, points)
 
     def _bind(self) -> tuple[Callable[[], int], Callable[[], int], Floats]:
         row, context = aligned_zeros((1, self.dim)), self.region.context[None]
@@ -174,7 +178,7 @@ class ConvexLearner(Saveable):
         if (status := update()) and not cursor[d.ROUND]:  # Trouble with the next point can wait.
             self._check_status(status)
 
-    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> Run:
+    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> ConvexRun:
         """Predict, then update, for each row of a matrix. On an error nothing is learned."""
         self._check_context(contexts)
         matrix, shown = _matrix(gradients, "gradients", self.dim), None
@@ -194,9 +198,9 @@ class ConvexLearner(Saveable):
         except BaseException:
             self._adopt(*backup)
             raise
-        return Run(points)
+        return ConvexRun(points)
 
-    def _adopt(self, state: Any, tally: d.Tally) -> None:
+    def _adopt(self, state: Any, tally: d.GradientTally) -> None:
         self.state, self._tally, self._calls = state, tally, None
         tally.cursor[d.STAGE] = d.IDLE
 

@@ -16,7 +16,7 @@ from hedgerow.convex import curvature as c
 from hedgerow.convex import mahalanobis
 from hedgerow.convex.betting import ROUNDING
 from hedgerow.convex.driver import absorb, propose
-from hedgerow.convex.freegrad import SMALLEST, clipping_cost, keep_in_reach, tame
+from hedgerow.convex.freegrad import SMALLEST, clip_gradient, clip_point, clipping_cost
 from hedgerow.convex.learner import ConvexLearner, checked_dim
 from hedgerow.domains.region import BALL, Region
 from hedgerow.experts.checks import checked_positive
@@ -59,7 +59,7 @@ def _propose(state: MatrixFreeGradState, region: Region, point: Floats) -> None:
         exponent -= point[i] * dot(point, state.variance[i])
     set_multiple(point, numbers[ENDOWMENT] * math.exp(min(exponent, 600.0)), point)
     if not numbers[HINTED]:
-        keep_in_reach(point, numbers[ENDOWMENT], numbers[REACH])
+        clip_point(point, numbers[ENDOWMENT], numbers[REACH])
 
 
 @absorb.register(MatrixFreeGradState)
@@ -71,7 +71,7 @@ def _absorb(state: MatrixFreeGradState, region: Region, point: Floats, gradient:
     if hint >= SMALLEST:
         numbers[FIRST_HINT] = numbers[FIRST_HINT] or hint
         edge = math.inf if numbers[HINTED] else numbers[ENDOWMENT] ** 2 * numbers[REACH]
-        tame(inner, gradient, hint, point, edge)
+        clip_gradient(inner, gradient, hint, point, edge)
         set_multiple(inner, 1.0 / numbers[FIRST_HINT], inner)
         add_multiple(state.vectors[TOTAL], 1.0, inner)
         for i in range(len(inner)):

@@ -30,7 +30,7 @@ class Wrapped(NamedTuple):
 
     state: Any
     region: Region
-    tally: d.Tally
+    tally: d.GradientTally
 
 
 @generic
@@ -81,7 +81,7 @@ class _Reduction(ConvexLearner):
             self.promise = ", and ".join(one.promise for one in learners if one.promise)
         super().__init__(dim, kind(*parts, aligned_zeros((3, dim))), domain)
 
-    def _adopt(self, state: Any, tally: d.Tally) -> None:
+    def _adopt(self, state: Any, tally: d.GradientTally) -> None:
         super()._adopt(state, tally)
         if self.compiled:
             for learner, part in zip(self.learners, state[:-1], strict=True):

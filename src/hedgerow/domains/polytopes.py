@@ -53,7 +53,9 @@ def _worst_face(region: r.Region, w: Floats, normal: Floats) -> tuple[float, int
 
 
 @inline
-def _hold(axes: Floats, faces: Floats, along: Floats, move: Floats, n: int, square: float) -> None:
+def _add_face(
+    axes: Floats, faces: Floats, along: Floats, move: Floats, n: int, square: float
+) -> None:
     """Reflect the free axes so that only the first of them crosses the new face."""
     pivot = n
     for i in range(n, len(axes)):
@@ -72,7 +74,7 @@ def _hold(axes: Floats, faces: Floats, along: Floats, move: Floats, n: int, squa
 
 
 @inline
-def _let_go(
+def _drop_face(
     axes: Floats, faces: Floats, normals: Floats, vectors: Floats, face: int, n: int
 ) -> None:
     for j in range(face, n):
@@ -91,7 +93,7 @@ def _let_go(
 
 
 @inline
-def _first_to_go(faces: Floats, vectors: Floats, n: int) -> tuple[int, float]:
+def _first_to_drop(faces: Floats, vectors: Floats, n: int) -> tuple[int, float]:
     """Find how fast the multipliers fall as the new one rises. Return which reaches 0, and when."""
     relief, face, when = vectors[_RELIEF], -1, math.inf
     for j in range(n):
@@ -130,7 +132,7 @@ def onto_polytope(region: r.Region, w: Floats, matrices: Floats, vectors: Floats
         for i in range(n, dim):
             free += along[i] ** 2
             add_multiple(move, along[i], axes[i])
-        face, when = _first_to_go(faces, vectors, n)
+        face, when = _first_to_drop(faces, vectors, n)
         arrival = beyond / free if free > 1e-28 * whole else math.inf
         step = min(when, arrival)
         if not step < math.inf:
@@ -142,10 +144,10 @@ def onto_polytope(region: r.Region, w: Floats, matrices: Floats, vectors: Floats
             add_multiple(w, step, move)
         arrived = face < 0 or arrival <= when
         if arrived:
-            _hold(axes, faces, along, move, n, free)
+            _add_face(axes, faces, along, move, n, free)
             vectors[_MULTIPLIERS, n], vectors[_LEVELS, n] = multiplier, level
         else:
-            _let_go(axes, faces, normals, vectors, face, n)
+            _drop_face(axes, faces, normals, vectors, face, n)
         n += 1 if arrived else -1
     for j in range(n):  # Long steps have left rounding errors across the faces.
         add_multiple(w, (vectors[_LEVELS, j] - dot(normals[j], w)) / faces[j, j], axes[j])

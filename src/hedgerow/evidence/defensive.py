@@ -18,7 +18,7 @@ from hedgerow.evidence.checks import checked_array
 from hedgerow.evidence.process import EProcess, log_sum, logarithm
 from hedgerow.experts import surrogates
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive, checked_rounds
-from hedgerow.experts.learner import MOST_EXPERTS, Run
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertRun
 from hedgerow.numerics.arrays import Floats, Ints
 
 
@@ -194,10 +194,10 @@ class DefensiveForecaster:
     def update(self, losses: ArrayLike, awake: ArrayLike | None = None) -> None:
         self.run([losses], None if awake is None else [awake])  # type: ignore[arg-type]
 
-    def run(self, losses: ArrayLike, awake: ArrayLike | None = None) -> Run:
+    def run(self, losses: ArrayLike, awake: ArrayLike | None = None) -> ExpertRun:
         """Predict, then update, for each row of a (rounds, experts) matrix."""
         matrix, confidences = checked_rounds(losses, awake, self.n_experts, (0.0, 1.0))
-        run = Run(np.zeros(matrix.shape), np.full(len(matrix), np.nan))
+        run = ExpertRun(np.zeros(matrix.shape), np.full(len(matrix), np.nan))
         for t, row in enumerate(matrix):
             confidence = None if awake is None else confidences[t]
             stake, size = self.bets.placed(self.rounds, confidence)

@@ -10,7 +10,8 @@ from hedgerow.experts.fixed_share import FixedShare
 from hedgerow.experts.growing import GrowingSquint
 from hedgerow.experts.hedge import Hedge
 from hedgerow.experts.iprod import IProd
-from hedgerow.experts.learner import ExpertLearner, Run
+from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertRun as Run
 from hedgerow.experts.mlpoly import MLPoly
 from hedgerow.experts.muscada import Muscada
 from hedgerow.experts.reduction import GridLearner

@@ -1,4 +1,4 @@
-"""Whom a regret bound is against: each expert in turn, or one distribution over them."""
+"""What a regret bound is against: each expert in turn, or one distribution over them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -33,6 +33,7 @@ def _margin(prior: Floats) -> Floats:
 
 
 def each_expert(masses: Floats) -> Comparator:
+    """Return a comparator per expert, given the prior masses of each track in any scale."""
     mass = np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
     prior = masses / mass
     with np.errstate(divide="ignore"):

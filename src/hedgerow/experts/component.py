@@ -29,9 +29,9 @@ from hedgerow.experts.projection import envelope, run_ends
 from hedgerow.experts.surrogates import (
     HORIZON,
     SURROGATES,
-    grid_for,
     halving_rates,
     largest_regret,
+    rate_prior_for,
 )
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.lanes import WIDTH
@@ -73,11 +73,11 @@ class ComponentLearner(ExpertLearner[ComponentState]):
             raise InputError("give `size` for sets or `edges` for paths, not both")
         self.concepts = Subsets(n, size) if edges is None else Paths(n, edges)
         usage = self.concepts.centre if prior is None else checked_within(prior, n, "prior", (0, 1))
-        usage = usage[self.concepts.network.seat]
+        usage = usage[self.concepts.network.component]
         if prior is not None and not ((usage > 0) & (usage < 1)).all():
             raise InputError("prior must be strictly between 0 and 1 where there is a choice")
         self._usage = np.clip(usage, _MARGIN, 1 - _MARGIN)
-        self.grid = grid_for(self.surrogate, rates, np.full(len(rates), 1 / len(rates)))
+        self.grid = rate_prior_for(self.surrogate, rates, np.full(len(rates), 1 / len(rates)))
         super().__init__(n)
 
     @classmethod
@@ -159,7 +159,7 @@ class ComponentLearner(ExpertLearner[ComponentState]):
     def regret_bound(self, comparator: ArrayLike | None = None) -> Any:
         """Bound `regret_against(comparator)` for this very run; by default, `regret`."""
         point = self._point(comparator)
-        chosen = point[self.concepts.network.seat]
+        chosen = point[self.concepts.network.component]
         ours, prior = np.append(chosen, 1 - chosen), np.append(self._usage, 1 - self._usage)
         kl = np.full((1, 1), max(ours @ np.log(np.maximum(ours, 1e-300) / prior), 0.0))
         rival = Comparator(self.prior[None], np.ones(1), kl, np.full((1, 1), np.inf), point)

@@ -24,7 +24,7 @@ class ComponentState(NamedTuple):
     paid: Floats
     surrogate: Floats  # From here on: constants and work space.
     rates: Floats
-    seat: Floats  # These five are a `Network`.
+    component: Floats  # These five are a `Network`.
     tail: Floats
     head: Floats
     supply: Floats
@@ -62,8 +62,8 @@ def _weigh(state: ComponentState, prior: Floats, weights: Floats) -> None:
     unit = 1.0 / lane_sum(total)
     for k in blocks(len(weights)):
         weights[k] = state.fixed[k]
-    for e in range(len(state.seat)):
-        weights[int(state.seat[e])] = min(dot(state.stake, state.point[e]) * unit, 1.0)
+    for e in range(len(state.component)):
+        weights[int(state.component[e])] = min(dot(state.stake, state.point[e]) * unit, 1.0)
 
 
 @learn.register(ComponentState)
@@ -74,15 +74,15 @@ def _learn(state: ComponentState, feedback: Feedback) -> None:
         state.loss[k] += loss
         state.variance_in[k] += ((usage - 1.0) * loss) * ((usage - 1.0) * loss)
         state.variance_out[k] += (usage * loss) * (usage * loss)
-    n_edges, surrogate = len(state.seat), state.surrogate[0]
+    n_edges, surrogate = len(state.component), state.surrogate[0]
     for i in blocks(len(state.rates)):
         rate = state.rates[i]
         reach = lane_max(rate)
         for first in range(0, n_edges, _FACTORS_PER_LOGARITHM):
             growth = spread(1.0)
             for e in range(first, min(first + _FACTORS_PER_LOGARITHM, n_edges)):
-                seat = int(state.seat[e])
-                loss, usage = -feedback.regret[seat], feedback.weights[seat]
+                component = int(state.component[e])
+                loss, usage = -feedback.regret[component], feedback.weights[component]
                 if_in = factor(surrogate, rate * ((usage - 1.0) * loss), 0.0, reach)
                 if_out = factor(surrogate, rate * (usage * loss), 0.0, reach)
                 growth = growth * (if_out + state.point[e][i] * (if_in - if_out))

@@ -21,7 +21,7 @@ SOURCE, SINK = 0, 1
 class Network(NamedTuple):
     """The components that vary among the concepts, as edges from lower to higher nodes."""
 
-    seat: Ints  # Which component each edge is.
+    component: Ints  # Which component each edge is.
     tail: Ints
     head: Ints
     supply: Floats  # Outflow minus inflow at each node. The last node is the ground, and is free.
@@ -41,10 +41,10 @@ class Concepts(ABC):
         """Return the components of a random concept whose mean is `point`."""
 
     def contains(self, point: Floats) -> bool:
-        seat, tail, head, supply, fixed = self.network
-        flow, n = point[seat], len(supply)
+        component, tail, head, supply, fixed = self.network
+        flow, n = point[component], len(supply)
         excess = np.bincount(tail, flow, n) - np.bincount(head, flow, n) - supply
-        faults = np.concatenate([excess[:-1], np.delete(point - fixed, seat)])
+        faults = np.concatenate([excess[:-1], np.delete(point - fixed, component)])
         return bool((np.abs(faults) <= 1e-9 * max(supply.max(), 1)).all())
 
 
@@ -52,9 +52,11 @@ class Subsets(Concepts):
     def __init__(self, n: int, size: int) -> None:
         self.size = size = checked_count(size, "size", n, least=0)
         self.centre = np.full(n, size / n)
-        seat = np.arange(n if 0 < size < n else 0)
-        supply = np.array([size if len(seat) else 0.0, 0.0])
-        self.network = Network(seat, 0 * seat, 0 * seat + 1, supply, np.floor(self.centre))
+        component = np.arange(n if 0 < size < n else 0)
+        supply = np.array([size if len(component) else 0.0, 0.0])
+        self.network = Network(
+            component, 0 * component, 0 * component + 1, supply, np.floor(self.centre)
+        )
 
     def best(self, losses: Floats) -> Ints:
         return np.sort(np.argsort(losses, kind="stable")[: self.size])
@@ -95,14 +97,14 @@ class Paths(Concepts):
             self.leaving.setdefault(int(self.tail[e]), []).append(e)
 
         # An edge on every path cuts the graph in two. The nodes where a part ends are the ground.
-        seat = np.flatnonzero([0 < count < total for count in through])
-        inner = np.unique(rank[self.tail[seat]])
+        component = np.flatnonzero([0 < count < total for count in through])
+        inner = np.unique(rank[self.tail[component]])
         number = np.full(n_nodes, len(inner))
         number[inner] = np.arange(len(inner))
-        tail, head = number[rank[self.tail[seat]]], number[rank[self.head[seat]]]
+        tail, head = number[rank[self.tail[component]]], number[rank[self.head[component]]]
         supply = (np.bincount(head, minlength=len(inner) + 1) == 0).astype(float)
         fixed = np.array([count == total for count in through], float)
-        self.network = Network(seat, tail, head, supply, fixed)
+        self.network = Network(component, tail, head, supply, fixed)
 
     def _ranks(self, n_nodes: int) -> Ints:
         graph = TopologicalSorter[int](dict.fromkeys(range(n_nodes), ()))

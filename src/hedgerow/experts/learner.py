@@ -26,7 +26,7 @@ Seed = np.random.Generator | int | None
 MOST_EXPERTS = 10_000_000
 
 
-class Run(NamedTuple):
+class ExpertRun(NamedTuple):
     """What `run` returns: the weights played in each round, and the learner's loss."""
 
     weights: Floats  # (rounds, experts): the weights played, all 0 where nobody was awake
@@ -132,11 +132,11 @@ class ExpertLearner(Saveable, Generic[State]):
             self._allow_sleep()
         self._stepper.update(losses, awake)
 
-    def run(self, losses: ArrayLike, awake: ArrayLike | None = None) -> Run:
+    def run(self, losses: ArrayLike, awake: ArrayLike | None = None) -> ExpertRun:
         """Predict, then update, for each row of a (rounds, experts) matrix."""
         return self._run_from(self._state, losses, awake)
 
-    def _run_from(self, state: State, losses: ArrayLike, awake: ArrayLike | None) -> Run:
+    def _run_from(self, state: State, losses: ArrayLike, awake: ArrayLike | None) -> ExpertRun:
         if awake is not None:
             self._allow_sleep()
         rounds = linear_rounds(*checked_rounds(losses, awake, self.n_experts, self.loss_range))
@@ -145,7 +145,7 @@ class ExpertLearner(Saveable, Generic[State]):
         schedule = Schedule(np.arange(FORECAST + LEARN, n * ACTIONS, ACTIONS), np.array([0, n]))
         play(state, self.prior, LINEAR_LOSS, rounds, schedule, tally)
         self._adopt(state, tally)
-        return Run(rounds.weights, rounds.forecast[:, 0])
+        return ExpertRun(rounds.weights, rounds.forecast[:, 0])
 
     def sample(self, rng: Seed = None, awake: ArrayLike | None = None) -> Any:
         """Draw one expert's index from `predict()`. The bounds then hold in expectation.

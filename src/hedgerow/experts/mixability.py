@@ -13,7 +13,7 @@ from hedgerow.numerics.special import exp
 
 @inline
 def in_play(weight: Lanes, regret: Lanes) -> Lanes:
-    """Tell who matters to a round. A weight that underflowed to 0 can still dominate the gap."""
+    """Flag the experts who affect the gap, which a weight that underflowed can still do."""
     return (weight > 0.0) | (regret != 0.0)
 
 

@@ -27,7 +27,7 @@ from hedgerow.experts.checks import (
     checked_within,
 )
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Run
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, ExpertRun
 from hedgerow.experts.muscada_round import MuscadaState, within_scales
 from hedgerow.numerics.arrays import Floats
 
@@ -137,7 +137,7 @@ class Muscada(ExpertLearner[MuscadaState]):
 
     def run(
         self, losses: ArrayLike, awake: ArrayLike | None = None, guesses: ArrayLike | None = None
-    ) -> Run:
+    ) -> ExpertRun:
         """Predict, then update, for each row of `losses`, with that row of `guesses`."""
         matrix, _ = checked_rounds(losses, None, self.n_experts, ANY_RANGE)
         if guesses is None or not len(matrix):

@@ -34,9 +34,9 @@ from hedgerow.experts.surrogates import (
     HORIZON,
     SURROGATES,
     factor,
-    grid_for,
     halving_rates,
     largest_regret,
+    rate_prior_for,
 )
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.lanes import blocks, spread
@@ -124,7 +124,7 @@ class GridLearner(ExpertLearner[ReductionState]):
         given = np.ones(len(rates)) if rate_prior is None else rate_prior
         masses = checked_masses(given, len(rates), "rate_prior")
         used = masses > 1e-50
-        self.grid = grid_for(surrogate, rates[used], masses[used])
+        self.grid = rate_prior_for(surrogate, rates[used], masses[used])
         check_grid_size(len(self.grid.rates), checked_count(n_experts, "n_experts", MOST_EXPERTS))
         self.any_range = any_range
         if any_range:

@@ -26,7 +26,7 @@ IPROD, SQUINT, TOLLED = 0.0, 1.0, 2.0  # Their places in that list, as a state h
 HORIZON = 2**32
 
 
-class Grid(NamedTuple):
+class RatePrior(NamedTuple):
     """A prior on learning rates, with a surrogate's coefficients at each."""
 
     rates: Floats
@@ -36,11 +36,11 @@ class Grid(NamedTuple):
     toll: Floats
 
 
-def grid_for(surrogate: str, rates: Floats, masses: Floats) -> Grid:
+def rate_prior_for(surrogate: str, rates: Floats, masses: Floats) -> RatePrior:
     zero = np.zeros(len(rates))
     if surrogate == "coinbetting":
-        return Grid(rates, masses, np.arctanh(rates), zero, -0.5 * np.log1p(-(rates**2)))
-    return Grid(rates, masses, rates, rates**2, zero)
+        return RatePrior(rates, masses, np.arctanh(rates), zero, -0.5 * np.log1p(-(rates**2)))
+    return RatePrior(rates, masses, rates, rates**2, zero)
 
 
 def halving_rates(horizon: int) -> Floats:
@@ -67,7 +67,7 @@ def factor(surrogate: float, step: Lanes, toll: float, reach: float) -> Lanes:
 
 
 @kernel
-def _roots(grid: Grid, variance: Floats, rounds: Floats, kl: Floats, out: Floats) -> None:
+def _roots(grid: RatePrior, variance: Floats, rounds: Floats, kl: Floats, out: Floats) -> None:
     for k in blocks(len(out)):
         regret = spread(np.inf)
         for i in range(len(grid.rates)):
@@ -89,7 +89,9 @@ def _roots(grid: Grid, variance: Floats, rounds: Floats, kl: Floats, out: Floats
         out[k] = regret
 
 
-def largest_regret(grid: Grid, variance: ArrayLike, rounds: ArrayLike, kl: ArrayLike) -> Floats:
+def largest_regret(
+    grid: RatePrior, variance: ArrayLike, rounds: ArrayLike, kl: ArrayLike
+) -> Floats:
     """Solve sum_i mass_i exp(gain_i R - curve_i variance - toll_i rounds) = exp(kl) for R."""
     shape, (v, t, cost) = flattened(variance, rounds, kl)
     out = np.empty(len(v))

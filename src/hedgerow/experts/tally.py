@@ -1,4 +1,4 @@
-"""The running account of a learner against its experts, in the user's loss."""
+"""A learner's summed losses and regrets against its experts, in the user's loss."""
 
 from typing import NamedTuple
 
