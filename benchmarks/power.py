@@ -1,14 +1,15 @@
 """False findings under the null, and the rounds needed to find a true difference.
 
-    python benchmarks/power.py [PATHS]
+    python benchmarks/power.py [PATHS] [nulls] [asymptotic] [power] [lag] [breaks]
 
-Every test is two-sided at alpha = 0.05, and is looked at after every round.
+Every test has alpha = 0.05, and is looked at after every round.
 """
 
 import sys
 from datetime import date, timedelta
 
 import numpy as np
+from scipy.stats import norm
 from timing import heading, line
 
 import hedgerow as hr
@@ -70,16 +71,67 @@ def missing(rng, n):
     return table, {}
 
 
+def reissued(rng, n):
+    """Both forecast two steps ahead. After a rise, and only then, both reissue the same number."""
+    walk, time = rng.normal(size=n + 2).cumsum(), np.arange(2, n + 2)
+    again = time[walk[time - 1] > walk[time - 2]]
+    issued, gap = np.r_[time - 2, again - 1], np.r_[np.ones(n), 0 * again]
+    table = {"time": np.r_[time, again], "issued": issued, "y": walk[np.r_[time, again]]}
+    return table | {"a": walk[issued] + gap, "b": walk[issued] - gap}, {}
+
+
+def more_horizons(rng, n):
+    """Whenever the walk has fallen for three steps, a further horizon is added for good."""
+    walk = rng.normal(size=n + 12).cumsum()
+    fallen = np.convolve(np.diff(walk[: n + 1], prepend=0) < 0, np.ones(3))[:n] == 3
+    longest = np.minimum(1 + fallen.cumsum(), 12)
+    issued = np.repeat(np.arange(n), longest)
+    time = issued + np.concatenate([np.arange(1, h + 1) for h in longest])
+    table = {"time": time, "issued": issued, "y": walk[time]}
+    return table | {"a": walk[issued] + 1, "b": walk[issued] - 1}, {}
+
+
+def big_days(rng, n):
+    """On 19 days in 20, a is the better. On the other, it gives all that back."""
+
+    def excess(offset):  # In expected absolute loss, under normal noise.
+        return offset * (2 * norm.cdf(offset) - 1) + 2 * (norm.pdf(offset) - norm.pdf(0))
+
+    offsets, big = np.linspace(0, 2, 2001), rng.random(n) < 0.05
+    offset = np.interp(0.95 * excess(1) / (0.05 * 30), excess(offsets), offsets)
+    y = rng.normal(size=n) * np.where(big, 30, 1)
+    return {"time": np.arange(n), "y": y, "a": 30 * offset * big, "b": 1.0 - big}, {}
+
+
+def now_and_then(rng, n):
+    """a is always a little off, and b far off one time in 20."""
+    b = np.where(rng.random(n) < 0.05, 0.5 + 0.2**0.5, 0.5)
+    return {
+        "time": np.arange(n),
+        "y": 1.0 * (rng.random(n) < 0.5),
+        "a": np.full(n, 0.6),
+        "b": b,
+    }, {}
+
+
+# In these, the two are equally good and equally likely to win.
 NULLS = {
     "normal": lambda rng, n: (tied(rng, rng.normal(size=n)), {}),
     "Cauchy": lambda rng, n: (tied(rng, rng.standard_cauchy(n)), {}),
-    "rare event, Brier": rare,
     "lag 7": lambda rng, n: (tied(rng, overlapping(rng, n, 7)), {"delay": 6}),
     "a week ahead, with gaps": weekdays,
     "20 correlated series": panel,
     "4 overlapping horizons": horizons,
     "blocks of 6": blocks,
     "bad news comes late": missing,
+    "reissued after a rise": reissued,
+    "horizons added after a fall": more_horizons,
+}
+# In these, they are equally good on average, though one wins more often.
+UNEVEN_NULLS = {
+    "rare event, Brier": rare,
+    "rare big days": big_days,
+    "far off now and then, Brier": now_and_then,
 }
 
 
@@ -104,18 +156,61 @@ def diebold_mariano(d, lag):
     return (t >= 30) & (variance > 0) & (t * mean**2 > 1.959964**2 * variance)
 
 
-def false_findings(n_paths, n=1000):
-    columns = "compare", "interval misses", "Diebold-Mariano once", "every round"
-    heading(f"Null, {n:,} rounds", *columns)
-    for name, make in NULLS.items():
-        rng, counts = np.random.default_rng(1), np.zeros(4)
+def found(test, table, *models, **options):
+    """Flag the rounds after which there was a finding, and return the result too."""
+    result = test(table, *models, **{"delay": 0} | options)
+    columns = ["e_value"] if models else list(result.mean_losses)
+    return (result.evidence[columns].to_numpy() >= result.threshold).any(axis=1), result
+
+
+def nulls(n_paths, n=1000):
+    columns = "compare", "audit", "shortlist", "by wins", "Diebold-Mariano once", "every round"
+    heading(f"False findings, {n:,} rounds", *columns)
+    for name, make in (NULLS | UNEVEN_NULLS).items():
+        rng, counts = np.random.default_rng(1), np.zeros(6)
         for _ in range(n_paths):
             table, options = make(rng, n)
-            result = hr.compare(table, "a", "b", **options)
-            lag = options.get("block", result.lag)
-            checks = diebold_mariano(differences(table)[0], lag)
-            missed = not result.lower <= 0 <= result.upper
-            counts += result.rejected, missed, checks[-1], checks.any()
+            flags, result = found(hr.compare, table, "a", "b", **options)
+            others = (
+                found(hr.audit, table, "b", **options),
+                found(hr.shortlist, table, **options),
+                found(hr.compare, table, "a", "b", by="wins", **options),
+            )
+            checks = diebold_mariano(differences(table)[0], options.get("block", result.lag))
+            counts += flags.any(), *(path.any() for path, _ in others), checks[-1], checks.any()
+        rates = [f"{rate:.3f}" for rate in counts / n_paths]
+        line(name, *rates[:3], rates[3] if name in NULLS else "no null", *rates[4:])
+
+
+def heavy(rng, n, lag):
+    """Noise of variance 5/3, from t(5) shocks that `lag` rounds in a row share."""
+    return np.convolve(rng.standard_t(5, n + lag - 1), np.ones(lag) / lag**0.5, "valid")
+
+
+def errors(a, b):
+    return {"time": np.arange(len(a)), "y": np.full(len(a), 20.5), "a": 20.5 + a, "b": 20.5 + b}
+
+
+HEAVY_NULLS = {
+    "absolute loss": lambda *how: (tied(how[0], heavy(*how)), {}),
+    "square loss": lambda *how: (errors(heavy(*how), heavy(*how)), {"loss": "square"}),
+    "square loss, noise against a bias": lambda *how: (
+        errors(heavy(*how), np.full(how[1], (5 / 3) ** 0.5)),
+        {"loss": "square"},
+    ),
+    "by wins": lambda *how: (tied(how[0], heavy(*how)), {"by": "wins"}),
+}
+
+
+def asymptotic(n_paths, n=1000):
+    lags = 1, 2, 4, 7
+    heading("False findings with exact=False, t(5) noise", *(f"lag {lag}" for lag in lags))
+    for name, make in HEAVY_NULLS.items():
+        rng, counts = np.random.default_rng(4), np.zeros(len(lags))
+        for i, _ in np.ndindex(len(lags), n_paths):
+            table, options = make(rng, n, lags[i])
+            options |= {"delay": lags[i] - 1, "exact": False}
+            counts[i] += found(hr.compare, table, "a", "b", **options)[0].any()
         line(name, *(f"{rate:.3f}" for rate in counts / n_paths))
 
 
@@ -156,36 +251,59 @@ def first(flags):
     return flags.argmax() + 1 if flags.any() else np.inf
 
 
-def rounds_needed(n_paths):
-    columns = "compare", "Squint, D/B", "empirical Bernstein, D/B", "empirical Bernstein, D"
-    heading("Median rounds to a finding", *columns)
+WAYS = {"compare": {}, "by wins": {"by": "wins"}, "exact=False": {"exact": False}}
+
+
+def each_way(table, **options):
+    return [first(found(hr.compare, table, "a", "b", **options, **way)[0]) for way in WAYS.values()]
+
+
+def power(n_paths):
+    heading("Median rounds to a finding", *WAYS, "Choe and Ramdas")
     for name, (make, n) in DIFFERENCES.items():
         rng, needed = np.random.default_rng(2), []
-        for _ in range(n_paths):
-            table = make(rng, n)
-            d, bound, most = differences(table)
-            ours = hr.compare(table, "a", "b").evidence["e_value"].to_numpy() >= 1 / ALPHA
-            rivals = [ev.SquintSequence().run(d / bound), ev.BernsteinSequence().run(d / bound)]
-            rivals += [ev.BernsteinSequence().run(d / most)] if most else []
-            needed.append([first(ours), *(first(upper < 0) for _, upper in rivals)])
+        for _ in range(n_paths // 4):
+            d, _, most = differences(table := make(rng, n))
+            theirs = [first(ev.BernsteinSequence().run(d / most)[1] < 0)] if most else []
+            needed.append(each_way(table) + theirs)
         medians = [f"{median:,.0f}" for median in np.median(needed, axis=0)]
         line(name, *medians, *["no range"] * (4 - len(medians)))
 
 
-def cost_of_lag(n_paths, n=20_000):
-    heading("Median rounds to find a bias", "compare")
-    for lag, shared in ((1, 1), (7, 7), (7, 1)):
+def lag(n_paths, n=8000):
+    heading("Median rounds to find a bias", *WAYS)
+    for ahead, shared in ((1, 1), (7, 7), (7, 1)):
         rng, needed = np.random.default_rng(3), []
-        for _ in range(n_paths):
+        for _ in range(n_paths // 4):
             table = {"time": np.arange(n), "y": overlapping(rng, n, shared) / shared**0.5}
-            table |= {"a": np.zeros(n), "b": np.full(n, 0.5)}
-            path = hr.compare(table, "a", "b", delay=lag - 1).evidence["e_value"].to_numpy()
-            needed.append(first(path >= 1 / ALPHA))
-        line(f"lag {lag}, errors shared by {shared}", f"{np.median(needed):,.0f}")
+            needed.append(
+                each_way(table | {"a": np.zeros(n), "b": np.full(n, 0.5)}, delay=ahead - 1)
+            )
+        medians = (f"{median:,.0f}" for median in np.median(needed, axis=0))
+        line(f"lag {ahead}, errors shared by {shared}", *medians)
+
+
+def broken(rng, before=10_000, after=1000):
+    """a's errors go from 0.8 to 3 times those of b."""
+    size = np.repeat([0.8, 3.0], [before, after])
+    return errors(size * rng.normal(size=len(size)), rng.normal(size=len(size)))
+
+
+def breaks(n_paths):
+    heading(
+        "A break after 10,000 rows", "median rows to the alarm", "most", "median error of since"
+    )
+    for name, way in WAYS.items():
+        rng, figures = np.random.default_rng(5), []
+        for _ in range(n_paths // 4):
+            flags, result = found(hr.audit, broken(rng), "a", **way)
+            figures.append([first(flags[10_000:]), abs(result.since - 10_000)])
+        (waited, missed), most = np.median(figures, axis=0), np.max(figures, axis=0)[0]
+        line(name.replace("compare", "audit"), f"{waited:.0f}", f"{most:.0f}", f"{missed:.0f}")
 
 
 if __name__ == "__main__":
-    paths = int(sys.argv[1]) if sys.argv[1:] else 2000
-    false_findings(paths)
-    rounds_needed(paths // 5)
-    cost_of_lag(paths // 5)
+    paths = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 1000)
+    parts = nulls, asymptotic, power, lag, breaks
+    for part in [part for part in parts if part.__name__ in sys.argv] or parts:
+        part(paths)

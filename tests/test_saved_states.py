@@ -50,7 +50,7 @@ KINDS = {
     "combiner_squint.json": (lambda: hr.Combiner(method="squint"), combining(TABLE)),
     "monitor.json": (
         lambda: hr.Monitor("a", "b"),
-        lambda job, rows: job.run(TABLE[rows]).log_e_value,
+        lambda job, rows: job.run(TABLE[rows]).mean_difference,
     ),
     "learner.json": (hr.Learner, lambda job, rows: job.run(WAVES[rows, 1:], Y[rows]).predictions),
     "expert.json": (lambda: experts.Squint(3), lambda job, rows: job.run(WAVES[rows] ** 2).weights),

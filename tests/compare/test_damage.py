@@ -24,7 +24,8 @@ JOBS = {
     "compare": (("a", "b"), {"delay": 2}, NUMBERS),
     "audit": (("a",), {"id": "series", "series": "all"}, CHANCES.with_columns(all=1)),
     "shortlist": ((), {"block": "2d", "loss": "square", "bounds": (-9, 9)}, DATED),
-    "hub": (("sharp", "blunt"), {}, hub(4)),
+    "asymptotic": (("a",), {"exact": False, "delay": 1}, duel(60, 1)),
+    "hub": (("sharp", "blunt"), {"by": "wins"}, hub(4)),
 }
 
 
@@ -74,8 +75,8 @@ def test_a_state_with_a_fitting_checksum_is_still_checked(folder, job):
     ("job", "name", "number"),
     [
         ("audit", "ledger/rows/outcome", 1e9),  # Compiled code takes an index from these two.
-        ("compare", "totals/streams/unit", -1.0),
-        ("compare", "totals/accounts/capital", np.nan),
+        ("compare", "totals/accounts/capital/halvings", 10**6),
+        ("compare", "totals/accounts/capital/growth", np.nan),
         ("shortlist", "totals/models/mass", 1.0),
     ],
 )

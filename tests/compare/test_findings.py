@@ -1,20 +1,20 @@
 """What the three tests say, against a literal transcription and on real data."""
 
-import itertools
 import json
 import subprocess
 import sys
 
+import literal_bets as literal
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from power import broken
 from scenarios import make_scenario
 
 import hedgerow as hr
 
-STAKES = np.array([0.95, 0.6, 0.35, 0.18, 0.08, 0.035, 0.012, 0.003])
-MASSES = np.array([0.3, 0.2, 0.17, 0.13, 0.09, 0.06, 0.03, 0.02])
+WAYS = [{}, {"by": "wins"}, {"exact": False}]
 
 
 def field(n=300, seed=0):
@@ -23,19 +23,6 @@ def field(n=300, seed=0):
     errors = {"good": 1, "twin": 1, "poor": 2.5, "awful": 6}
     forecasts = {name: y + rng.normal(0, size, n) for name, size in errors.items()}
     return pl.DataFrame({"time": np.arange(n), "y": y} | forecasts)
-
-
-def literal_evidence(differences, bounds):
-    """Return the e-values against the model whose loss comes first in `differences`."""
-    capital, typical, count, path = MASSES.copy(), 0.0, 0, []
-    for difference, bound in zip(differences, bounds, strict=True):
-        if bound:
-            capital *= 1 + STAKES * difference / max(bound, typical)
-            count += 1
-            rate = max(1 / min(count, 32), 0.25 * (bound < typical / 64))
-            typical += rate * (min(bound, 8 * typical or bound) - typical)
-        path.append(capital.sum())
-    return np.array(path)
 
 
 @pytest.mark.parametrize(
@@ -62,47 +49,151 @@ def test_compare_equals_a_literal_transcription(loss, classes, bounds):
         scenario.table["time"], scenario.advice(), scenario.outcomes(), strict=True
     ):
         if not np.isnan(a + b).any():
-            gaps = [abs(scenario.loss(a, z) - scenario.loss(b, z)) for z in possible]
-            gap = abs(a - b)[0] / bounds[0] if loss == "percentage" else max(gaps)
-            rows.append((time, scenario.loss(a, y) - scenario.loss(b, y), gap))
-    rows = pl.DataFrame(rows, ["time", "d", "b"], orient="row")
+            gaps = [scenario.loss(a, z) - scenario.loss(b, z) for z in possible]
+            if loss == "percentage":
+                gaps = np.array([-1, 1]) * abs(a - b)[0] / bounds[0]
+            rows.append((time, scenario.loss(a, y) - scenario.loss(b, y), min(gaps), max(gaps)))
+    rows = pl.DataFrame(rows, ["time", "d", "low", "high"], orient="row")
     rounds = rows.group_by("time").sum().sort("time")
-    sides = [literal_evidence(sign * rounds["d"], rounds["b"]) for sign in (1, -1)]
-    expected = np.maximum(*sides) / 2
+    expected = literal.both_sides(rounds["d"], rounds["low"], rounds["high"])
     result = hr.compare(scenario.table, "m0", "m1", loss=loss, bounds=bounds)
     np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-8)
     assert result.evidence["time"].equals(rounds["time"])
-    assert result.p_value == pytest.approx(min(1, 1 / expected.max()))
+    assert result.p_value == pytest.approx(min(1, 1 / expected[-1]))
     assert result.mean_difference == pytest.approx(rows["d"].mean())
     totals = result.cumulative_losses
     np.testing.assert_allclose(totals["m0"] - totals["m1"], rounds["d"].cum_sum(), atol=1e-9)
 
 
-def test_the_shortlist_removes_a_model_when_every_set_that_holds_it_is_rejected():
+def duel(table, first, second):
+    """Return the differences in absolute loss, and their bounds."""
+    y, a, b = (np.asarray(table[name]) for name in ("y", first, second))
+    return abs(a - y) - abs(b - y), abs(a - b)
+
+
+def against(table, first, second, **options):
+    d, bound = duel(table, first, second)
+    return literal.by_mean(d, -bound, bound, **options)
+
+
+def test_the_shortlist_weighs_every_pair_against_one_threshold():
     table = field(120)
-    names, y = table.columns[2:], table["y"].to_numpy()
-    against = {
-        i: sum(
-            literal_evidence(
-                abs(table[i] - y) - abs(table[j] - y),
-                abs(table[i] - table[j]),
-            )
-            for j in names
-            if j != i
-        )
-        * 0.225
-        / 0.775
-        for i in names
-    }
-    result = hr.shortlist(table)
-    for i in names:
-        others = [j for j in names if j != i]
-        sets = [[i, *c] for n in range(4) for c in itertools.combinations(others, n)]
-        # Models yet to come hold a tenth of the prior.
-        means = [0.225 * sum(against[j] for j in s) / (0.225 * len(s) + 0.1) for s in sets]
-        assert ((result.evidence[i].to_numpy() >= 20) == (np.min(means, axis=0) >= 20)).all()
+    names, result = table.columns[2:], hr.shortlist(table)
+    for i in names:  # Models yet to come hold a tenth of the prior.
+        expected = sum(against(table, i, j) for j in names if j != i) * 0.225**2 / 0.775
+        np.testing.assert_allclose(result.evidence[i], expected, rtol=1e-9)
     assert sorted(result.models) == ["good", "twin"]
     assert result.removed == ["poor", "awful"]
+
+
+def test_the_limits_are_the_means_that_the_test_just_rejects():
+    table = field()
+    result = hr.compare(table, "good", "poor", alpha=0.01)
+    assert against(table, "good", "poor", mean=result.lower)[-1] == pytest.approx(200)
+    assert against(table, "poor", "good", mean=-result.upper)[-1] == pytest.approx(200)
+
+
+@pytest.mark.parametrize("options", [*WAYS, {"by": "wins", "exact": False}])
+@pytest.mark.parametrize("delay", [0, 2])
+def test_winner_p_value_and_interval_always_agree(options, delay):
+    table = field(160, seed=1).with_columns(poor=(pl.col("poor") * 3 + pl.col("y")) / 4)
+    monitor, seen = hr.Monitor("good", "poor", delay=delay, alpha=0.2, **options), set()
+    for night in table.iter_slices(2):
+        result = monitor.run(night)
+        decided = result.better is not None
+        assert decided == result.rejected == (result.p_value <= 0.2) == (result.e_value >= 5)
+        assert decided == (result.upper is not None and result.upper < 0)
+        assert decided == (result.advice is None) == (result.rejected_at is not None)
+        seen.add(result.better)
+    assert seen == {None, "good"}
+
+
+def test_when_the_lead_changes_the_finding_and_its_date_follow():
+    y = np.random.default_rng(0).normal(size=600)
+    first = np.arange(600) < 150
+    table = pl.DataFrame({"time": range(600), "y": y, "old": y + 2 * ~first, "new": y + 2 * first})
+    assert hr.compare(table[:150], "old", "new").better == "old"
+    assert hr.shortlist(table[:150]).models == ["old"]
+    assert hr.compare(table[:300], "old", "new").better is None
+    result = hr.compare(table, "old", "new")
+    assert result.better == "new"
+    assert result.rejected_at == (against(table, "old", "new") >= 40).argmax() > 300
+    assert hr.shortlist(table).models == ["new"]
+    assert not hr.audit(table, "old").rejected_at < 150
+
+
+@pytest.mark.parametrize("options", WAYS)
+def test_a_break_is_noticed_soon_and_dated(options):
+    table = pl.DataFrame(broken(np.random.default_rng(0), after=300))
+    quiet, result = (hr.audit(rows, "a", **options) for rows in (table[:10_000], table))
+    assert (quiet.alarm, quiet.since) == (False, None)
+    assert (result.alarm, result.better) == (True, "b")
+    assert abs(result.since - 10_000) <= 50 < result.rejected_at - 10_000
+    assert result.finding.startswith(f"Since about {result.since}, 'a' has been beaten by 'b'")
+    assert hr.compare(table, "a", "b", **options).better == "a"
+    if "by" not in options:
+        gain = duel(table[result.since :], "a", "b")[0].mean()
+        assert f"lower by {gain:.4g} since then" in result.finding
+
+
+def test_an_alarm_ends_when_the_deployed_model_has_made_up_for_it():
+    time = np.arange(900)
+    table = pl.DataFrame({"time": time, "y": 0.5, "a": 0.5 + 2 * (time // 200 == 1), "b": 1.5})
+    assert [hr.audit(table[:n], "a").alarm for n in (200, 400, 900)] == [False, True, False]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_late_starts_kept_are_a_good_part_of_the_whole_mixture(seed):
+    table = broken(np.random.default_rng(seed), 400, 40 * seed + 5)
+    whole = 0.9 * literal.since_any_start(*duel(table, "a", "b"))
+    assert whole / 300 < hr.audit(table, "a").e_value <= whole
+
+
+@pytest.mark.parametrize("size", [1e-4, 1e6])
+def test_a_break_is_noticed_on_any_scale(size):
+    table = pl.DataFrame(broken(np.random.default_rng(1), 1000, 600))
+    errors = (pl.col("a", "b") - 20.5) * pl.when(pl.col("time") < 1000).then(1).otherwise(size)
+    assert hr.audit(table.with_columns(errors + 20.5), "a").alarm
+
+
+def test_wins_equal_a_literal_transcription_and_ignore_each_series_unit():
+    rng, shape = np.random.default_rng(0), (150, 4)
+    y, a, b = (rng.integers(-k, k + 1, shape) + 0.5 for k in (1, 2, 3))
+    signs = np.sign(np.sign(abs(a - y) - abs(b - y)).sum(axis=1))
+    time, series = np.indices(shape).reshape(2, -1)
+    units = [0.1, 1e-9, 7e9, 1 / 3]
+    columns = {name: (x * units).ravel() for name, x in zip("yab", (y, a, b), strict=True)}
+    result = hr.compare({"time": time, "series": series} | columns, "a", "b", by="wins")
+    expected = np.maximum(literal.by_wins(signs), literal.by_wins(-signs)) / 2
+    np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-9)
+    assert result.wins == {"a": (signs < 0).sum(), "b": (signs > 0).sum()}
+    assert result.ties == (signs == 0).sum() > 10
+    assert result.lower < signs.mean() < result.upper < 0
+
+
+@pytest.mark.parametrize("lag", [1, 3, 7])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_asymptotic_test_equals_a_literal_transcription(lag, sign):
+    rng = np.random.default_rng(lag)
+    d = 3.5 + sign * (np.convolve(rng.exponential(size=99 + lag), np.ones(lag), "valid") - lag) * 5
+    table = {"time": range(100), "y": np.zeros(100), "a": (d + 99) ** 0.5, "b": [99**0.5] * 100}
+    result = hr.compare(table, "a", "b", loss="square", exact=False, delay=lag - 1)
+    assert result.e_value == pytest.approx(literal.asymptotic(d, lag))
+    for limit in (result.lower, result.upper):
+        assert literal.asymptotic(d - limit, lag) == pytest.approx(20)
+    assert "asymptotic" in result.claim
+
+
+@pytest.mark.parametrize("options", WAYS)
+def test_an_undecided_result_knows_how_many_more_rounds_it_needs(options):
+    wins = np.tile([1, 1, -1, 1, -1, -1, 1, 1, 1, -1], 300)
+    table = pl.DataFrame({"time": range(3000), "y": 5.0 * wins, "a": 1.0, "b": -1.0})
+    early, whole = (hr.compare(rows, "a", "b", **options) for rows in (table[:100], table))
+    assert early.more_rounds == pytest.approx(whole.rejected_at - 100, rel=0.25)
+    assert f"about {early.more_rounds} more times would decide it for 'a'" in early.advice
+    assert "would remove 'b'" in hr.shortlist(table[:100], **options).advice
+    assert hr.audit(table[:100], "b", **options).more_rounds > 100
+    assert hr.audit(table[:100], "a", **options).more_rounds is None
 
 
 def test_audit_names_the_challengers_that_win():
@@ -116,10 +207,14 @@ def test_audit_names_the_challengers_that_win():
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
-def test_neither_unit_nor_order_matters(unit):
+@pytest.mark.parametrize("options", [{}, {"exact": False}])
+def test_neither_unit_nor_order_matters(unit, options):
     table = field()
     scaled = table.with_columns(pl.exclude("time") * unit).reverse()
-    first, second = hr.compare(table, "good", "poor"), hr.compare(scaled, "poor", "good")
+    first = hr.compare(table, "good", "poor", **options)
+    second = hr.compare(scaled, "poor", "good", **options)
+    audits = [hr.audit(rows, "good", **options).log_e_value for rows in (table, scaled)]
+    assert audits[0] == pytest.approx(audits[1])
     assert first.better == second.better == "good"
     assert first.log_e_value == pytest.approx(second.log_e_value)
     assert first.upper == pytest.approx(-second.lower / unit)
@@ -127,17 +222,31 @@ def test_neither_unit_nor_order_matters(unit):
 
 
 @pytest.mark.parametrize("row", [0, 1, 150])
-def test_one_wild_forecast_does_not_blind_the_test(row):
-    table = field()
+def test_one_wild_forecast_hides_the_mean_but_not_the_wins_or_what_follows(row):
+    table = field(700)
     table[row, "poor"] = 1e12
-    assert hr.compare(table, "good", "poor").log_e_value > 30
+    assert hr.compare(table, "good", "poor").better is None  # It might have been worth the risk.
+    assert hr.compare(table, "good", "poor", by="wins").log_e_value > 30
+    assert hr.audit(table, "poor").alarm
+
+
+@pytest.mark.parametrize("gap", [1e-4, 1e-12])
+def test_stakes_follow_a_scale_far_above_the_first(gap):
+    table = field()
+    table[0, "poor"] = table[0, "good"] + gap
+    path = hr.compare(table, "good", "poor").evidence["e_value"][100:]
+    ideal = against(table, "poor", "good", n_stakes=80)[100:] / 2
+    assert (path <= ideal * (1 + 1e-9)).all()
+    np.testing.assert_allclose(path, ideal, rtol=0.01)
 
 
 def test_a_hopeless_bettor_can_come_back():
     time = np.arange(9000)
     table = {"time": time, "y": np.where(time < 1500, 0.0, 5.0), "a": 0.0 * time}
-    result = hr.audit(table | {"b": 0 * time + 5.0}, "a")
-    exact = 1500 * np.log1p(-STAKES) + 7500 * np.log1p(STAKES) + np.log(0.9 * MASSES)
+    result = hr.compare(table | {"b": 0 * time + 5.0}, "a", "b")
+    stakes = literal.CAP * 2.0 ** (4 - np.arange(16))
+    exact = 1500 * literal.log_factor(stakes, -1, -1) + 7500 * literal.log_factor(stakes, 1, -1)
+    exact += np.log(literal.PRIOR[:16] / 2)
     assert result.log_e_value == pytest.approx(np.logaddexp.reduce(exact))
     assert json.loads(result.to_json())["e_value"] == pytest.approx(1e300)
 
@@ -170,10 +279,12 @@ def test_columns_that_are_not_compared_do_not_matter():
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [
-        (("good", "poor"), {"loss": "square"}, "without bounds.*absolute, pinball.*brier and log"),
+        (("good", "poor"), {"loss": "square"}, "without bounds.*exact=False.*absolute, pinball"),
         (("good", "poor"), {"loss": "percentage", "bounds": (0, 99)}, "away from 0"),
         (("good", "poor"), {"loss": "square", "bounds": (9, 11)}, "row .*outside the declared"),
         (("good", "poor"), {"bounds": (3, 1)}, "lowest and the highest"),
+        (("good", "poor"), {"by": "win"}, "did you mean 'wins'"),
+        (("good", "poor"), {"exact": "no"}, "exact must be True or False"),
         (("good", "poor"), {"alpha": 5}, "alpha"),
         (("good", "poor"), {"dealy": 1}, "unknown option"),
         (("good", "pour"), {}, "^no column 'pour'; did you mean 'poor'"),
@@ -204,18 +315,15 @@ def test_many_pairs_in_two_threads_equal_a_literal_transcription():
     rng, n = np.random.default_rng(0), 2500
     y, forecasts = rng.normal(size=n), rng.normal(size=(45, n))
     table = {"time": range(n), "y": y} | {f"m{k}": x for k, x in enumerate(forecasts)}
-    first, *rivals = forecasts[:, :200]
-    against = [
-        literal_evidence(abs(first - y[:200]) - abs(x - y[:200]), abs(first - x)) for x in rivals
-    ]
-    path = hr.audit(table, "m0").evidence["e_value"][:200]
-    np.testing.assert_allclose(path, 0.9 * np.mean(against, axis=0), rtol=1e-9)
+    whole = hr.shortlist(table).evidence["m0"]
+    expected = sum(against(table, "m0", f"m{k}") for k in range(1, 45)) * 0.02**2 / 0.98
+    np.testing.assert_allclose(whole[:500], expected[:500], rtol=1e-9)  # Before stakes are added.
 
 
 def test_the_betting_market_beats_the_baseball_model(shared):
     result = hr.compare(shared / "data/combine/baseball_mlb.csv.gz", "fivethirtyeight", "vegas")
     assert (result.loss, result.better) == ("brier", "vegas")
-    assert result.e_value > 20_000
+    assert result.e_value > 1000
     assert result.lower > 0
 
 
@@ -242,6 +350,9 @@ def test_the_commands(tmp_path):
     square = ("--loss", "square", "--bounds", "-5,25", "--output", path)
     assert command("compare", file, "poor", "good", *square).stdout.startswith("'good' is better")
     assert pl.read_csv(path).columns == ["time", "e_value", "log_e_value", "threshold"]
+    loose = ("--loss", "square", "--no-exact", "--by", "wins", "--json")
+    printed = json.loads(command("compare", file, "poor", "good", *loose).stdout)
+    assert (printed["by"], printed["exact"], printed["better"]) == ("wins", False, "good")
     assert "1 remains" in command("shortlist", file, "--exclude", "twin,awful").stdout
 
 
@@ -257,15 +368,25 @@ def test_plain_python_gives_the_compiled_result(tmp_path, monkeypatch):
     assert not done.stderr
 
 
-def test_a_steady_lag_equals_a_literal_transcription():
-    y, lag = np.random.default_rng(0).uniform(-1, 0.6, 150), 4
-    table = {"time": np.arange(150), "y": y, "a": np.ones(150), "b": -np.ones(150)}
-    expected = []
-    for t in range(1, 151):
-        worst = np.concatenate([-y[:t], -np.ones(lag - 1)])  # Open bets count as lost.
-        by_round = np.prod(1 + np.outer(worst, STAKES), axis=0) ** (1 / lag)
-        means = np.add.reduceat(worst, np.arange(0, len(worst), lag)) / lag
-        by_batch = np.prod(1 + np.outer(means, STAKES), axis=0) ** 0.5
-        expected.append(0.9 * MASSES @ (by_round + by_batch) / 2)
-    path = hr.audit(table, "a", delay=lag - 1).evidence["e_value"]
-    np.testing.assert_allclose(path, expected, rtol=1e-10)
+@pytest.mark.parametrize("by", ["mean", "wins"])
+def test_a_ragged_schedule_equals_a_literal_transcription(by):
+    rng = np.random.default_rng(0)
+    keys = [(t, t - h, s) for t in range(60) for h in (1, 2, 5) for s in range(3)]
+    rows = pl.DataFrame(keys, ["time", "issued", "series"], orient="row")
+    rows = rows.with_columns(y=pl.col("time").sin(), a=rng.normal(size=540), b=2.0)
+    rows = rows.filter((rng.random(540) < 0.5) | (rows["time"] == rows["issued"] + 1).to_numpy())
+    d, bound = duel(rows, "a", "b")
+    bets = (
+        rows.with_columns(d=d, bound=bound, sign=np.sign(d), n=1).group_by("time", "issued").sum()
+    )
+    bets = bets.sort("time", "issued").to_dict()
+    weights = bets["n"] if by == "mean" else np.ones(len(bets["n"]))
+    overlap = bets["time"], (bets["issued"] + 1).clip(0), weights
+    if by == "mean":
+        expected = literal.both_sides(bets["d"], -bets["bound"], bets["bound"], overlap)
+    else:
+        sides = (literal.by_wins(side * np.sign(bets["sign"]), overlap) for side in (1, -1))
+        expected = np.maximum(*sides) / 2
+    result = hr.compare(rows, "a", "b", by=by)
+    np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-9)
+    assert result.lag == 5

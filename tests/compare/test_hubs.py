@@ -2,11 +2,11 @@
 
 from datetime import date, timedelta
 
+import literal_bets as literal
 import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm
-from test_findings import literal_evidence
 from test_nightly import same
 
 import hedgerow as hr
@@ -37,24 +37,41 @@ def hub(weeks=40, horizons=(1,)):
 
 @pytest.mark.parametrize("rival", ["sharp", "sparse"])
 def test_the_test_equals_a_literal_transcription_on_the_levels_that_both_give(rival):
-    table = hub().rename({"reference_date": "issued"})
+    table = hub(120).rename({"reference_date": "issued"})
     wide = table.pivot("model_id", values="value").drop_nulls(["blunt", rival])
     level, y = pl.col("output_type_id"), pl.col("observation")
 
     def pinball(model):
         return pl.max_horizontal(level * (y - pl.col(model)), (1 - level) * (pl.col(model) - y))
 
+    gap = pl.col("blunt") - pl.col(rival)
     rows = wide.select(
         "target_end_date",
         d=pinball("blunt") - pinball(rival),
-        b=pl.max_horizontal(level, 1 - level) * (pl.col("blunt") - pl.col(rival)).abs(),
+        low=pl.min_horizontal(gap * (1 - level), -gap * level),
+        high=pl.max_horizontal(gap * (1 - level), -gap * level),
     )
     rounds = rows.group_by("target_end_date").sum().sort("target_end_date")
-    sides = [literal_evidence(sign * rounds["d"], rounds["b"]) for sign in (1, -1)]
+    overlap = range(120), range(120), np.full(120, len(rows) / 120)
+    expected = literal.both_sides(rounds["d"], rounds["low"], rounds["high"], overlap)
     result = hr.compare(table.sample(fraction=1, shuffle=True, seed=0), "blunt", rival)
-    np.testing.assert_allclose(result.evidence["e_value"], np.maximum(*sides) / 2, rtol=1e-9)
+    np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-9)
     assert result.mean_difference == pytest.approx(rows["d"].mean())
     assert (result.loss, result.better, result.rows) == ("pinball", rival, len(rows))
+    tasks = wide.group_by("target_end_date", "location").agg(
+        d=(pinball("blunt") - pinball(rival)).sum()
+    )
+    votes = tasks.group_by("target_end_date").agg(pl.col("d").sign().sum())["d"]
+    wins = hr.compare(table, "blunt", rival, by="wins").wins
+    assert wins == {"blunt": (votes < 0).sum(), rival: (votes > 0).sum()}
+
+
+def test_by_wins_the_covid_hub_has_a_better_ensemble_and_some_bad_models(shared):
+    file, folder = shared / "data/hubs/covidhub_2024_26.parquet", shared / "data/hubs"
+    options = {"outcomes": folder / "covidhub_2024_26_truth.csv", "by": "wins"}
+    result = hr.compare(file, "CovidHub-ensemble", "CovidHub-baseline", **options)
+    assert result.better == "CovidHub-ensemble"
+    assert {"CMU-climate_baseline", "UM-DeepOutbreak"} <= {*hr.shortlist(file, **options).removed}
 
 
 def test_a_round_does_not_know_the_outcome_of_its_own_date():

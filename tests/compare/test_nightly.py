@@ -45,17 +45,18 @@ def duel(n=60, series=1, seed=0):
     return pl.DataFrame(keys | {"y": y} | forecasts)
 
 
-@settings(max_examples=60)
+@settings(max_examples=90)
 @given(
     seed=st.integers(0, 2**32),
     timing=st.sampled_from(TIMINGS),
     models=st.sampled_from(list(QUESTIONS)),
     loss=st.sampled_from(["absolute", "pinball:0.8", "log"]),
     sleep=st.sampled_from([0, 0.3]),
+    way=st.sampled_from([{}, {"by": "wins"}, {"exact": False}]),
     lateness=st.sampled_from([0, 1, 4]),
 )
 def test_any_way_of_feeding_gives_the_backtest(
-    tmp_path_factory, seed, timing, models, loss, sleep, lateness
+    tmp_path_factory, seed, timing, models, loss, sleep, way, lateness
 ):
     rng, classes = np.random.default_rng(seed), loss == "log"
     table = make_scenario(seed, timing, loss, "auto", 24, 2, 3, 1, sleep, classes).table
@@ -65,7 +66,7 @@ def test_any_way_of_feeding_gives_the_backtest(
     event = table.select(pl.struct("series", "time").rank("dense")).to_series().to_numpy()
     told = night + rng.integers(0, lateness + 1, len(table) + 1)[event]
     path = tmp_path_factory.mktemp("state") / ("state.json" if seed % 2 else "state")
-    hr.Monitor(*models, loss=loss, **timing).save(path)
+    hr.Monitor(*models, loss=loss, **timing, **way).save(path)
     start = 0
     for end in [*np.sort(rng.choice(np.arange(2, 28), 6, replace=False)), 99]:
         new, due = (start < night) & (night <= end), (start < told) & (told <= end)
@@ -76,20 +77,24 @@ def test_any_way_of_feeding_gives_the_backtest(
         result = monitor.run(tonight.sample(fraction=1, shuffle=True, seed=0))
         monitor.save(path)
         start = end
-    same(result, QUESTIONS[models](table, *models, loss=loss, **timing))
+    same(result, QUESTIONS[models](table, *models, loss=loss, **timing, **way))
 
 
 @pytest.mark.parametrize("timing", [{}, {"delay": 5}, {"block": 3}, {"block": 3, "delay": 4}])
-def test_a_long_job_equals_the_backtest_and_its_state_stops_growing(timing, tmp_path):
+@pytest.mark.parametrize(("models", "exact"), [("ab", True), ("a", True), ("b", False)])
+def test_a_long_job_equals_the_backtest_and_its_state_stops_growing(
+    timing, models, exact, tmp_path
+):
     table, sizes = duel(1200, 3), []
     table = table.filter(np.random.default_rng(0).random(len(table)) < 0.85)
     table = table.with_columns(y=pl.when(pl.int_range(pl.len()) % 401 != 7).then("y"))
-    monitor = hr.Monitor("a", "b", patience=10, **timing)
+    monitor = hr.Monitor(*models, patience=10, exact=exact, **timing)
     for start in range(0, 1200, 40):
         result = monitor.run(table.filter(pl.col("time").is_between(start, start + 39)))
         monitor.save(tmp_path / "state")
         sizes.append((tmp_path / "state").stat().st_size)
-    same(result, hr.compare(table, "a", "b", patience=10, **timing))
+    test = hr.compare if len(models) == 2 else hr.audit
+    same(result, test(table, *models, patience=10, exact=exact, **timing))
     assert max(sizes[15:]) < 1.3 * max(sizes[:15])
 
 
@@ -125,16 +130,18 @@ def test_forecasts_for_a_time_already_tested_are_not_a_second_round():
     assert "already tested" in " ".join(second.summary().split())
 
 
-def test_reporting_the_good_news_first_gains_nothing():
+@pytest.mark.parametrize("way", [{}, {"by": "wins"}, {"exact": False}])
+def test_reporting_the_good_news_first_gains_nothing(way):
     y = np.random.default_rng(0).choice([-1.0, 1.0], 90)
     table = pl.DataFrame({"time": range(90), "y": y, "a": [1.0] * 90, "b": [-1.0] * 90})
-    monitor = hr.Monitor("a", "b")
+    monitor = hr.Monitor("a", "b", **way)
     early = monitor.run(table.with_columns(y=pl.when(pl.col("y") > 0).then("y")))
     whole = monitor.run(table)
     assert early.better is None
     assert early.p_value >= whole.p_value
-    same(whole, hr.compare(table, "a", "b"))
-    assert hr.compare(table.filter(y=1), "a", "b").better == "a"
+    assert "--patience 0" in " ".join(early.summary().split())
+    same(whole, hr.compare(table, "a", "b", **way))
+    assert hr.compare(table.filter(y=1), "a", "b", **way).better == "a"
 
 
 def test_outcomes_that_never_come_are_left_out():

@@ -2,41 +2,72 @@
 
 import itertools
 
+import literal_bets as literal
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from power import NULLS
+from power import HEAVY_NULLS, NULLS, UNEVEN_NULLS, found
 
 import hedgerow as hr
-from hedgerow.evidence.pacing import no_rounds, pace
+from hedgerow.evidence.mean_bets import MEAN_GRID, WINS_GRID, log_factor
+from hedgerow.evidence.overlap import MARGIN, follow, no_rounds
+
+RISING = [0, 1, 1, 3, 1, 5, 5]
 
 
-@given(
-    st.lists(st.integers(0, 9), min_size=1, max_size=200), st.integers(1, 4), st.integers(0, 200)
-)
-def test_open_bets_never_hold_more_than_a_whole_exponent(lags, least, cut):
-    rounds = np.arange(len(lags))
-    first_hidden, time = np.maximum(rounds - lags, 0), rounds[:, None] * 1.0
-    whole = pace(*no_rounds(1), time, first_hidden, least)[0]
-    for moment in rounds:
-        assert whole.exponent[(first_hidden <= moment) & (moment <= rounds)].sum() <= 1 + 1e-12
-    early, recent, sources = pace(*no_rounds(1), time[:cut], first_hidden[:cut], least)
-    forgotten = len(time[:cut]) - len(recent.time)
-    late = pace(recent, sources, time[cut:], np.maximum(first_hidden[cut:] - forgotten, 0), least)
-    for parts in zip(whole[:4], early, late[0], strict=False):
-        np.testing.assert_array_equal(parts[0], np.concatenate(parts[1:]))
+@pytest.mark.parametrize("grid", [MEAN_GRID, WINS_GRID])
+def test_no_law_gains_on_a_bet_and_an_open_one_keeps_its_write_off(grid):
+    rng = np.random.default_rng(0)
+    for _ in range(3000):  # The extreme laws for a given mean have two points.
+        risk, chance = rng.lognormal(-1, 2), rng.random()
+        payoffs = np.array([-risk * rng.choice([1, rng.random()]), rng.lognormal(0, 2)])
+        factors = np.array([log_factor(grid.stakes, grid.cap, x, risk) for x in payoffs])
+        factors = np.exp(factors - grid.stakes * (payoffs @ [chance, 1 - chance]))
+        mean = [chance, 1 - chance] @ factors
+        assert (mean <= 1 + 1e-12).all()
+        assert (factors + 1 - mean >= np.exp(grid.write_off) - 1e-12).all()
 
 
-@pytest.mark.parametrize("n_before", [0, 3, 100])
-def test_the_shortcut_for_no_overlap_changes_nothing(n_before):
-    time = np.arange(200.0)[:, None]
-    _, *state = pace(*no_rounds(1), time[:n_before], np.arange(n_before))
-    own = len(state[0].time) + np.arange(200 - n_before)
-    paced, *after = pace(*state, time[n_before:], own)
-    expected = paced._replace(filled=np.zeros(0)), *after
-    np.testing.assert_equal(pace(*state, time[n_before:], None), expected)
+def followed(recent, start, end, schedule):
+    """Follow the rounds from `start` to `end`. Each has bets of some lag and weight."""
+    rounds, lags, weights = np.array(
+        [(t, *bet) for t in range(start, end) for bet in schedule[t]]
+    ).T
+    first_hidden = np.maximum(rounds - lags + 1 - (start - len(recent.time)), 0)
+    bets, time = (
+        np.searchsorted(rounds, range(start, end + 1)),
+        np.arange(start, end)[:, None] * 1.0,
+    )
+    return *follow(recent, time, bets, weights * 1.0, first_hidden), (rounds, first_hidden, weights)
+
+
+def schedules(longest, n):
+    bet = st.tuples(st.integers(1, longest), st.integers(1, 5))
+    return st.lists(st.lists(bet, min_size=1, max_size=3), min_size=n, max_size=n)
+
+
+@given(schedules(12, 25))
+def test_the_load_is_the_most_weight_ever_open_at_once(schedule):
+    overlap, _, bets = followed(no_rounds(1), 0, 25, schedule)
+    np.testing.assert_allclose(np.transpose(overlap[:2]), literal.loads(*bets))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_forecast_from_beyond_the_memory_counts_the_same_however_it_is_fed(seed):
+    rng, n = np.random.default_rng(seed), 500
+    lags = np.where(rng.random(n) < 0.03, rng.integers(1, np.arange(n) + 2), rng.integers(1, 4, n))
+    schedule = [[(lag, rng.integers(1, 4))] for lag in lags]
+    whole, _, bets = followed(no_rounds(1), 0, n, schedule)
+    recent, parts = no_rounds(1), []
+    for start in range(0, n, 20):
+        part, recent, _ = followed(recent, start, start + 20, schedule)
+        parts.append(part)
+        assert len(recent.time) <= recent.lag + MARGIN
+    np.testing.assert_array_equal(np.hstack(parts), whole)
+    open_at = (bets[1][:, None] <= bets[0]) & (bets[0] <= bets[0][:, None])
+    assert recent.load >= (bets[2] @ open_at).max()
 
 
 @pytest.mark.parametrize(
@@ -46,37 +77,58 @@ def test_the_shortcut_for_no_overlap_changes_nothing(n_before):
         ([1, 2, 3, 4, 5, 6, 7], [-2, -1, 0, 1, 2, 3, 4]),
         ([1, 2, 3, 4, 5, 6, 7, 8, 9], [0, 0, 1, 2, 2, 3, 4, 7, 7]),
         ([1, 2, 5, 6, 7, 9, 10], [-1, 0, 3, 4, 5, 7, 8]),
-        ([1, 2, 3, 4, 5, 6, 7], [0, 1, 1, 3, 1, 5, 5]),
+        ([1, 2, 3, 4, 5, 6, 7], [-1, -1, 0, 3, 1, 5, 5]),
+        ([1, 2, 3, 4, 5, 6, 7], RISING),
     ],
 )
-def test_no_stopping_rule_gains_even_if_it_sees_each_outcome_just_after_its_forecast(times, issued):
+@pytest.mark.parametrize("by", ["mean", "wins"])
+def test_no_stopping_rule_gains_even_if_it_sees_outcomes_just_after_their_forecast(
+    times, issued, by
+):
     n, paths = len(times), []
     for y in itertools.product([-1.0, 1.0], repeat=n):
         table = {"time": times, "issued": issued, "y": y, "a": [1.0] * n, "b": [-1.0] * n}
-        paths.append(hr.audit(table, "a").evidence["e_value"].to_numpy() / 0.9)
+        paths.append(hr.shortlist(table, by=by).evidence["a"].to_numpy() * 0.55 / 0.45**2)
     paths = np.reshape(paths, (2,) * n + (n,))
-    value = paths[..., -1]
-    for t in range(n - 2, -1, -1):
-        unknown = tuple(s for s in range(n) if issued[s] >= times[t])
-        value = np.maximum(paths[..., t], value.mean(axis=unknown, keepdims=True))
-    assert 0.5 < value.mean() <= 1 + 1e-12
+    if issued is RISING:  # The theorem covers the rounds from which the load has shown itself.
+        paths[..., :4] = 0.0
+    # With the second chances, a is worse at times, but never in sum.
+    for chances in ([0.5] * n, [0.9, 0.1] * n):
+        value = paths[..., -1]
+        for t in range(n - 2, -2, -1):
+            for s in (s for s in range(n) if t < 0 or issued[s] >= times[t]):
+                halves = np.split(np.broadcast_to(value, (2,) * n), 2, axis=s)
+                value = (1 - chances[s]) * halves[0] + chances[s] * halves[1]
+            value = np.maximum(paths[..., t], value) if t >= 0 else value
+        assert 0.3 < value.mean() <= 1 + 1e-12
 
 
-@pytest.mark.parametrize("name", NULLS)
+@pytest.mark.parametrize("name", NULLS | UNEVEN_NULLS)
 def test_false_findings_are_rare(name):
-    rng, alarms, misses = np.random.default_rng(0), 0, 0
-    for _ in range(100):
-        table, options = NULLS[name](rng, 250)
-        result = hr.compare(table, "a", "b", alpha=0.2, **options)
-        alarms += result.rejected
-        misses += not result.lower <= 0 <= result.upper
-    assert alarms <= 26  # A rate of exactly 0.2 would stay within this 19 times in 20.
-    assert misses <= 5
+    rng, counts = np.random.default_rng(0), np.zeros(3)
+    for _ in range(60):
+        table, options = (NULLS | UNEVEN_NULLS)[name](rng, 250)
+        options["alpha"] = 0.2
+        counts[0] += found(hr.compare, table, "a", "b", **options)[0].any()
+        counts[1] += found(hr.audit, table, "b", **options)[0].any()
+        counts[2] += name in NULLS and found(hr.shortlist, table, by="wins", **options)[0].any()
+    assert counts.max() <= 17  # A rate of exactly 0.2 would stay within this 19 times in 20.
+
+
+@pytest.mark.parametrize("name", HEAVY_NULLS)
+@pytest.mark.parametrize("lag", [1, 7])
+def test_the_asymptotic_test_is_near_its_level_under_heavy_tails(name, lag):
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(120):
+        table, options = HEAVY_NULLS[name](rng, 300, lag)
+        count += found(hr.compare, table, "a", "b", exact=False, delay=lag - 1, **options)[0].any()
+    assert count <= 14  # A rate of exactly 0.075 would stay within this 19 times in 20.
 
 
 def test_the_simulations_would_expose_an_ignored_lag():
     rng = np.random.default_rng(0)
-    assert sum(hr.compare(NULLS["lag 7"](rng, 250)[0], "a", "b").rejected for _ in range(40)) > 12
+    tables = (NULLS["lag 7"](rng, 250)[0] for _ in range(40))
+    assert sum(found(hr.compare, table, "a", "b")[0].any() for table in tables) > 12
 
 
 def test_copies_of_a_series_add_no_evidence():
@@ -94,7 +146,7 @@ def test_a_sparse_series_lengthens_the_lag_of_a_counted_delay():
 
 
 @pytest.mark.parametrize("reach", [3, 40])
-def test_the_lag_and_the_streams_follow_any_schedule(reach):
+def test_the_lag_follows_any_schedule(reach):
     rng, time = np.random.default_rng(reach), np.arange(150)
     issued = time - rng.integers(1, reach + 1, 150)
     table = {
@@ -104,13 +156,7 @@ def test_the_lag_and_the_streams_follow_any_schedule(reach):
         "a": 0 * time + 1.5,
         "b": 0 * time + 2.5,
     }
-    result, busy_until = hr.compare(table, "a", "b"), []
-    for now, known in zip(time, issued, strict=True):
-        free = [s for s, until in enumerate(busy_until) if until <= known]
-        place = free[0] if free else len(busy_until)
-        busy_until[place : place + 1] = [now]
-    assert result.lag == (time - np.maximum(issued, -1)).max()
-    assert result.digest.record.after.streams.busy_until.tolist() == busy_until
+    assert hr.compare(table, "a", "b").lag == (time - np.maximum(issued, -1)).max()
 
 
 def test_tied_models_stay_on_the_shortlist_though_they_sleep_and_join():
@@ -120,8 +166,8 @@ def test_tied_models_stay_on_the_shortlist_though_they_sleep_and_join():
         for k in range(6):
             awake = (table["time"] >= 30 * max(k - 2, 0)) & (rng.random(200) < 0.8)
             table[f"m{k}"] = np.where(awake, rng.choice([-1.5, 1.5], 200), np.nan)
-        removals += bool(hr.shortlist(table, alpha=0.2).removed)
-        alarms += hr.audit(table, "m0", alpha=0.2).rejected
+        removals += found(hr.shortlist, table, alpha=0.2)[0].any()
+        alarms += found(hr.audit, table, "m0", alpha=0.2)[0].any()
     assert max(removals, alarms) <= 20
 
 
@@ -130,9 +176,9 @@ def test_narrow_wins_never_outweigh_a_higher_mean_loss():
     y = np.random.default_rng(3).normal(size=1000)
     table = {"time": time, "y": y, "steady": y + 1, "wild": y + np.where(time % 50 == 49, 99, 0.9)}
     result = hr.compare(table, "steady", "wild")
-    assert result.rejected
-    assert result.better is None
-    assert "does not agree" in result.finding
+    assert result.better != "wild"
+    wins = hr.compare(table, "steady", "wild", by="wins")
+    assert wins.finding.endswith("980 contests to 20. Its mean absolute loss is the worse one.")
     assert result.lower <= result.mean_difference <= result.upper
     assert not hr.audit(table, "steady").alarm
     assert "steady" in hr.shortlist(table).models

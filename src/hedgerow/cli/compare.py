@@ -11,14 +11,26 @@ from hedgerow.cli.job import Outputs
 ALARM_STATUS = 3
 
 _LOSSES = (
-    "absolute, pinball:0.9, brier or log; with --bounds also square or percentage."
+    "absolute, pinball:0.9, brier, log, accuracy, square or percentage."
     " Default: brier for probabilities, pinball for a hub's quantiles, else absolute."
 )
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Test")]
 Alpha = Annotated[
     float | None, o.option("The chance of a false finding, ever. Default: 0.05.", "P", "Test")
 ]
-Bounds = Annotated[o.Text, o.option("The range of possible outcomes.", "LOW,HIGH", "Test")]
+Bounds = Annotated[
+    o.Text, o.option("The range of possible outcomes, or scores.", "LOW,HIGH", "Test")
+]
+By = Annotated[
+    o.Text, o.option("mean: the lower mean loss (default). wins: lower more often.", "WAY", "Test")
+]
+Exact = Annotated[
+    bool | None,
+    o.switch("--exact/--no-exact", "--no-exact is asymptotic, and needs no bounds.", "Test"),
+]
+Scores = Annotated[
+    bool | None, o.switch("--scores", "The columns are scores per item; higher is better.", "Test")
+]
 Patience = Annotated[
     int | None,
     o.option("Give up on an outcome after N later times have theirs. Default: 100.", "N", "Timing"),
@@ -37,6 +49,9 @@ _with_options = o.taking(
     loss=Loss,
     alpha=Alpha,
     bounds=Bounds,
+    by=By,
+    exact=Exact,
+    scores=Scores,
     state=o.State,
     output=Output,
     report=o.Report,
@@ -80,12 +95,12 @@ def audit(
     fail_on_alarm: FailOnAlarm = False,
     **options: Any,
 ) -> None:
-    """Is any challenger better than the deployed forecaster, and which?"""
+    """Has a challenger been better than the deployed forecaster, and since when?"""
     if _test(files, [deployed], options).alarm and fail_on_alarm:
         raise typer.Exit(ALARM_STATUS)
 
 
 @_with_options
 def shortlist(files: o.Files, **options: Any) -> None:
-    """List the forecasters that no other has been shown to beat."""
+    """List the forecasters that are not shown to be worse than another."""
     _test(files, [], options)

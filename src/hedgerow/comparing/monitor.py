@@ -36,17 +36,21 @@ class Monitor(Job[MonitorState]):
     Name two models to `compare`, one to `audit`, or none for a `shortlist`.
 
     Args:
-        loss: absolute, pinball:LEVEL, brier or log; with `bounds` also square or percentage. By
-            default brier for probabilities, pinball for a hub's quantiles, and otherwise absolute.
+        loss: absolute, pinball:LEVEL, brier, log, accuracy, square or percentage. By default
+            brier for probabilities, pinball for a hub's quantiles, and otherwise absolute.
         alpha: The chance of a false finding, ever, however often the result is looked at.
-        bounds: The lowest and the highest outcome that is possible.
+        bounds: The lowest and the highest outcome, or score, that is possible. The exact test
+            of the mean needs them for square and percentage loss, and for scores.
         delay: How many of the latest times' outcomes were unknown to a forecast, or a duration.
         block: A period that is forecast all at once, such as "1d".
         patience: A missing outcome is given up after this many later times have outcomes.
+        by: "mean" tests who has the lower mean loss, and "wins" who has the lower loss more often.
+        exact: If False, the test is asymptotic: it needs no bounds, and holds only approximately.
+        scores: The columns are scores per item, higher is better, and there is no outcome.
         columns: `target`, `time`, `series`, `issued`, `experts` and so on, as for `combine`.
 
     >>> monitor = Monitor("old", "new")
-    >>> for day in range(12):
+    >>> for day in range(20):
     ...     result = monitor.run({"time": [day], "y": [20.0], "old": [23.0], "new": [20.5]})
     >>> result.better
     'new'
@@ -63,9 +67,14 @@ class Monitor(Job[MonitorState]):
         delay: Span = 0,
         block: Span | None = None,
         patience: int = PATIENCE,
+        by: str = "mean",
+        exact: bool = True,
+        scores: bool = False,
         **columns: Any,
     ) -> None:
-        question = Question.checked(models, loss, alpha, bounds, delay, block, patience)
+        question = Question.checked(
+            models, loss, alpha, bounds, delay, block, patience, by, exact, scores
+        )
         options = with_columns(question, ColumnOptions(), columns)
         super().__init__(MonitorState(question, options, {}, None))
 
@@ -103,7 +112,9 @@ def _run(
     question, table, shown, level = read(given, outcomes, options, state.settings, past, backtest)
     if memory is None:
         ledger = blank_ledger(Shape.of(table), table.experts)
-        memory = MonitorMemory(ledger, [*question.models], blank_totals(ledger), -np.inf, None)
+        memory = MonitorMemory(
+            ledger, [*question.models], blank_totals(ledger, question), -np.inf, None
+        )
     models = list(dict.fromkeys([*memory.models, *table.experts]))
     check_size(question, len(models))
     column_of = {name: place for place, name in enumerate(table.experts)}

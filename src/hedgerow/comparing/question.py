@@ -14,6 +14,8 @@ from hedgerow.tables.timing import Span, Timing, canonical_span
 
 AUTO = "auto"
 QUANTILES = "pinball"  # With no level: each row of a hub's table has its own.
+ACCURACY = "accuracy"  # Forecasts are labels, and the loss is 1 for a wrong one.
+SCORES = "scores"  # The columns are scores, and the loss is minus the score.
 KINDS = ("shortlist", "audit", "compare")  # By the number of models named.
 
 
@@ -31,6 +33,15 @@ def _checked_bounds(bounds: Any) -> tuple[float, float] | None:
     )
 
 
+def _checked_loss(loss: str | None, scores: bool) -> str:
+    name = AUTO if loss is None else str(loss).strip().lower()
+    if scores and name not in (AUTO, SCORES):
+        raise InputError(f"scores are compared as they stand, so they take no loss, not {loss!r}")
+    if scores:
+        return SCORES
+    return name if name in (AUTO, QUANTILES, ACCURACY) else canonical_name(str(loss))
+
+
 @dataclass(frozen=True)
 class Question:
     models: tuple[str, ...]
@@ -40,6 +51,9 @@ class Question:
     delay: int | str
     block: int | str
     patience: int
+    by: str
+    exact: bool
+    scores: bool
     strict: bool = False  # See `Timing`. A hub's first table decides it.
 
     @classmethod
@@ -52,6 +66,9 @@ class Question:
         delay: Span | None,
         block: Span | None,
         patience: int,
+        by: str,
+        exact: bool,
+        scores: bool,
     ) -> Self:
         if len(models) > 2 or not all(isinstance(name, str | int) for name in models):
             raise InputError(
@@ -61,20 +78,36 @@ class Question:
         names = tuple(map(str, models))
         if len(set(names)) < len(names):
             raise InputError(f"{names[0]!r} cannot be compared with itself")
-        loss = AUTO if loss is None else str(loss)
+        if by not in (ways := ("mean", "wins")):
+            raise InputError(f"by={by!r} is unknown; {suggestion(str(by), ways)}")
+        for name, flag in (("exact", exact), ("scores", scores)):
+            if flag not in (True, False):
+                raise InputError(f"{name} must be True or False, not {flag!r}")
         return cls(
             names,
-            loss if loss in (AUTO, QUANTILES) else canonical_name(loss),
+            _checked_loss(loss, scores),
             checked_alpha(alpha),
             _checked_bounds(bounds),
             canonical_span(delay or 0, "delay"),
             canonical_span(block or 0, "block"),
             checked_count(patience, "patience", 10**9, least=0),
+            by,
+            bool(exact),
+            bool(scores),
         )
 
     @property
     def kind(self) -> str:
         return KINDS[len(self.models)]
+
+    @property
+    def by_wins(self) -> bool:
+        return self.by == "wins"
+
+    @property
+    def needs_range(self) -> bool:
+        """Whether the test must know beforehand how far apart two losses can be."""
+        return self.exact and not self.by_wins
 
     @property
     def timing(self) -> Timing:

@@ -10,9 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from hedgerow.comparing import claims
+from hedgerow.comparing.estimates import means, more_rounds
 from hedgerow.comparing.question import AUTO, Question
-from hedgerow.comparing.totals import LAG, ROUNDS, EvidencePath, RunningTotals
+from hedgerow.comparing.totals import EvidencePath, RunningTotals
 from hedgerow.errors import listed
+from hedgerow.evidence.asymptotic import FEWEST_BATCHES, FEWEST_ROUNDS, estimate
 from hedgerow.jobs.result import Result
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
@@ -70,10 +73,6 @@ class Digest(NamedTuple):
     notes: list[str]
 
 
-def means(totals: Floats, counts: Floats) -> Floats:
-    return totals / np.where(counts > 0, counts, np.nan)
-
-
 def optional(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
@@ -98,11 +97,14 @@ class Verdict(Result):
 
     Attributes:
         finding: The answer in one sentence.
-        null: The claim that the evidence is against.
-        threshold: 1 / alpha, the e-value at which that claim is rejected.
+        claim: What a finding of this test means, and how sure it is.
+        null: What the evidence is against.
+        threshold: 1 / alpha, the e-value at which the null is rejected.
+        advice: What would settle what is still open, or None.
+        more_rounds: About how many more rounds that would take if the record went on as it has.
         rounds: How many times, or blocks, were bet on.
         lag: The most rounds that were forecast but not yet known at any one moment.
-        mean_losses: Each model's mean loss, over the rows where it had a rival.
+        mean_losses: Each model's mean loss, or score, over the rows where it had a rival.
         counts: What became of this run's rows.
     """
 
@@ -117,12 +119,40 @@ class Verdict(Result):
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
         self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
         self.timing = question.timing.describe(record.issued).partition(";")[0]
-        self.rounds, self.lag = int(totals.counters[ROUNDS]), int(totals.counters[LAG])
-        losses = means(totals.models.loss, totals.models.rows)
+        self.rounds, self.lag = totals.rounds, totals.recent.lag
+        self.by, self.exact, self.scores = question.by, question.exact, question.scores
+        self.claim = claims.claim(question)
+        self.advice: str | None = None
+        self.more_rounds: int | None = None
+        losses = self._shown(means(totals.models.loss, totals.models.rows))
         self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
         self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
         self._level = -math.log(question.alpha)
         self._unit = "block" if question.block else "time"
+        self._tested = totals.rounds - totals.inherited.rounds
+        self._mean_column = "mean_score" if question.scores else "mean_loss"
+
+    def _shown(self, losses: Any) -> Any:
+        """Return losses, or their differences, in the table's own terms."""
+        return 0.0 - losses if self.scores else losses
+
+    def _advise(self, pair: int, side: int, log_weight: float, effect: str) -> None:
+        """Say what it would take for one side of a pair to have this `effect`."""
+        question, totals, unit = self._record.question, self._record.after, self._unit
+        self.more_rounds = more_rounds(question, totals, pair, side, self._level - log_weight)
+        if self.more_rounds is not None:
+            more = plural(self.more_rounds, f"more {unit}")
+            text = f"If the record goes on as it has, about {more} would {effect}."
+            self.advice = f"{text} {claims.quicker_tests(question, self.lag)}".strip()
+        elif self.exact or estimate(totals.accounts.batches, pair, self.lag).batches:
+            self.advice = (
+                f"If the record goes on as it has, no likely number of {unit}s would {effect}."
+            )
+        else:
+            least = plural(max(FEWEST_ROUNDS, FEWEST_BATCHES * self.lag), unit)
+            self.advice = (
+                f"The asymptotic test starts after {least}, once the models have differed."
+            )
 
     @abstractmethod
     def _paths(self, evidence: Floats) -> dict[str, Floats]:
@@ -142,7 +172,7 @@ class Verdict(Result):
     def digest(self) -> Digest:
         """What `summary` and `report` are made from."""
         tested = plural(self.rounds, self._unit)
-        terms = f"Tested {tested}" + (f" under {self.loss} loss" if self.loss else "")
+        terms = f"Tested {tested} {claims.terms(self._record.question)}".strip()
         terms += f"; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
         return Digest(self._record, *self._main_table(), tested, [terms, *self._notes()])
 
@@ -164,15 +194,16 @@ class Verdict(Result):
         digest = self.digest
         paragraphs = (
             wrapped(self.finding),
-            _top(digest.table.drop("removed_at", strict=False)),
-            wrapped(digest.legend, *self._strength()),
-            wrapped(f"Null: {self.null}", *digest.notes),
+            _top(digest.table.drop("removed_at", "since", strict=False)),
+            wrapped(digest.legend, *self._strength(), self.advice or ""),
+            wrapped(self.claim, *digest.notes),
         )
         return "\n\n".join(map("\n".join, paragraphs))
 
     def _json_fields(self, rows: bool) -> dict[str, Any]:
-        common = ("test", "finding", "null", "loss", "bounds", "alpha", "threshold", "timing")
-        names = (*common, "rounds", "lag", *self._fields, "mean_losses", "counts")
+        common = ("test", "finding", "claim", "null", "advice", "more_rounds", "by", "exact")
+        terms = ("scores", "loss", "bounds", "alpha", "threshold", "timing", "rounds", "lag")
+        names = (*common, *terms, *self._fields, "mean_losses", "counts")
         fields = self._attributes(*names) | self._frames()
         if rows:
             fields |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
@@ -219,17 +250,24 @@ class Verdict(Result):
         record = self._record
         totals = record.running(path.loss for path in record.paths)
         totals[: len(record.before.models.loss)] += record.before.models.loss[:, None]
-        return self._over_time(dict(zip(record.models, totals, strict=True)))
+        return self._over_time(dict(zip(record.models, self._shown(totals), strict=True)))
 
     def _notes(self) -> list[str]:
         record = self._record
         counted = [f"{self.counts[k]:,} {text}" for k, text in COUNTS.items() if self.counts[k]]
-        notes = [f"Rows: {'; '.join(counted)}."] if counted else []
-        if self.counts["pending"] and record.paths[-1].evidence.size:
+        notes = [claims.CONTEST] * record.question.by_wins
+        notes += [f"Rows: {'; '.join(counted)}."] if counted else []
+        if inherited := record.after.inherited.rounds:
             notes.append(
-                "Outcomes missing at times already tested count against every finding until they"
-                f" come, or until {plural(record.question.patience, 'later time')} have outcomes."
-                " If they will never come, give --patience 0."
+                f"The first {plural(inherited, self._unit)} came with a state from an earlier"
+                " release. They are in the means, but a finding is about later ones only."
+            )
+        unsettled, patience = record.paths[-1], plural(record.question.patience, "later time")
+        if held := np.isnan(unsettled.loss).all(axis=0).any():
+            effect = "count against every finding" if self.exact else "hold up the test"
+            notes.append(
+                f"Outcomes missing at earlier times {effect} until they come, or until {patience}"
+                " have outcomes. If they will never come, give --patience 0."
             )
         if record.counts["ahead"] > 1 and not (record.question.delay or record.issued):
             notes.append(
@@ -237,9 +275,9 @@ class Verdict(Result):
                 " forecasts are made that far ahead, the test must allow for the overlap: start"
                 " anew with --delay or --issued."
             )
-        if len(record.paths[-1].time) > record.paths[-1].evidence.shape[1]:
+        if len(unsettled.time) > unsettled.evidence.shape[1] and (self.exact or not held):
             notes.append("The latest block is in the means, and is tested once a later one begins.")
-        if record.table.layout.target is None:
+        if record.table.layout.target is None and not self.scores:
             notes.append("The table has no outcome column; if it should, name it with --target.")
         if record.table.ignored:
             notes.append(

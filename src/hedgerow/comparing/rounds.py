@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.comparing.question import Question
+from hedgerow.comparing import quantiles
+from hedgerow.comparing.question import QUANTILES, Question
 from hedgerow.jobs.admission import Admission
-from hedgerow.jobs.ledger import Rows
-from hedgerow.numerics.arrays import Flags, Floats, Ints, owned
+from hedgerow.jobs.ledger import Ledger, Rows
+from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.numerics.jit import kernel
 from hedgerow.tables.ordering import in_order, run_heads, run_starts
 from hedgerow.tables.times import CLOCK, INSTANT
@@ -26,12 +27,14 @@ class RoundBatch(NamedTuple):
 
     cell: Ints  # Each row's advice.
     outcome: Floats
-    groups: Ints  # See `pairwise.Rounds`.
-    rows: Ints
+    bets: Ints  # Round t has the bets bets[t]:bets[t + 1], each forecast at one moment.
+    rows: Ints  # Bet g has the rows rows[g]:rows[g + 1].
+    joined: Flags  # Per row, if there are items: the next row belongs to the same one.
     time: Floats  # Per round, its last time.
-    issued: Floats  # Per round, its earliest time of issue; no columns if there is none.
-    hidden_from: Floats | None  # Per round, the earliest time that a series' own delay hides.
+    issued: Floats  # Per bet; no columns if there is no time of issue.
+    hidden_from: Floats | None  # Per bet, the earliest time that a series' own delay hides.
     n_tested: int
+    divisible: bool  # Whether a round of this job can ever hold more than one bet.
 
 
 class Selection(NamedTuple):
@@ -70,71 +73,78 @@ def _hidden_from(rows: Rows, timing: Timing) -> Floats:
     return times
 
 
-def _batch(
-    rows: Rows, cell: Ints, chosen: Flags, period: Floats, hidden: Floats | None, sealed: float
-) -> RoundBatch:
+class _Keys(NamedTuple):
+    """What sorts the ledger's rows into rounds, bets and items."""
+
+    period: Floats
+    hidden_from: Floats | None
+    item: list[Ints]  # Empty if each row is an item.
+    divisible: bool
+
+
+def _batch(rows: Rows, cell: Ints, chosen: Flags, by: _Keys, sealed: float) -> RoundBatch:
+    hidden = by.hidden_from
     moments = [*rows.issued.T[:1], *([] if hidden is None else [hidden])]
     index: Ints | slice = slice(None) if len(chosen) and chosen.all() else np.flatnonzero(chosen)
-    keys = [key[index] for key in (period, *moments)]
+    keys = [key[index] for key in (by.period, *moments, *by.item)]
     if not in_order(*keys):
         order = np.lexsort(keys[::-1])
         index, keys = np.flatnonzero(chosen)[order], [key[order] for key in keys]
-    time, issued, n = rows.time[index], rows.issued[index], len(keys[0])
-    heads = run_heads(keys[0])
-    hidden = None if hidden is None else hidden[index]
+    time, issued, periods = rows.time[index], rows.issued[index], keys[0]
+    heads, hidden = run_heads(periods), None if hidden is None else hidden[index]
+    joined = np.roll(~run_heads(*keys), -1) if by.item else np.zeros(0, bool)
     if heads.all():
-        groups = bounds = np.arange(n + 1)
-        periods = keys[0]
+        bets = bounds = np.arange(len(heads) + 1)
     else:
-        starts, group_heads = np.flatnonzero(heads), np.flatnonzero(run_heads(*keys))
-        bounds = np.append(group_heads, n)
-        groups = np.append(np.flatnonzero(heads[group_heads]), len(group_heads))
-        time, issued, periods = np.maximum.reduceat(time, starts), issued[starts], keys[0][starts]
-        hidden = None if hidden is None else np.minimum.reduceat(hidden, starts)
+        starts = np.flatnonzero(heads)
+        firsts = np.flatnonzero(run_heads(*keys[: 1 + len(moments)]))
+        bounds = np.append(firsts, len(heads))
+        bets = np.append(np.flatnonzero(heads[firsts]), len(firsts))
+        time, issued, periods = np.maximum.reduceat(time, starts), issued[firsts], periods[starts]
+        hidden = None if hidden is None else hidden[firsts]
     n_tested = int(np.searchsorted(periods, sealed, "right"))
-    return RoundBatch(
-        cell[index], rows.outcome[index], groups, bounds, time, issued, hidden, n_tested
-    )
-
-
-@kernel
-def _find_first_hidden(ends: Floats, cutoffs: Floats, hidden_from: Floats, out: Ints) -> None:
-    """The rounds of `out` are the last of `ends`. `hidden_from` may be empty."""
-    guess = 0
-    for t in range(len(out)):
-        cutoff, low, high = cutoffs[t], 0, len(ends) - len(out) + t
-        own = hidden_from[t] if len(hidden_from) else np.inf
-        probe = min(guess, high - 1)
-        for step in range(128):  # A bisection, which first tries one past the last answer.
-            if low == high:
-                break
-            if ends[probe] <= cutoff and ends[probe] < own:
-                low = probe + 1
-            else:
-                high = probe
-            probe = min(max(probe + 1, low), high - 1) if step == 0 else (low + high) // 2
-        out[t] = guess = low
+    layout = bets, bounds, joined, time, issued, hidden
+    return RoundBatch(cell[index], rows.outcome[index], *layout, n_tested, by.divisible)
 
 
 def first_hidden(earlier: Floats, batch: RoundBatch, timing: Timing) -> Ints | None:
-    """Return the first round that each tested round could not see; None if none can overlap.
+    """Return the first round that each tested bet could not see; None if none can overlap.
 
     Rounds are counted from the first of the `earlier` times.
     """
     n_old, n = len(earlier), batch.n_tested
-    if not n or not (timing.delay or batch.issued.size):
+    if not n or not (timing.delay or batch.divisible):
         return None
+    own, n_bets = np.arange(n_old, n_old + n), batch.bets[n]
     if timing.hidden_times and batch.hidden_from is None and not batch.issued.size:
-        first = np.arange(n_old - timing.hidden_times, n_old - timing.hidden_times + n)
-        return np.maximum(first, 0, out=first)
-    time = np.concatenate([earlier, batch.time[:n]])
-    issued = np.concatenate([earlier[:, : batch.issued.shape[1]], batch.issued[:n]])
+        return np.maximum(own - timing.hidden_times, 0, out=own)
+    time = rounds = np.concatenate([earlier, batch.time[:n]])
+    if n_bets > n:
+        own = np.repeat(own, np.diff(batch.bets[: n + 1]))
+        time = np.concatenate([earlier, rounds[own]])
+    issued = np.concatenate([earlier[:, : batch.issued.shape[1]], batch.issued[:n_bets]])
     across = Timing(0, timing.block) if timing.block and timing.hidden_times else timing
     cutoffs = across.cutoffs(np.zeros(len(time), np.int64), time, issued)[n_old:]
-    ends, first = owned(time[:, INSTANT]), np.empty(n, np.int64)
-    own = np.zeros(0) if batch.hidden_from is None else owned(batch.hidden_from)
-    _find_first_hidden(np.maximum.accumulate(ends) if timing.block else ends, cutoffs, own, first)
-    return first
+    ends = np.maximum.accumulate(rounds[:, INSTANT])
+    np.minimum(own, np.searchsorted(ends, cutoffs, "right"), out=own)
+    if batch.hidden_from is not None:
+        np.minimum(own, np.searchsorted(ends, batch.hidden_from[:n_bets]), out=own)
+    return own
+
+
+def _tasks(ledger: Ledger) -> list[Ints]:
+    labels = quantiles.without_levels(ledger).series_labels
+    return [labels.rank("dense").to_numpy().astype(np.int64)[ledger.rows.series], *ledger.rows.id.T]
+
+
+def _keys(ledger: Ledger, period: Floats, question: Question) -> _Keys:
+    rows, timing, hub = ledger.rows, question.timing, question.loss == QUANTILES
+    by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
+    hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
+    divisible = ledger.shape.issued or bool(timing.hidden_times and (ledger.shape.series or hub))
+    # A quantile forecast wins or loses as a whole: level by level, too narrow a one would win.
+    item = _tasks(ledger) if hub and question.by_wins else []
+    return _Keys(period, hidden, item, divisible)
 
 
 def _overdue(time: Floats, settled: Flags, awaited: Flags, patience: int) -> Flags:
@@ -186,11 +196,10 @@ def select(
     sealed = max(sealed, latest if whole is None else period.max(where=whole, initial=-np.inf))
     over = (period <= sealed) & (period < period.min(where=awaited, initial=np.inf))
     counts["ahead"] = len(np.unique(period[awaited & (period > latest)]))
-    by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
-    hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
-    final, provisional = (
-        _batch(rows, cell, live & part, period, hidden, sealed)
-        for part in (over, ~over & (period <= max(latest, sealed)))
-    )
+    keys = _keys(ledger, period, question)
+    final = _batch(rows, cell, live & over, keys, sealed)
+    # Without bounds, a missing outcome has no worst case: the asymptotic test waits for it.
+    rest = live & ~over & (period <= max(latest, sealed))
+    provisional = _batch(rows, cell, rest, keys, sealed if question.exact else -np.inf)
     rows.open[over & known] = False
     return Selection(final, provisional, float(sealed), counts)

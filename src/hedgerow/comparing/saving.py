@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.comparing import quantiles
+from hedgerow.comparing.migration import from_version_1
 from hedgerow.comparing.question import AUTO, QUANTILES, Question, with_columns
-from hedgerow.comparing.totals import LAG, RunningTotals, blank_totals, count_pairs
-from hedgerow.evidence.pacing import WHOLE
-from hedgerow.evidence.plain_mean import BOUND, MOST_STREAMS
+from hedgerow.comparing.totals import RunningTotals, blank_totals, count_pairs, new_accounts
+from hedgerow.evidence.late_starts import OCTAVES
+from hedgerow.evidence.mean_bets import MOST_HALVINGS
+from hedgerow.evidence.pairwise import Accounts
+from hedgerow.evidence.payoffs import LEAST_UNIT
 from hedgerow.jobs.ledger import Ledger
 from hedgerow.jobs.ledger_state import (
     are_names,
     checked_habits,
     latest_time,
-    ledger_from_version_1,
     restore_ledger,
 )
 from hedgerow.losses import PROBABILITY_LOSSES
@@ -29,7 +31,7 @@ from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import LARGEST_VALUE
 from hedgerow.tables.times import INSTANT
 
-_HUGE, _MOST = 1e300, 2**53
+_HUGE, _MOST = 1e250, 2**53
 _SHOWN_DATES = -6.2135e16, 2.53402e17  # The years 1 to 9999, as far as Python does.
 
 
@@ -48,16 +50,7 @@ class MonitorState(NamedTuple):
     memory: MonitorMemory | None  # None before the first run.
 
 
-def _from_version_1(saved: Saved) -> None:
-    saved["settings"] = saved.pop("question")
-    if (memory := saved["memory"]) is not None:
-        memory["ledger"] = ledger_from_version_1(memory["ledger"], saved)
-        memory["sealed"] = saved.pop("sealed").item()
-        names = "models", "accounts", "recent", "streams", "sources", "counters"
-        memory["totals"] = {name: saved.pop(name) for name in names}
-
-
-KIND = StateKind("Monitor", {1: _from_version_1})
+KIND = StateKind("Monitor", {1: from_version_1})
 
 
 def restore_state(saved: Saved) -> MonitorState:
@@ -75,17 +68,21 @@ def restore_state(saved: Saved) -> MonitorState:
 def _restore_memory(saved: Saved, question: Question) -> MonitorMemory:
     ledger = restore_ledger(saved["ledger"])
     memory = restore(
-        MonitorMemory(ledger, [], blank_totals(ledger), 0.0, None), saved, ledger=ledger
+        MonitorMemory(ledger, [], blank_totals(ledger, question), 0.0, None), saved, ledger=ledger
     )
     totals, n_models = memory.totals, len(memory.models)
     _check_names(ledger, memory.models, question)
     require(len(totals.models.mass) == n_models, "models")
-    require(len(totals.accounts.rows) == count_pairs(question, n_models), "pairs")
+    n_pairs, parts = count_pairs(question, n_models), new_accounts(question, 1)
+    for part, model in zip(
+        *(flatten(a).arrays.values() for a in (totals.accounts, parts)), strict=True
+    ):
+        require(len(part) == n_pairs * len(model), "pairs")
+    require(len(totals.inherited.rows) <= n_pairs, "pairs")
     dated = ledger.shape.kind != "numbers"
     last = latest_time(ledger.shape)
-    check_within(
-        "times", totals.models.crossed, *_SHOWN_DATES if dated else (-last, last), math.nan
-    )
+    for times in (totals.models.crossed, totals.models.joined, totals.accounts.late.since):
+        check_within("times", times, *_SHOWN_DATES if dated else (-last, last), math.nan)
     check_within("sealed", np.array([memory.sealed]), -last, last, -math.inf)
     _check_ledger(ledger, question)
     _check_totals(totals, question, last)
@@ -117,28 +114,42 @@ def _check_ledger(ledger: Ledger, question: Question) -> None:
 
 
 def _check_totals(totals: RunningTotals, question: Question, last: float) -> None:
-    models, accounts, recent, streams, sources, counters = totals
-    check_within("counters", counters, 0, _MOST)
-    check_within("counters", counters[LAG:], 1, _MOST)
-    check_within("sources", sources, -_MOST, len(recent.parts) - 1)
+    models, accounts, recent, inherited, *_ = totals
+    counters = totals.lots, inherited.rounds, totals.rounds - inherited.rounds, recent.lag - 1
+    require(
+        all(0 <= count <= _MOST for count in counters) and 0 <= totals.open_share <= 1, "counts"
+    )
     check_within("masses", models.mass, 0.0, 1.0)
     require(models.mass[len(question.models) :].sum() < 1, "masses")
     check_within("times", recent.time, -last, last)
-    check_within("times", streams.busy_until, -last, last)
     require((np.diff(recent.time[:, INSTANT]) > 0).all() or question.block, "times")
-    check_within("exponents", recent.parts, 0, WHOLE)
-    check_within("exponents", recent.filled, 0, WHOLE - 1)
-    check_within("overlaps", recent.overlap, 1, _MOST)
-    check_within("payoffs", accounts.batch, -1.000001, 1.000001)
-    for array in (models.rows, accounts.rows):
+    for array in (models.rows, inherited.rows, recent.freed, np.array([recent.load])):
         check_within("counts", array, 0, _MOST)
-    for array in (accounts.capital, accounts.latest, accounts.peak, models.peak):
-        check_within("evidence", array, -_MOST, _MOST)
-    check_within("evidence", models.latest, -2 * _HUGE, _MOST)
-    for array in (models.loss, accounts.difference, streams.sums):
+    require(recent.freed.sum() <= recent.load and not 0 < recent.load < 1, "weights")
+    for array in (models.latest, models.loss, inherited.difference):
         check_within("totals", array, -_HUGE, _HUGE)
-    require(len(streams.unit) <= MOST_STREAMS, "streams")
-    for array in (accounts.typical, streams.unit, streams.sums[:, BOUND:]):
-        check_within("bounds", array, 0.0, _HUGE)
-    for array in (streams.squared_differences, streams.squared_bounds):
-        check_within("squares", array, 0.0, 1e60)
+    _check_accounts(accounts, question.by_wins)
+
+
+def _check_accounts(accounts: Accounts, by_wins: bool) -> None:
+    tallies, latest, capital, batches, late = accounts
+    for array in (tallies.difference, latest, capital.growth, late.growth, late.difference):
+        check_within("totals", array, -_HUGE, _HUGE)
+    for array in (batches.total, batches.open_total, batches.residual):
+        check_within("totals", array, -1e80, 1e80)
+    for array in (batches.products, batches.bet_cubes):
+        check_within("products", array, -_HUGE, _HUGE)
+    counts = [tallies.rows, tallies.defeats, tallies.ties, tallies.tested, late.rows, late.seen]
+    counts += [batches.rounds, batches.size, batches.batches, batches.open_size]
+    for array in (*counts, batches.open_rounds, batches.idle, late.calm, capital.pressure):
+        check_within("counts", array, 0, _MOST)
+    check_within("halvings", capital.halvings, 0, 0 if by_wins else MOST_HALVINGS)
+    check_within("bounds", tallies.risk, 0.0, _HUGE, math.inf)
+    for array in (batches.squares, batches.bet_squares, late.calm_squares):
+        check_within("squares", array, 0.0, _HUGE)
+    for array in (capital.unit, batches.unit, late.unit):
+        check_within("units", array, LEAST_UNIT, _HUGE, 0.0)
+    check_within("squares", late.square[late.unit > 0], 4.0**-OCTAVES, 4.0**OCTAVES)
+    check_within("stakes", late.stake, 0.0, 2.0**OCTAVES)
+    check_within("octaves", late.octave, -OCTAVES, OCTAVES)
+    check_within("priors", late.log_prior, -_HUGE, 0.0)

@@ -4,14 +4,13 @@ R and V are an expert's summed regrets and squared regrets. Constant stakes also
 null than the one in `process`: that no expert's *summed* expected regret is ever positive.
 
 With forecasts made `lag` rounds ahead, each bet counts with exponent 1 / lag, and the lag - 1
-that are still open count as lost (see `pacing`).
+that are still open count as lost.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.evidence.bettors import STAKE_PRIOR, STAKES
 from hedgerow.evidence.checks import checked_array
 from hedgerow.evidence.mixture_rounds import constant_rounds, squint_rounds
 from hedgerow.evidence.process import EProcess, log_sum, logarithm, running
@@ -21,6 +20,9 @@ from hedgerow.experts.surrogates import IPROD, TOLLED, log_factor
 from hedgerow.numerics.arrays import Floats
 
 MOST_LAG = 10**9
+# Large stakes find a plain difference in a few rounds, where a prior's toll is felt the most.
+STAKES = np.array([0.95, 0.6, 0.35, 0.18, 0.08, 0.035, 0.012, 0.003])
+STAKE_PRIOR = np.array([0.3, 0.2, 0.17, 0.13, 0.09, 0.06, 0.03, 0.02])
 
 
 class _Mixture(EProcess):
@@ -86,8 +88,8 @@ class SquintTest(_Mixture):
 class IProdTest(_ConstantStakes):
     """E = sum_k sum_i prior_k mass_i prod_t (1 + stake_i r_tk).
 
-    The default stakes, from 0.003 to 0.95, are those of `compare`. They find a plain difference
-    sooner than Squint's, which stop at 1/2.
+    The default stakes run from 0.003 to 0.95. They find a plain difference sooner than Squint's,
+    which stop at 1/2.
     """
 
     def __init__(

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from hedgerow.comparing import Audit, Comparison, Shortlist
+from hedgerow.comparing import Audit, Comparison, Shortlist, claims
+from hedgerow.comparing.question import ACCURACY
 from hedgerow.comparing.result import Verdict
 from hedgerow.evidence.process import e_values
 from hedgerow.jobs.wording import number, plural, short
@@ -22,7 +23,15 @@ _MOST_FORECASTS = 3
 _DECADES = 30  # Above the threshold and below 1, shared among the lines of evidence.
 
 
-class _Story:
+def _heading(result: Verdict) -> str:
+    return "Scores" if result.scores else "Losses"
+
+
+def _chance(result: Verdict) -> str:
+    return f"{'at most' if result.exact else 'about'} {100 * result.alpha:.10g}%"
+
+
+class _Charts:
     def __init__(self, result: Verdict, ranked: list[str]) -> None:
         """The first of `ranked` is the model that the others are measured against."""
         self.result, self.record, self.ranked = result, result.digest.record, ranked
@@ -61,10 +70,10 @@ class _Story:
         else:
             colours = {"e-value": OURS}
             paths = {"e-value": e_values(logarithms.max(axis=0))}
-            text = "The e-value is what a bet of 1 against the null has grown to."
+            text = f"The null is that {result.null} The e-value is the evidence against it."
         text += (
-            f" If the null is true, the chance that it ever reaches {threshold:g} is at most"
-            f" {100 * result.alpha:.10g}%, however often you look."
+            f" A finding holds while it is at {threshold:g} or more. The chance that it ever is so"
+            f" while the null is true is {_chance(result)}, however often you look."
         )
         traces, across, note = self._paths(times, paths, colours, note)
         ends = charts.on_axis(times[[0, -1]], self.dated)
@@ -97,16 +106,21 @@ class _Story:
             note += " Only the rows of this run are counted."
         traces, across, note = self._paths(times, paths, self.colours, note)
         name = short(reference)
+        more, label = "more each rival has lost", f"total loss, minus that of {name}"
+        if self.result.scores:
+            more, label = "less each rival has scored", f"total score of {name}, minus the rival's"
         text = (
-            f"How much more each rival has lost than {name!r}, on the rows that both forecast."
-            f" Where a line falls, the rival is doing better."
+            f"How much {more} than {name!r}, on the rows that both have."
+            " Where a line falls, the rival is doing better."
         )
-        up = charts.axis(f"total loss, minus that of {name}", rangemode="tozero")
+        up = charts.axis(label, rangemode="tozero")
         chart = charts.figure(traces, across, up)
-        return Section("Losses over time", text, {"": chart}, note=note)
+        return Section(f"{_heading(self.result)} over time", text, {"": chart}, note=note)
 
     def forecasts(self) -> Section | None:
         table = self.record.table
+        if self.result.scores or self.result.loss == ACCURACY:
+            return None
         names = [name for name in self.ranked if name in table.experts][:_MOST_FORECASTS]
         advice = {name: table.advice[:, :, table.experts.index(name)] for name in names}
         few = f"The first {len(names)} of {len(self.ranked):,} models."
@@ -138,34 +152,41 @@ class _Story:
 
 
 def _strength(result: Comparison | Audit) -> list[Tile]:
-    reached = f"first reached {result.threshold:g} at {result.rejected_at}"
+    reached = f"reached {result.threshold:g} at {result.rejected_at}"
+    valid = "valid" if result.exact else "about valid"
     needed = f"a finding takes {result.threshold:g}"
     return [
         Tile("E-value", number(result.e_value), reached if result.rejected else needed),
-        Tile("P-value", number(result.p_value), "valid however often you look"),
+        Tile("P-value", number(result.p_value), f"{valid} however often you look"),
     ]
 
 
 def _comparison(result: Comparison) -> tuple[list[Tile], Section, list[str]]:
     tiles = _strength(result)
-    if result.mean_difference is not None:
-        pair = f"{short(result.a)} minus {short(result.b)}"
-        tiles.append(Tile("Difference in mean loss", number(result.mean_difference), pair))
-    table = tabulated(result.digest.table.sort("mean_loss"), int(result.better is not None))
-    section = Section("Losses", result.digest.legend, table=table)
-    return tiles, section, [result.a, result.b]
+    if result.wins is not None:
+        score, pair = " to ".join(f"{n:,}" for n in result.wins.values()), map(short, result.wins)
+        tiles.append(Tile("Contests won", score, " to ".join(pair)))
+    elif result.mean_difference is not None:
+        name = f"Difference in {claims.measure(result.digest.record.question)}"
+        pair_text = f"{short(result.a)} minus {short(result.b)}"
+        tiles.append(Tile(name, number(result.mean_difference), pair_text))
+    table = result.digest.table[::-1] if result.better == result.b else result.digest.table
+    shown = tabulated(table, int(result.better is not None))
+    return tiles, Section(_heading(result), result.digest.legend, table=shown), [result.a, result.b]
 
 
 def _audit(result: Audit) -> tuple[list[Tile], Section, list[str]]:
     challengers = result.digest.table
     better, of = int(challengers["better"].sum()), f"of {plural(len(challengers), 'challenger')}"
     tiles = [*_strength(result), Tile("Shown to be better", f"{better:,}", of)]
+    if result.alarm:
+        tiles.append(Tile("Beaten since", str(result.since), "an estimate"))
     section = Section("Challengers", result.digest.legend, table=tabulated(challengers, better))
     return tiles, section, [result.deployed, *challengers["challenger"]]
 
 
 def _shortlist(result: Shortlist) -> tuple[list[Tile], Section, list[str]]:
-    risk = f"{100 * result.alpha:.10g}% risk of ever removing an unbeaten one"
+    risk = f"{_chance(result)} risk of ever removing an unbeaten one"
     tiles = [Tile("Kept", f"{len(result.models):,}", "not shown to be beaten")]
     tiles.append(Tile("Removed", f"{len(result.removed):,}", risk))
     table = tabulated(result.digest.table, len(result.models))
@@ -178,14 +199,14 @@ def page(result: Comparison | Audit | Shortlist) -> Page:
         tiles, scores, ranked = _comparison(result)
     else:
         tiles, scores, ranked = _audit(result) if isinstance(result, Audit) else _shortlist(result)
-    story = _Story(result, ranked)
-    tested = Tile("Tested", result.digest.tested, f"under {result.loss} loss")
+    drawn = _Charts(result, ranked)
+    tested = Tile("Tested", result.digest.tested, claims.terms(result.digest.record.question))
     return Page(
         result.test,
         result.finding,
-        f"Null: {result.null}",
+        result.claim,
         [*tiles, tested] if result.rounds else [],
         scores,
-        {"evidence": story.evidence, "losses": story.losses, "forecasts": story.forecasts},
-        result.digest.notes,
+        {"evidence": drawn.evidence, "losses": drawn.losses, "forecasts": drawn.forecasts},
+        [*filter(None, [result.advice]), *result.digest.notes],
     )
