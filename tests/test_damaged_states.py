@@ -4,36 +4,26 @@ import json
 import os
 
 import numpy as np
-import polars as pl
 import pytest
 from forging import forgeries
 from numpy.testing import assert_array_equal
-from test_saved_states import EARLY, KINDS, LATE, STEPS, WAVES
+from test_saved_states import EARLY, KINDS, LATE
 
 import hedgerow as hr
 from hedgerow.state import VERSION
 
-LABELLED = pl.DataFrame({"x": WAVES[:, 1], "shop": STEPS % 4, "y": STEPS % 3})
-EVERY = KINDS | {
-    "classifier": (
-        lambda: hr.Learner("logistic", delay=2, categories="shop"),
-        lambda job, rows: job.run(LABELLED[rows]).predictions,
-    ),
-    "freegrad": (lambda: hr.Learner(method="freegrad"), KINDS["learner.json"][1]),
-}
-
 
 def saved(name, path):
-    start, run = EVERY[name]
+    start, run = KINDS[name]
     run(job := start(), EARLY)
     job.save(path)
     return job
 
 
 @pytest.mark.parametrize("file", ["state.json", "state"])
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", KINDS)
 def test_an_accident_is_noticed_or_harmless(name, file, tmp_path):
-    (start, run), path, rng = EVERY[name], tmp_path / file, np.random.default_rng(0)
+    (start, run), path, rng = KINDS[name], tmp_path / file, np.random.default_rng(0)
     job, refused = saved(name, path), 0
     kind = type(job)
     good, expected = path.read_bytes(), run(kind.load(path), LATE)
@@ -55,24 +45,26 @@ def test_an_accident_is_noticed_or_harmless(name, file, tmp_path):
     assert refused > 50
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", KINDS)
 def test_a_newer_state_asks_for_an_upgrade(name, tmp_path):
     kind = type(saved(name, path := tmp_path / "state.json"))
     path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": VERSION + 1}))
     os.utime(path, (0, 0))
-    for attempt in (kind.load, EVERY[name][0]().save):
+    for attempt in (kind.load, KINDS[name][0]().save):
         with pytest.raises(hr.StateError, match="upgrade"):
             attempt(path)
     assert path.read_text() == newer
 
 
-@pytest.mark.parametrize("name", ["combiner.json", "combiner.state", "learner.json", "classifier"])
+@pytest.mark.parametrize(
+    "name", ["combiner.json", "combiner.state", "learner.json", "classifier.json", "freegrad.json"]
+)
 def test_a_forged_state_is_refused_or_runs(name, tmp_path):
     kind, refused = type(saved(name, tmp_path / "state")), 0
     for _, path in forgeries(tmp_path / "state", kind.__name__, share=0.03):
         try:
             with np.errstate(all="ignore"):
-                EVERY[name][1](kind.load(path), LATE)
+                KINDS[name][1](kind.load(path), LATE)
         except hr.HedgerowError:
             refused += 1
     assert refused > 5

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_equal
 
 from hedgerow import StateError
-from hedgerow.state import Scratch, StateFiles, StateKind, files, flatten, nest, restore
+from hedgerow.numerics.arrays import Unsaved
+from hedgerow.state import StateFiles, StateKind, files, flatten, nest, restore
 
 KIND = StateKind("Example")
 
@@ -18,7 +19,7 @@ KIND = StateKind("Example")
 class Table(NamedTuple):
     time: Any
     pairs: Any
-    work: Scratch[Any] = "blank"
+    work: Unsaved[Any] = "blank"
 
 
 @dataclass(frozen=True)

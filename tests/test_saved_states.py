@@ -1,8 +1,13 @@
-"""A state saved in any released format opens whole, and goes on as if it had never been saved.
+"""A state saved in any released format opens whole, and its job goes on well.
 
+A default may be retuned, so its fixtures are not expected to equal a run of today's.
 Run this file to write the missing fixtures of the present format version. Never rewrite older ones.
 """
 
+import base64
+import json
+import zlib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +36,7 @@ TABLE = pl.DataFrame(
 GRID = TABLE.with_columns(
     *((pl.col(m) + 2).alias(f"{m}-hi-80") for m in "ab"), cutoff=pl.col("time") - 2
 )
+LABELLED = pl.DataFrame({"x": WAVES[:, 1], "shop": STEPS % 4, "y": WAVES[:, 1].round()})
 
 
 def combining(table):
@@ -43,6 +49,10 @@ def combining(table):
     return run
 
 
+def learning(job, rows):
+    return job.run(WAVES[rows, 1:], Y[rows]).predictions
+
+
 # Each kind: how to start it, and how to feed it rows and read off what it then says.
 KINDS = {
     "combiner.json": (lambda: hr.Combiner(delay=2), combining(TABLE)),
@@ -52,7 +62,12 @@ KINDS = {
         lambda: hr.Monitor("a", "b"),
         lambda job, rows: job.run(TABLE[rows]).mean_difference,
     ),
-    "learner.json": (hr.Learner, lambda job, rows: job.run(WAVES[rows, 1:], Y[rows]).predictions),
+    "learner.json": (hr.Learner, learning),
+    "classifier.json": (
+        lambda: hr.Learner("logistic", delay=2, categories="shop"),
+        lambda job, rows: job.run(LABELLED[rows]).predictions,
+    ),
+    "freegrad.json": (lambda: hr.Learner(method="freegrad"), learning),
     "expert.json": (lambda: experts.Squint(3), lambda job, rows: job.run(WAVES[rows] ** 2).weights),
     "convex.json": (
         lambda: convex.Constrained(convex.MetaGrad(3), Box([-0.1, -0.2, 0], 0.5)),
@@ -62,14 +77,91 @@ KINDS = {
 EARLY, LATE = slice(40), slice(40, None)
 
 
-@pytest.mark.parametrize("version", [int(folder.name[1:]) for folder in STATES.iterdir()])
-@pytest.mark.parametrize("name", KINDS)
-def test_a_saved_state_goes_on_as_the_live_one_does(name, version):
+# These follow published rules, which no release retunes.
+FIXED = ["combiner_squint.json", "freegrad.json", "expert.json", "convex.json"]
+# Header entries that were never read, or that are now spelt differently.
+SUPERSEDED = ("members", "hub", "habits")
+pytestmark = pytest.mark.parametrize("folder", sorted(STATES.iterdir()), ids=lambda path: path.name)
+
+
+def leaves(node):
+    if isinstance(node, dict):
+        node = list(node.values())
+    return [leaf for inner in node for leaf in leaves(inner)] if isinstance(node, list) else [node]
+
+
+def read(path):
+    """Return a file's header and arrays, with none of hedgerow's code."""
+    if path.suffix != ".json":
+        with np.load(path) as container:
+            arrays = dict(container)
+        return json.loads(arrays.pop("document").tobytes())["header"], arrays
+    document, arrays = json.loads(path.read_text()), {}
+    for name, entry in document["arrays"].items():
+        if "values" in entry:
+            flat = np.array(entry["values"], entry["dtype"])
+        else:
+            flat = np.frombuffer(zlib.decompress(base64.b64decode(entry["zlib"])), entry["dtype"])
+        arrays[name] = flat.reshape(entry["shape"])
+    return document["header"], arrays
+
+
+def contents(header, arrays):
+    """Count every value but the blanks, wherever it stands."""
+    values = leaves([header, *(array.tolist() for array in arrays.values())])
+    return Counter(value for value in values if value and value == value)
+
+
+def loaded_and_live(folder, name):
     start, run = KINDS[name]
-    live = start()
-    run(live, EARLY)
-    loaded = type(live).load(STATES / f"v{version}" / name)
-    assert_allclose(run(loaded, LATE), run(live, LATE), rtol=1e-7, atol=1e-9)
+    run(live := start(), EARLY)
+    return type(live).load(folder / name), live
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_all_that_was_stored_is_there(folder, name, tmp_path):
+    type(KINDS[name][0]()).load(folder / name).save(tmp_path / name)
+    header, arrays = read(folder / name)
+    stored = contents({key: header[key] for key in header.keys() - SUPERSEDED}, arrays)
+    assert len(stored) > 10
+    assert not stored - contents(*read(tmp_path / name))
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_a_named_learner_goes_on_as_the_live_one_does(folder, name):
+    assert_allclose(
+        *(KINDS[name][1](job, LATE) for job in loaded_and_live(folder, name)), 1e-7, 1e-9
+    )
+
+
+@pytest.mark.parametrize(("name", "table"), [("combiner.json", TABLE), ("combiner.state", GRID)])
+def test_a_combiner_goes_on_well(folder, name, table):
+    results = [job.run(table[LATE]) for job in (*loaded_and_live(folder, name), KINDS[name][0]())]
+    ours, live, fresh = (np.abs(own.forecasts["forecast"] - Y[LATE]).mean() for own in results)
+    assert ours < min(1.1 * live, fresh)
+    certificate = results[0].certificate
+    assert (certificate["regret"] <= certificate["bound"]).all()
+    assert results[0].losses["experts"] == pytest.approx(results[1].losses["experts"])
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("learner.json", (WAVES[LATE, 1:], Y[LATE])), ("classifier.json", (LABELLED[LATE],))],
+)
+def test_a_learner_goes_on_well(folder, name, data):
+    ours, live, fresh = (
+        job.run(*data) for job in (*loaded_and_live(folder, name), KINDS[name][0]())
+    )
+    assert ours.mean_loss < min(1.1 * live.mean_loss, fresh.mean_loss)
+    assert ours.certificate.regret <= ours.certificate.bound
+    assert_allclose(ours.baseline, live.baseline)
+
+
+def test_a_monitor_goes_on_well(folder):
+    ours, live = (job.run(TABLE[LATE]) for job in loaded_and_live(folder, "monitor.json"))
+    assert (ours.rounds, ours.better) == (live.rounds, live.better)
+    assert ours.mean_losses == pytest.approx(live.mean_losses)
+    assert ours.log_e_value > hr.compare(TABLE[LATE], "a", "b").log_e_value
 
 
 if __name__ == "__main__":

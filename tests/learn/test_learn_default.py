@@ -6,7 +6,7 @@ from learn_accuracy import ratios
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow.learning import bank
+from hedgerow.learning.default.gaussians import SCALE
 
 LOSSES = ["square", "absolute", "pinball:0.9", "logistic", "hinge"]
 
@@ -51,13 +51,13 @@ def test_column_order_does_not_matter(loss):
     )
 
 
-def test_member_0_is_ridge_regression_with_the_prior_it_ended_with():
+def test_the_first_filter_is_ridge_regression_with_the_prior_it_ended_with():
     X, y = problem(n=200)
     learner = hr.Learner()
     learner.run(X, np.clip(y, 48, 52))
-    state = learner.state.models[0].bank
+    state = learner.state.models[0].groups[0]
     design = np.column_stack([np.ones(len(X)), X - X[0]])
-    penalty = np.diag(state.members[bank.PRIOR, 0] * state.scales[:, bank.SCALE] ** 2)
+    penalty = np.diag(state.lanes[0].prior[0] * state.scales[:, SCALE] ** 2)
     ridge = np.linalg.solve(design.T @ design + penalty, design.T @ np.clip(y, 48, 52))
     np.testing.assert_allclose(state.means[:, 0], ridge, rtol=1e-9)
 
@@ -134,4 +134,4 @@ def test_it_learns_from_a_million_sparse_features():
     learner = hr.Learner("logistic")
     result = learner.run(X, X @ truth + rng.logistic(size=n) > 0)
     assert result.losses[2500:].mean() < 0.55 * result.baseline_loss
-    assert learner.state.models[0].bank.counts[bank.HEAD] == 1  # No quadratic cost is left.
+    assert learner.state.models[0].groups[0].counts[0].head == 1  # No quadratic cost is left.

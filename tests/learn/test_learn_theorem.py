@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow.learning import audit, fallback
-from hedgerow.learning.auto import _Auditor
+from hedgerow.learning.default import fallback, theorem
+from hedgerow.learning.default.model import _DefaultCertifier
 from hedgerow.losses.margins import row_losses
 
 HUBER = hr.CustomLoss(
@@ -30,27 +30,27 @@ def hard_problem(seed, classes):
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: getattr(loss, "name", loss))
-def test_member_0_keeps_to_its_theorem_with_the_last_potential_to_spare(loss, monkeypatch):
-    found, row_terms, proof = {}, audit.row_terms, _Auditor.proof
+def test_the_first_filter_keeps_to_its_theorem_with_the_last_potential_to_spare(loss, monkeypatch):
+    found, row_terms, proof = {}, theorem.row_terms, _DefaultCertifier.proof
 
     def watch_rows(loss, rows, targets, rival):
-        played = row_losses(loss, rows[:, audit.PLAYED], targets)
+        played = row_losses(loss, rows["played"], targets)
         # In a round without a step, the theorem takes the comparator to lose nothing.
-        theirs = row_losses(loss, rival, targets) * (rows[:, audit.CURVATURE] > 0)
+        theirs = row_losses(loss, rival, targets) * (rows["curvature"] > 0)
         found["regret"] += (played - theirs).sum()
         found["size"] += (played + theirs).sum()
         return row_terms(loss, rows, targets, rival)
 
     def watch_proof(self):
-        whole, spare = proof(self), self.audit.terms[audit.POTENTIAL]
+        whole, spare = proof(self), self.trace.terms[0].potential
         found["bound"] = (
-            whole.theorem + whole.guard - fallback.most_lag(self.model.bank.race) - spare
+            whole.theorem + whole.guard - fallback.most_lag(self.model.mixture.lag[0]) - spare
         )
         found["size"] += spare
         return whole
 
-    monkeypatch.setattr(audit, "row_terms", watch_rows)
-    monkeypatch.setattr(_Auditor, "proof", watch_proof)
+    monkeypatch.setattr(theorem, "row_terms", watch_rows)
+    monkeypatch.setattr(_DefaultCertifier, "proof", watch_proof)
     for seed in range(24):
         X, y, u = hard_problem(seed, loss in ("logistic", "hinge"))
         result = hr.learn(X, y, loss)
@@ -65,15 +65,15 @@ def test_member_0_keeps_to_its_theorem_with_the_last_potential_to_spare(loss, mo
 
 @pytest.mark.parametrize("unit", [1e-180, 1.0, 1e180])
 def test_falling_back_bounds_the_lag_against_an_adversary(unit):
-    rng, race, paid = np.random.default_rng(0), np.zeros(fallback.N_NUMBERS), []
+    rng, lag, paid = np.random.default_rng(0), np.zeros(1, fallback.LAG)[0], []
     sizes = rng.pareto(3, 3000)
     for size in sizes:  # The free predictor is worse exactly when it is played.
-        played = not fallback.is_falling_back(race)
+        played = not fallback.is_falling_back(lag)
         paid.append(size * played)
-        fallback.record(race, unit * (size if played else -size))
-    assert race[fallback.ROOT] == pytest.approx(unit * np.linalg.norm(sizes))
-    assert 0.9 * fallback.most_lag(race) - unit * sizes.max() < unit * sum(paid)
-    assert unit * sum(paid) <= fallback.most_lag(race)
+        fallback.record(lag, unit * (size if played else -size))
+    assert lag.root == pytest.approx(unit * np.linalg.norm(sizes))
+    assert 0.9 * fallback.most_lag(lag) - unit * sizes.max() < unit * sum(paid)
+    assert unit * sum(paid) <= fallback.most_lag(lag)
 
 
 def test_the_bound_grows_as_a_root_at_most_and_the_guards_rest_on_clean_data():
@@ -95,5 +95,5 @@ def test_the_theorem_is_that_of_ridge_regression():
     expected = y[0] ** 2 + (y[0] - 0.3) ** 2 + ((y[1:] - means) ** 2 / t).sum()
     learner = hr.Learner()
     certificate = learner.run(np.zeros((50, 0)), y).certificate_against([], 0.3)
-    expected += fallback.most_lag(learner.state.models[0].bank.race)
+    expected += fallback.most_lag(learner.state.models[0].mixture.lag[0])
     assert certificate.theorem == pytest.approx(expected)

@@ -40,7 +40,7 @@ def test_every_form_of_input_has_its_checkpoints(form, tmp_path, monkeypatch):
         path.write_text("".join(f"{label} {row}\n" for label, row in zip(y, cells, strict=True)))
     elif "csv" in form:
         pl.DataFrame(x).with_columns(y=y).write_csv(path)
-        monkeypatch.setattr("hedgerow.learning.intake.is_large", lambda _: "streamed" in form)
+        monkeypatch.setattr("hedgerow.learning.batches.is_large", lambda _: "streamed" in form)
     result = hr.learn(sparse.coo_matrix(x), y) if form == "sparse" else hr.learn(path)
     drawn = traces(result.plot("regret"))
     rival = (x @ list(result.coefficients.values()) + result.intercept - y) ** 2

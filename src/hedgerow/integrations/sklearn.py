@@ -13,8 +13,9 @@ from hedgerow.errors import InputError, listed
 from hedgerow.integrations.numbered import NumberedCombiner
 from hedgerow.learning.gaps import LARGEST
 from hedgerow.learning.learner import Learner
-from hedgerow.losses import CLASS_LOSSES
+from hedgerow.losses import CLASS_LOSSES, named_loss
 from hedgerow.losses.custom import CustomLoss
+from hedgerow.losses.margins import canonical_name
 from hedgerow.numerics.arrays import Floats
 
 __all__ = ["OnlineClassifier", "OnlineCombiner", "OnlineRegressor"]
@@ -154,7 +155,7 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return self
 
     def _is_logistic(self) -> bool:
-        return str(self.loss).strip().lower() != "hinge"
+        return named_loss(canonical_name(self.loss)).log_odds
 
     @available_if(_is_logistic)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:

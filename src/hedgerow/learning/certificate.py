@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError, suggestion
-from hedgerow.learning.intake import Batch
-from hedgerow.learning.memory import Memory
-from hedgerow.learning.model import Auditor
-from hedgerow.learning.rows import Lesson, linear_scores
+from hedgerow.learning.batches import InputBatch
+from hedgerow.learning.model import Certifier
+from hedgerow.learning.rows import RowsToScore, linear_scores
+from hedgerow.learning.state import LearnerState
 from hedgerow.numerics.arrays import Floats
 
 _ROUNDING = 1e-12  # Some bounds can be met exactly, and long sums are off by about this share.
@@ -37,10 +37,10 @@ def _row(given: Any, names: list[str]) -> Floats:
     return np.asarray(given, np.float64)
 
 
-def comparator_table(memory: Memory, coefficients: Any, intercept: Any) -> Floats:
-    """Return a user's comparator in the shape of `Memory.linear_form`."""
-    names, labels = memory.features.names(), sorted(memory.targets.classes)
-    n_models = len(memory.models)
+def comparator_table(state: LearnerState, coefficients: Any, intercept: Any) -> Floats:
+    """Return a user's comparator in the shape of `LearnerState.linear_form`."""
+    names, labels = state.features.names(), sorted(state.targets.classes)
+    n_models = len(state.models)
     try:
         if n_models == 1:
             coefficients = [coefficients]
@@ -61,41 +61,50 @@ def comparator_table(memory: Memory, coefficients: Any, intercept: Any) -> Float
 
 
 def certify(
-    before: Memory, after: Memory, feed: Iterable[Batch], delay: int, table: Floats, loss: float
+    before: LearnerState,
+    after: LearnerState,
+    batches: Iterable[InputBatch],
+    delay: int,
+    table: Floats,
+    loss: float,
 ) -> Certificate:
-    """`loss` is the total that the run had; the replay must arrive at it again."""
-    memory, comparators = before.copy(), after.models_form(table)
-    auditors: dict[int, Auditor] = {}
+    """Bound the regret to the coefficients `table` of the run that led from `before` to `after`.
+
+    `loss` is the total that the run had; the replay must arrive at it again.
+    """
+    state, comparators = before.copy(), after.models_form(table)
+    certifiers: dict[int, Certifier] = {}
     changed = InputError("the data have changed since the run, so it cannot be certified")
 
-    def player(number: int, lesson: Lesson) -> None:
-        if number >= len(after.models) or memory.features.width > after.features.width:
+    def player(number: int, work: RowsToScore) -> None:
+        if number >= len(after.models) or state.features.width > after.features.width:
             raise changed
-        if number not in auditors:
+        if number not in certifiers:
             final = after.models[number]
             padded = np.pad(comparators[number], (0, final.size - len(comparators[number])))
-            auditors[number] = memory.models[number].auditor(padded, final)
-        auditors[number].play(lesson)
+            certifiers[number] = state.models[number].certifier(padded, final)
+        certifiers[number].play(work)
 
-    ours = theirs = fresh_regret = 0.0
-    for batch in feed:
-        part, (rows, fresh) = memory.advance(batch, delay, player)
+    ours = theirs = undelayed_regret = 0.0
+    for batch in batches:
+        part, (rows, undelayed) = state.advance(batch, delay, player)
         rival = after.targets.losses(
             np.array([linear_scores(rows, u) for u in comparators]), part.codes
         )
-        learned = fresh.shape[1]
+        learned = undelayed.shape[1]
         ours += float(np.nansum(part.losses()))
         theirs += float(np.nansum(rival[part.first :]))
-        fresh_losses = part.before.losses(fresh, part.codes[:learned])
-        fresh_regret += float(np.nansum(fresh_losses - rival[:learned]))
+        undelayed_losses = part.before.losses(undelayed, part.codes[:learned])
+        undelayed_regret += float(np.nansum(undelayed_losses - rival[:learned]))
     if not math.isclose(ours, loss, rel_tol=1e-9):
         raise changed
-    proofs = [auditor.proof() for auditor in auditors.values()]
+    proofs = [certifier.proof() for certifier in certifiers.values()]
     regret, theorem = ours - theirs, float(sum(proof.theorem for proof in proofs))
     theorem += _ROUNDING * (ours + theirs + abs(theorem))
-    delay_term = max(regret - fresh_regret, 0.0) if delay or before.pending.size else 0.0
+    delay_term = max(regret - undelayed_regret, 0.0) if delay or before.pending.size else 0.0
     # Several classes are learned apart, and then scored together.
-    joining = fresh_regret - sum(a.regret for a in auditors.values()) if len(auditors) > 1 else 0.0
+    apart = sum(certifier.regret for certifier in certifiers.values())
+    joining = undelayed_regret - apart if len(certifiers) > 1 else 0.0
     guard_term = max(sum(proof.guard for proof in proofs) + joining, 0.0)
     reason = next((proof.no_guarantee for proof in proofs if proof.no_guarantee), None)
     bound = theorem + delay_term + guard_term

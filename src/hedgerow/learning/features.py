@@ -9,10 +9,10 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.learning import gaps
-from hedgerow.learning.model import copy_corner
-from hedgerow.learning.rows import Rows, as_sparse, dense_rows
+from hedgerow.learning.model import copy_corners
+from hedgerow.learning.rows import FeatureRows, as_sparse, dense_rows
 from hedgerow.learning.sparse import sparse_rows
-from hedgerow.numerics.arrays import Floats, owned
+from hedgerow.numerics.arrays import Floats, Records, owned
 from hedgerow.tables.cells import is_text, label_text, mostly_numbers, parse_numbers, tidy
 from hedgerow.tables.libsvm import MOST_FEATURES, SparseBlock
 from hedgerow.tables.source import Source
@@ -35,9 +35,9 @@ class Features:
     width: int = 0
     unused_first: int = 0  # 1 while LIBSVM files have been counting from 1.
     columns: dict[Key, int] = field(default_factory=dict)
-    kinds: dict[str, str] = field(default_factory=dict)
-    history: Floats = field(default_factory=lambda: np.zeros((gaps.N_FIELDS, 0)))
-    begun: bool = False
+    kinds: dict[str, str] = field(default_factory=dict)  # NUMBER, CATEGORY or TIME, by column.
+    history: Records = field(default_factory=lambda: np.zeros(0, gaps.HISTORY))
+    begun: bool = False  # Whether there has been a row; a column that comes later was missing.
 
     def copy(self) -> Self:
         columns, kinds = dict(self.columns), dict(self.kinds)
@@ -50,7 +50,7 @@ class Features:
 
     def offsets(self) -> Floats:
         offsets = np.zeros(self.width)
-        copy_corner(self.history[gaps.OFFSET], offsets)
+        copy_corners(self.history["offset"], offsets)
         return offsets
 
     def add(self, keys: Sequence[Key]) -> None:
@@ -61,9 +61,9 @@ class Features:
         self.widen_history(self.width)
 
     def widen_history(self, width: int) -> None:
-        if width > self.history.shape[1]:
-            wider = np.zeros((gaps.N_FIELDS, max(width, 2 * self.history.shape[1])))
-            copy_corner(self.history, wider)
+        if width > len(self.history):
+            wider = np.zeros(max(width, 2 * len(self.history)), gaps.HISTORY)
+            copy_corners(self.history, wider)
             self.history = wider
 
     def check_named(self) -> None:
@@ -75,7 +75,7 @@ class Features:
             known = self.width - self.unused_first
             raise InputError(f"X has {width:,} features, but this learner has had {known:,}")
 
-    def from_array(self, matrix: Floats, learning: bool) -> Rows:
+    def from_array(self, matrix: Floats, learning: bool) -> FeatureRows:
         self.check_width(matrix.shape[1])
         if self.named is None:
             if not learning:
@@ -90,28 +90,28 @@ class Features:
             raise InputError(f"X, {place}: {matrix[row, column]} {TOO_LARGE}")
         return rows
 
-    def _filled(self, matrix: Floats, learning: bool) -> tuple[Rows, int]:
+    def _filled(self, matrix: Floats, learning: bool) -> tuple[FeatureRows, int]:
         """Return dense rows without gaps; `matrix` is copied only if it has to change."""
         width = matrix.shape[1]
         self.widen_history(width)
-        history = self.history[:, :width]
-        if width and not history[[gaps.OFFSET, gaps.WAITING]].any():
-            totals = history[gaps.TOTAL].copy()
+        history = self.history[:width]
+        if width and not (history["offset"].any() or history["waiting"].any()):
+            totals = history["total"].copy()
             if gaps.add_columns(matrix, totals) <= gaps.LARGEST and np.isfinite(totals).all():
                 if learning:
-                    history[gaps.TOTAL] = totals
-                    history[gaps.COUNT] += len(matrix)
+                    history["total"] = totals
+                    history["count"] += len(matrix)
                 return dense_rows(matrix), -1
         rows = dense_rows(matrix.copy())
         return rows, gaps.fill(rows, self.history, learning)
 
-    def from_sparse(self, matrix: Any, learning: bool) -> Rows:
+    def from_sparse(self, matrix: Any, learning: bool) -> FeatureRows:
         rows = sparse_rows(matrix)
         if self.unused_first:
             rows = rows._replace(columns=rows.columns + np.int32(1), width=rows.width + 1)
         return self._positional(rows, learning)
 
-    def from_libsvm(self, block: SparseBlock, learning: bool) -> Rows:
+    def from_libsvm(self, block: SparseBlock, learning: bool) -> FeatureRows:
         if np.abs(block.values).max(initial=0.0) > gaps.LARGEST:
             row = np.searchsorted(block.starts, np.abs(block.values).argmax(), "right") - 1
             raise block.labels.error(f"a value {TOO_LARGE}", row=int(row))
@@ -119,17 +119,17 @@ class Features:
         if learning and (self.named is None or self.unused_first):
             self.unused_first = int(from_one)
         width = int(columns.max(initial=0)) + 1
-        rows = Rows(block.starts, columns, block.values, len(block.starts) - 1, width)
+        rows = FeatureRows(block.starts, columns, block.values, len(block.starts) - 1, width)
         return self._positional(rows, learning)
 
-    def _positional(self, rows: Rows, learning: bool) -> Rows:
+    def _positional(self, rows: FeatureRows, learning: bool) -> FeatureRows:
         if self.named:
             raise InputError("this learner has had features with names; give it a table")
         if learning:
             self.named, self.width = False, max(self.width, rows.width)
         elif rows.width > self.width:
             rows = _without(rows, rows.columns >= self.width)._replace(width=self.width)
-        if self.history[gaps.OFFSET].any():
+        if self.history["offset"].any():
             raise InputError("this learner has had dense rows with gaps; give it dense rows")
         return rows
 
@@ -140,14 +140,14 @@ class Features:
         categories: Sequence[str],
         decimal: str | None,
         learning: bool,
-    ) -> Rows:
+    ) -> FeatureRows:
         self.check_named()
         numbers, kinds = self._read_numbers(source, names, categories, decimal)
         if learning:
             self.kinds |= kinds
             first_new = self.width
             self.add([name for name in numbers.columns if name not in self.columns])
-            self.history[gaps.WAITING, first_new : self.width] = self.begun
+            self.history["waiting"][first_new : self.width] = self.begun
         numeric = [name for name, kind in self.kinds.items() if kind == NUMBER]
         numeric.sort(key=self.columns.__getitem__)
         absent = [pl.lit(None, pl.Float64).alias(name) for name in numeric if name not in numbers]
@@ -232,14 +232,14 @@ def level_text(column: pl.Series) -> pl.Series:
     return text.set(text.fill_null("") == "", None)
 
 
-def _without(rows: Rows, dropped: Any) -> Rows:
+def _without(rows: FeatureRows, dropped: Any) -> FeatureRows:
     starts = rows.starts - np.append(0, np.cumsum(dropped))[rows.starts]
     return rows._replace(
         starts=starts, columns=rows.columns[~dropped], values=rows.values[~dropped]
     )
 
 
-def _with_levels(matrix: Floats, numeric: list[int], levels: Any) -> Rows:
+def _with_levels(matrix: Floats, numeric: list[int], levels: Any) -> FeatureRows:
     rows = as_sparse(dense_rows(np.hstack([matrix, np.ones(levels.shape)])))
     positions = np.broadcast_to(np.array(numeric, np.int32), matrix.shape)
     rows = rows._replace(columns=np.hstack([positions, levels]).ravel())

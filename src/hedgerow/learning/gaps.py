@@ -6,15 +6,19 @@ measured from its first value, so that the zeros standing in for those say nothi
 
 import math
 
-from hedgerow.learning.rows import Rows, coefficient_at, span
-from hedgerow.numerics.arrays import Floats
+from hedgerow.learning.rows import FeatureRows, coefficient_at, span
+from hedgerow.numerics.arrays import Floats, Records, record_type
 from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.lanes import blocks, lane_max, maximum, prefetch, spread
 
 LARGEST = 1e100  # Sums of squares stay finite below this.
 _TILE = 8  # Rows that are summed in registers.
-# Rows of a history, which has one column per feature.
-COUNT, TOTAL, OFFSET, WAITING, N_FIELDS = range(5)
+HISTORY = record_type(  # Of one feature.
+    count=float,
+    total=float,
+    offset=float,  # What is subtracted from each value.
+    waiting=float,  # 1 while it has had only missing values.
+)
 
 
 @kernel
@@ -34,7 +38,7 @@ def add_columns(matrix: Floats, totals: Floats) -> float:
 
 
 @kernel
-def fill(rows: Rows, history: Floats, remember: bool) -> int:
+def fill(rows: FeatureRows, history: Records, remember: bool) -> int:
     """Fill the gaps in place. If a value is too large, change nothing and return its position."""
     for position in range(span(rows, rows.size - 1)[1] if rows.size else 0):
         if abs(rows.values[position]) > LARGEST:
@@ -42,16 +46,16 @@ def fill(rows: Rows, history: Floats, remember: bool) -> int:
     for row in range(rows.size):
         start, stop = span(rows, row)
         for position in range(start, stop):
-            j, number = coefficient_at(rows, position, start) - 1, rows.values[position]
-            count = history[COUNT, j]
+            past, number = history[coefficient_at(rows, position, start) - 1], rows.values[position]
+            count = past.count
             if math.isnan(number):
-                number = history[TOTAL, j] / count if count else 0.0
+                number = past.total / count if count else 0.0
                 if remember and not count:
-                    history[WAITING, j] = 1.0
+                    past.waiting = 1.0
             elif remember:
-                if history[WAITING, j]:
-                    history[OFFSET, j], history[WAITING, j] = number, 0.0
-                history[COUNT, j] = count + 1.0
-                history[TOTAL, j] += number
-            rows.values[position] = number - history[OFFSET, j]
+                if past.waiting:
+                    past.offset, past.waiting = number, 0.0
+                past.count = count + 1.0
+                past.total += number
+            rows.values[position] = number - past.offset
     return -1

@@ -10,12 +10,12 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
 from hedgerow.jobs.job import Job
-from hedgerow.learning.intake import Feed
-from hedgerow.learning.memory import Memory
+from hedgerow.learning.batches import InputBatches
 from hedgerow.learning.one_row import OneRow
-from hedgerow.learning.result import LearnResult, Parts
-from hedgerow.learning.saving import KIND, rebuild
-from hedgerow.learning.settings import MOST_DELAY, Names, Settings
+from hedgerow.learning.result import LearningRun, LearnResult, ScoredBatches
+from hedgerow.learning.saving import KIND, restore_state
+from hedgerow.learning.settings import MOST_DELAY, LearnerSettings, Names
+from hedgerow.learning.state import LearnerState
 from hedgerow.learning.targets import Label, Targets, as_label
 from hedgerow.losses import named_loss
 from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults
@@ -25,7 +25,7 @@ from hedgerow.state import flatten, nest
 __all__ = ["LearnResult", "Learner", "learn"]
 
 
-class Learner(Job[Memory]):
+class Learner(Job[LearnerState]):
     """A linear model that predicts each row and then learns it. The options are those of `learn`.
 
     >>> learner = Learner()
@@ -35,7 +35,7 @@ class Learner(Job[Memory]):
     170
     """
 
-    _kind, _restored = KIND, staticmethod(rebuild)
+    _kind, _restored = KIND, staticmethod(restore_state)
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Learner(Job[Memory]):
         classes: Iterable[Label] | None = None,
         decimal: str | None = None,
     ) -> None:
-        settings = Settings.checked(
+        settings = LearnerSettings.checked(
             loss, method, options, delay, target, features, exclude, categories, decimal
         )
         targets = Targets(named_loss(settings.loss))
@@ -59,16 +59,16 @@ class Learner(Job[Memory]):
             if not targets.loss.classifies:
                 raise InputError("classes need the logistic or the hinge loss")
             targets.add_classes([label for label in map(as_label, classes) if label is not None])
-        super().__init__(Memory(settings, targets, [settings.new_model()]))
+        super().__init__(LearnerState(settings, targets, [settings.new_model()]))
         self.state.make_room()
 
-    def _adopt(self, memory: Memory) -> None:
-        self.state = memory
+    def _adopt(self, state: LearnerState) -> None:
+        self.state = state
         self._one_row: OneRow | None = None
-        self._custom = is_custom(memory.targets.loss)
+        self._custom = is_custom(state.targets.loss)
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> LearnerSettings:
         return self.state.settings
 
     @property
@@ -101,23 +101,25 @@ class Learner(Job[Memory]):
         Without `learning`, targets are ignored and nothing changes.
         """
 
-        def step(before: Memory) -> tuple[Memory, LearnResult]:
+        def step(before: LearnerState) -> tuple[LearnerState, LearnResult]:
             settings = before.settings
             lag = checked_count(settings.delay if delay is None else delay, "delay", MOST_DELAY, 0)
-            feed = Feed(X, y, settings, before.features.kinds, learning, sheet, encoding)
-            after, parts = before.copy(), Parts(on_disk=feed.streamed)
-            for batch in feed:
+            batches = InputBatches(X, y, settings, before.features.kinds, learning, sheet, encoding)
+            after, parts = before.copy(), ScoredBatches(on_disk=batches.streamed)
+            for batch in batches:
                 parts.append(after.advance(batch, lag)[0] if learning else after.predict(batch))
-            after.settings = replace(settings, target=feed.target)
-            return after if learning else before, LearnResult(feed, lag, before, after, parts)
+            after.settings = replace(settings, target=batches.target)
+            result = LearnResult(LearningRun(batches, before, after), lag, parts)
+            return after if learning else before, result
 
         return self._advance(step)
 
     def predict(self, X: Any) -> Floats:
         """Predict rows without learning anything. See `LearnResult.predictions` for the form."""
-        feed = Feed(X, None, self.settings, self.state.features.kinds, needs_target=False)
+        known = self.state.features.kinds
+        batches = InputBatches(X, None, self.settings, known, needs_target=False)
         with self._lock:  # Even predictions write to the models' scratch space.
-            parts = [self.state.predict(batch) for batch in feed]
+            parts = [self.state.predict(batch) for batch in batches]
         return np.concatenate([part.before.predictions(part.scores) for part in parts])
 
     def _start_rows(self) -> OneRow:
@@ -167,7 +169,7 @@ class Learner(Job[Memory]):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         super().__setstate__(attributes)
-        self._adopt(rebuild(attributes["state"]))
+        self._adopt(restore_state(attributes["state"]))
 
 
 def learn(

@@ -5,39 +5,41 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple, Self
 
-from hedgerow.learning.rows import Lesson, learned_rows, linear_scores, section
+import numpy as np
+
+from hedgerow.learning.rows import RowsToScore, learned_rows, linear_scores, section
 from hedgerow.losses import Loss
 from hedgerow.losses.margins import row_losses
 from hedgerow.numerics.arrays import Floats
-from hedgerow.state import Arrays
+from hedgerow.state import Saved
 
 
 class Proof(NamedTuple):
-    """The regret of a model's fresh scores is at most `theorem` + `guard`."""
+    """The regret of a model's undelayed scores is at most `theorem` + `guard`."""
 
     theorem: float
     guard: float  # Measured: the cost of the steps that the theorem does not cover.
     no_guarantee: str | None = None  # Why the theorem is infinite.
 
 
-class Auditor(ABC):
-    """Plays a model on, beside a comparator."""
+class Certifier(ABC):
+    """Plays a model through a run again, and bounds its regret to fixed coefficients."""
 
     def __init__(self, loss: Loss, comparator: Floats) -> None:
         self.loss, self.comparator, self.regret = loss, comparator, 0.0
 
-    def play(self, lesson: Lesson) -> None:
-        rows = learned_rows(lesson)
+    def play(self, work: RowsToScore) -> None:
+        rows = learned_rows(work)
         first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
-        rival = linear_scores(section(lesson.rows, first, stop), self.comparator)[rows - first]
-        targets = lesson.targets[rows]
-        self.replay(lesson, targets, rival)
-        ours, theirs = (row_losses(self.loss, s, targets) for s in (lesson.fresh[rows], rival))
+        rival = linear_scores(section(work.rows, first, stop), self.comparator)[rows - first]
+        targets = work.targets[rows]
+        self.replay(work, targets, rival)
+        ours, theirs = (row_losses(self.loss, s, targets) for s in (work.undelayed[rows], rival))
         self.regret += float((ours - theirs).sum())
 
     @abstractmethod
-    def replay(self, lesson: Lesson, targets: Floats, rival: Floats) -> None:
-        """Play the lesson. The arrays have an entry for each row that it learns."""
+    def replay(self, work: RowsToScore, targets: Floats, rival: Floats) -> None:
+        """Play the rows, given the target and the comparator's score of each that is learned."""
 
     @abstractmethod
     def proof(self) -> Proof: ...
@@ -52,22 +54,27 @@ class Model(ABC):
         """Make room for `size` coefficients. New ones have never been seen."""
 
     @abstractmethod
-    def call(self, lesson: Lesson) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        """Return the kernel that plays a lesson, and its arguments."""
+    def call(self, work: RowsToScore) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """Return the kernel that scores and learns these rows, and its arguments."""
 
     @abstractmethod
     def coefficients(self) -> Floats: ...
 
     @abstractmethod
-    def auditor(self, comparator: Floats, final: Self) -> Auditor:
-        """Return what plays this model on, to the state `final`, beside a comparator."""
+    def certifier(self, comparator: Floats, final: Self) -> Certifier:
+        """Return a certifier for the run that leads from this model to `final`."""
 
     @abstractmethod
-    def arrays(self) -> Arrays: ...
+    def _resize(self, size: int) -> None:
+        """Move the state to new arrays, with room for `size` coefficients."""
 
     @abstractmethod
-    def restore(self, arrays: Arrays) -> None:
-        """Take copies of what `arrays` returned. Raise ValueError unless they fit together."""
+    def saved(self) -> Saved:
+        """Return views of all that has been learned, as nested state."""
+
+    @abstractmethod
+    def restore(self, saved: Saved) -> None:
+        """Take copies of what `saved` returned. Raise ValueError unless they fit together."""
 
     def fault(self, status: int) -> str:
         """Say why the model cannot go on, if its kernel can return such a status."""
@@ -75,11 +82,16 @@ class Model(ABC):
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.restore(self.arrays())
+        twin._resize(self.size)
         return twin
 
 
-def copy_corner(old: Any, new: Any) -> None:
-    """Copy the entries that two arrays of different sizes have in common."""
-    corner = tuple(map(slice, map(min, old.shape, new.shape)))
-    new[corner] = old[corner]
+def copy_corners(old: Any, new: Any) -> None:
+    """Copy the entries that two arrays of different sizes have in common; or two nests of them."""
+    if isinstance(new, np.ndarray):
+        sizes = () if old.shape == new.shape else map(min, old.shape, new.shape)
+        corner = tuple(map(slice, sizes))
+        new[corner] = old[corner]
+    elif isinstance(new, dict | list | tuple):
+        for key in new if isinstance(new, dict) else range(len(new)):
+            copy_corners(old[key], new[key])

@@ -13,15 +13,15 @@ from hedgerow.convex.learner import ConvexLearner, learned_part
 from hedgerow.domains import Box, Slab
 from hedgerow.errors import InputError
 from hedgerow.learning import descents
-from hedgerow.learning.model import Auditor, Model, Proof, copy_corner
-from hedgerow.learning.rows import Lesson, learned_rows, longest_row
+from hedgerow.learning.model import Certifier, Model, Proof, copy_corners
+from hedgerow.learning.rows import RowsToScore, learned_rows, longest_row
 from hedgerow.losses import Loss
 from hedgerow.losses.margins import row_slopes
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
 from hedgerow.numerics.rank_one import padded
-from hedgerow.state import Arrays, flatten
+from hedgerow.state import Saved, restore
 
 _CLASS_WIDTH = 10.0  # A logistic score this large is all but certain.
 _SLAB_GROWTH = 3.0
@@ -74,8 +74,9 @@ def _staggered(size: int) -> int:
     return padded(size) if size < _PAGE else size + (_STAGGER - size) % _PAGE
 
 
-class Named(Model):
-    """A separable learner keeps its coordinates in `store`, and is only as wide as a row."""
+class NamedModel(Model):
+    """A learner that is separable treats each coordinate by itself, so it is only as wide as a row,
+    and the coordinates are kept in `buffers.store`."""
 
     bytes_per_feature = 8 * 2 * WIDTH  # The store, and the whole learner that gives the bound.
 
@@ -106,41 +107,39 @@ class Named(Model):
 
     def _build(self, size: int) -> None:
         self.learner, self.size = self._new_learner(1 if self.separable else size), size
-        numbers = np.array([0.0, _SLAB_GROWTH * self.growing])
         store = aligned_zeros((size * self.separable + 1, WIDTH))
-        self.desk = descents.new_desk(self.learner.dim, numbers, store)
+        growth = _SLAB_GROWTH * self.growing
+        self.buffers = descents.new_buffers(self.learner.dim, np.zeros(1), growth, store)
 
-    def arrays(self) -> Arrays:
-        state, desk = self.learner.state, self.desk
-        shared = {"tally": desk.numbers, "radius": self.learner.region.radius}
+    def saved(self) -> Saved:
+        state, buffers = self.learner.state, self.buffers
+        shared = {"played": buffers.played, "radius": self.learner.region.radius}
         if self.separable:
-            return {"total": desk.store[:-1], "numbers": state.numbers, **shared}
-        return {"total": desk.table[descents.TOTAL], **shared} | {
-            name.replace("/", "."): array
-            for name, array in flatten({"state": learned_part(state)}).arrays.items()
-        }
+            return {"total": buffers.store[:-1], "numbers": state.numbers, **shared}
+        return {"total": buffers.table[descents.TOTAL], "state": learned_part(state), **shared}
 
-    def _rebuild(self, arrays: Arrays, size: int) -> None:
+    def _resize(self, size: int) -> None:
+        old = self.saved()
         self._build(size)
-        for name, array in self.arrays().items():
-            copy_corner(arrays[name], array)
+        copy_corners(old, self.saved())
 
     def reserve(self, size: int) -> None:
         if size > self.size:
-            self._rebuild(self.arrays(), max(size, self.size * 5 // 4 * self.separable))
+            self._resize(max(size, self.size * 5 // 4 * self.separable))
 
-    def restore(self, arrays: Arrays) -> None:
-        self._rebuild(arrays, len(arrays["total"]))
+    def restore(self, saved: Saved) -> None:
+        self._build(len(saved["total"]))
+        copy_corners(restore(self.saved(), saved), self.saved())
 
-    def call(self, lesson: Lesson) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        state, region, desk = self.learner.state, self.learner.region, self.desk
+    def call(self, work: RowsToScore) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        state, region, buffers = self.learner.state, self.learner.region, self.buffers
         if self.separable:
-            room = _staggered(longest_row(lesson) + 1)
-            desk = descents.new_desk(room, desk.numbers, desk.store)
-            state = state._replace(table=desk.table[: len(state.table)])
+            room = _staggered(longest_row(work) + 1)
+            buffers = descents.new_buffers(room, buffers.played, buffers.growth, buffers.store)
+            state = state._replace(table=buffers.table[: len(state.table)])
             region = region._replace(context=aligned_zeros((room,)))
         play = descents.play_touched if self.separable else descents.play_whole
-        return kernel_for(play, state), (state, region, desk, self.loss, lesson)
+        return kernel_for(play, state), (state, region, buffers, self.loss, work)
 
     def fault(self, status: int) -> str:
         if status == descents.REFUSED:
@@ -152,7 +151,7 @@ class Named(Model):
         if self.separable:
             whole = self._new_learner(self.size)
             whole.state.numbers[:] = self.learner.state.numbers
-            whole.state.table[:] = self.desk.store[:-1, : len(whole.state.table)].T
+            whole.state.table[:] = self.buffers.store[:-1, : len(whole.state.table)].T
         else:
             whole = self.copy().learner
         whole.region.context[:] = 0.0
@@ -171,26 +170,23 @@ class Named(Model):
         root = state.curvature.roots[0, :, : self.size] * math.sqrt(self.options["penalty"])
         return 1e-15 / max(float(np.linalg.svd(root, compute_uv=False).min()), 1e-15)
 
-    def standing(self, u: Floats) -> tuple[float, float]:
+    def bound_and_slack(self, u: Floats) -> tuple[float, float]:
         """Return the regret bound so far, and how far the surrogate regret is below it."""
         u = u[: self.size]
         learner = self._whole()
         bound = learner.regret_bound(u)
         if isinstance(learner.state, newton.NewtonState):
             return bound, newton.distance(learner.state, u)
-        total = (
-            self.desk.store[:-1, descents.TOTAL]
-            if self.separable
-            else self.desk.table[descents.TOTAL]
-        )
-        return bound, bound - float(self.desk.numbers[descents.PLAYED] - total @ u)
+        total = self.saved()["total"]
+        total = total[:, descents.TOTAL] if self.separable else total
+        return bound, bound - float(self.buffers.played[0] - total @ u)
 
-    def auditor(self, comparator: Floats, final: "Named") -> "_Auditor":
-        return _Auditor(self, comparator, final)
+    def certifier(self, comparator: Floats, final: "NamedModel") -> "_NamedCertifier":
+        return _NamedCertifier(self, comparator, final)
 
 
-class _Auditor(Auditor):
-    def __init__(self, model: Named, comparator: Floats, final: Named) -> None:
+class _NamedCertifier(Certifier):
+    def __init__(self, model: NamedModel, comparator: Floats, final: NamedModel) -> None:
         super().__init__(model.loss, comparator)
         self.model, self.surrogate_regret = model, 0.0
         self.theorem = math.inf
@@ -201,8 +197,8 @@ class _Auditor(Auditor):
             return
         start = model.copy()
         start.reserve(final.size)
-        bound, slack = start.standing(np.pad(comparator, (0, start.size - len(comparator))))
-        self.theorem = (final.standing(comparator)[0] + slack) * (1 + self.error) - bound
+        bound, slack = start.bound_and_slack(np.pad(comparator, (0, start.size - len(comparator))))
+        self.theorem = (final.bound_and_slack(comparator)[0] + slack) * (1 + self.error) - bound
         if model.options.get("forgetting", 1) < 1:
             self.no_guarantee = "with forgetting, only the discounted regret is bounded"
         elif model.method == "cocob" and not model.options["gradient_bound"]:
@@ -214,12 +210,12 @@ class _Auditor(Auditor):
                 "it cannot be checked that the comparator kept to earlier runs' slabs"
             )
 
-    def replay(self, lesson: Lesson, targets: Floats, rival: Floats) -> None:
+    def replay(self, work: RowsToScore, targets: Floats, rival: Floats) -> None:
         model, width = self.model, float(self.model.learner.region.radius[0])
-        kernel, arguments = model.call(lesson)
+        kernel, arguments = model.call(work)
         kernel(*arguments)
         if isinstance(model.surrogate, convex.Quadratic):
-            scores = lesson.fresh[learned_rows(lesson)]
+            scores = work.undelayed[learned_rows(work)]
             linear = row_slopes(self.loss, scores, targets) * (scores - rival)
             self.surrogate_regret += float(
                 (linear - model.surrogate.curvature * linear**2 / 2).sum()

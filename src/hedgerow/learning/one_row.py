@@ -11,48 +11,51 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.learning import gaps
 from hedgerow.learning.features import CATEGORY, NUMBER, TIME, TOO_LARGE, Key
-from hedgerow.learning.memory import Memory
-from hedgerow.learning.rows import Lesson, Rows
+from hedgerow.learning.rows import FeatureRows, RowsToScore
+from hedgerow.learning.state import LearnerState
 from hedgerow.learning.targets import as_label
 from hedgerow.numerics.binding import sealed
 
 
 class OneRow:
-    """Changes its memory in place, and only after a row has passed every check."""
+    """Changes its state in place, and only after a row has passed every check."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory, self.classifies = memory, memory.targets.loss.classifies
+    def __init__(self, state: LearnerState) -> None:
+        self.state, self.classifies = state, state.targets.loss.classifies
         self.target, self.score, self.starts = np.zeros(1), np.zeros(1), np.zeros(2, np.int64)
         self._bind(16)
 
     def _bind(self, room: int) -> None:
-        memory = self.memory
-        memory.make_room()
+        """Set up the calls anew, for rows of up to `room` values."""
+        state = self.state
+        state.make_room()
         self.columns, self.values = np.zeros(room, np.int32), np.zeros(room)
         self.starts[1] = room  # The models make space for the longest row.
-        rows = Rows(self.starts, self.columns, self.values, 1, memory.features.width)
-        lesson = Lesson(rows, self.target, 0, 0, self.score, self.score)
-        calls = (model.call(lesson) for model in memory.models)
+        rows = FeatureRows(self.starts, self.columns, self.values, 1, state.features.width)
+        work = RowsToScore(rows, self.target, 0, 0, self.score, self.score)
+        calls = (model.call(work) for model in state.models)
         self.players = [sealed(kernel, *arguments) for kernel, arguments in calls]
-        self.history, self.size = memory.features.history, min(m.size for m in memory.models)
+        self.history, self.size = state.features.history, min(m.size for m in state.models)
         self.fillers = [
             sealed(gaps.fill, rows, self.history, remember) for remember in (False, True)
         ]
-        self.sign = float(memory.targets.signs()[0])
+        self.sign = float(state.targets.signs()[0])
         # If the next row has these keys, or this length, only its values need copying.
         self.layout: tuple[Any, ...] | int | None = None
         self.pack: Callable[..., None] = struct.Struct("").pack_into
 
     def _place(self, columns: Any, values: Any) -> None:
-        memory, n = self.memory, len(columns)
-        outgrown = memory.features.width >= self.size or memory.features.history is not self.history
+        """Put a row in the buffers, which grow if they must."""
+        state, n = self.state, len(columns)
+        outgrown = state.features.width >= self.size or state.features.history is not self.history
         if outgrown or n > len(self.values):
             self._bind(max(len(self.values), 2 * n))
         self.columns[:n], self.values[:n], self.starts[1] = columns, values, n
         self.layout = None
 
     def _cells(self, x: Mapping[Any, Any]) -> dict[Key, float]:
-        settings, kinds = self.memory.settings, self.memory.features.kinds
+        """Return a dict row's value for each feature: 1 for a category, and NaN for a gap."""
+        settings, kinds = self.state.settings, self.state.features.kinds
         cells: dict[Key, float] = {}
         for given, cell in x.items():
             name = str(given)
@@ -84,11 +87,11 @@ class OneRow:
         return cells
 
     def _read_mapping(self, x: Mapping[Any, Any], learning: bool) -> None:
-        features = self.memory.features
+        features = self.state.features
         features.check_named()
         cells = self._cells(x)
         if learning and (new := [key for key in cells if key not in features.columns]):
-            self.memory.models[0].reserve(features.width + len(new) + 1)  # It may refuse.
+            self.state.models[0].reserve(features.width + len(new) + 1)  # It may refuse.
             features.add(new)
         if learning:
             for key, number in cells.items():
@@ -101,7 +104,7 @@ class OneRow:
             self.layout, self.pack = tuple(x), struct.Struct(f"{len(x)}d").pack_into
 
     def _read_sequence(self, x: Any, learning: bool) -> None:
-        features = self.memory.features
+        features = self.state.features
         try:
             values = np.asarray(x, np.float64)
         except (TypeError, ValueError) as error:
@@ -114,7 +117,7 @@ class OneRow:
         if features.named is None:
             if not learning:
                 return self._place([], [])
-            self.memory.models[0].reserve(len(values) + 1)
+            self.state.models[0].reserve(len(values) + 1)
             features.named, features.width = False, len(values)
         features.widen_history(features.width)
         self._place(np.arange(len(values)) + features.unused_first, values)
@@ -141,13 +144,13 @@ class OneRow:
 
     def _play(self, number: int) -> float:
         if status := self.players[number]():
-            raise InputError(self.memory.models[number].fault(status))
+            raise InputError(self.state.models[number].fault(status))
         return self.score.item()
 
     def predict(self, x: Any) -> Any:
         self._read(x, learning=False)
         self.target[0] = math.nan
-        targets = self.memory.targets
+        targets = self.state.targets
         if len(self.players) > 1:
             scores = [[self._play(number)] for number in range(len(self.players))]
             return targets.predictions(np.array(scores))[0]
@@ -158,7 +161,7 @@ class OneRow:
         return 1 / (1 + math.exp(min(-score, 700.0))) if targets.loss.log_odds else score
 
     def learn(self, x: Any, y: Any) -> None:
-        memory = self.memory
+        state = self.state
         if self.classifies:
             self._learn_class(x, y)
         else:
@@ -171,23 +174,23 @@ class OneRow:
             self._read(x, learning=True)
             self.target[0] = target
             self._play(0)
-            memory.targets.totals[0] += target
-        memory.targets.count += 1
-        memory.features.begun = True
+            state.targets.totals[0] += target
+        state.targets.count += 1
+        state.features.begun = True
 
     def _learn_class(self, x: Any, y: Any) -> None:
-        memory, label = self.memory, as_label(y)
+        state, label = self.state, as_label(y)
         if label is None:
             raise InputError("the target is missing, so there is nothing to learn")
-        if label not in memory.targets.classes:
-            wider = memory.targets.copy()
+        if label not in state.targets.classes:
+            wider = state.targets.copy()
             wider.add_classes([label])
             self._read(x, learning=False)
-            memory.targets = wider
+            state.targets = wider
             self._bind(len(self.values))
         self._read(x, learning=True)
-        code = memory.targets.classes.index(label)
+        code = state.targets.classes.index(label)
         for number in range(len(self.players)):
-            self.target[0] = memory.targets.for_model(code, number)
+            self.target[0] = state.targets.for_model(code, number)
             self._play(number)
-        memory.targets.totals[code] += 1
+        state.targets.totals[code] += 1

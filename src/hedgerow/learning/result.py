@@ -13,25 +13,25 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.jobs.result import Result
+from hedgerow.learning.batches import InputBatches
 from hedgerow.learning.certificate import Certificate, certify, comparator_table
-from hedgerow.learning.intake import Feed
-from hedgerow.learning.memory import Memory, Part
+from hedgerow.learning.state import LearnerState, ScoredBatch
 from hedgerow.learning.summary import describe
 from hedgerow.learning.targets import Label
 from hedgerow.numerics.arrays import Floats
 
 
-class Parts:
-    """The parts of a run. Those of a streamed file keep their rows in a temporary file."""
+class ScoredBatches:
+    """All of a run's. Those of a streamed file keep their rows in a temporary file."""
 
     def __init__(self, on_disk: bool) -> None:
-        self._parts: list[Part] = []
+        self._parts: list[ScoredBatch] = []
         self._places: list[int] = []
         self._file = TemporaryFile() if on_disk else None  # noqa: SIM115
         if self._file:
             weakref.finalize(self, self._file.close)
 
-    def append(self, part: Part) -> None:
+    def append(self, part: ScoredBatch) -> None:
         if self._file:
             self._places.append(self._file.seek(0, os.SEEK_END))
             np.save(self._file, part.codes)
@@ -39,7 +39,7 @@ class Parts:
             part = part._replace(codes=np.zeros(0), scores=np.zeros(0))
         self._parts.append(part)
 
-    def __iter__(self) -> Iterator[Part]:
+    def __iter__(self) -> Iterator[ScoredBatch]:
         for number, part in enumerate(self._parts):
             if self._file:
                 self._file.seek(self._places[number])
@@ -47,12 +47,12 @@ class Parts:
             yield part
 
 
-class Run(NamedTuple):
+class LearningRun(NamedTuple):
     """What it takes to play a run again."""
 
-    feed: Feed
-    before: Memory
-    after: Memory
+    batches: InputBatches
+    before: LearnerState
+    after: LearnerState
 
 
 class LearnResult(Result):
@@ -60,17 +60,17 @@ class LearnResult(Result):
 
     job_name = "learning"
 
-    def __init__(self, feed: Feed, delay: int, before: Memory, after: Memory, parts: Parts) -> None:
+    def __init__(self, run: LearningRun, delay: int, parts: ScoredBatches) -> None:
         super().__init__()
-        self.loss, self.method, self.delay = after.settings.loss, after.settings.method, delay
-        self.run, self._parts = Run(feed, before, after), parts
+        self.run, self.delay, self._parts = run, delay, parts
+        self.loss, self.method = run.after.settings.loss, run.after.settings.method
 
     @property
     def classes(self) -> list[Label]:
         """The labels in sorted order; empty if the target is a quantity."""
         return sorted(self.run.after.targets.classes)
 
-    def _shown(self, part: Part, scores: Floats) -> Floats:
+    def _shown(self, part: ScoredBatch, scores: Floats) -> Floats:
         """Return a part's predictions in terms of all the classes that the run came to know."""
         final, own = self.run.after.targets, part.before
         if own.n_models == final.n_models:
@@ -86,7 +86,7 @@ class LearnResult(Result):
         wide[:, [self.classes.index(label) for label in sorted(own.classes)]] = shown
         return wide
 
-    def _gathered(self, of_part: Callable[[Part], Floats]) -> Floats:
+    def _gathered(self, of_part: Callable[[ScoredBatch], Floats]) -> Floats:
         pieces = [of_part(part) for part in self._parts]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
@@ -109,7 +109,7 @@ class LearnResult(Result):
     @cached_property
     def losses(self) -> Floats:
         """Each row's loss; NaN where it has no target."""
-        return self._gathered(Part.losses)
+        return self._gathered(ScoredBatch.losses)
 
     @cached_property
     def baseline(self) -> Floats:
@@ -122,6 +122,7 @@ class LearnResult(Result):
 
     @cached_property
     def _totals(self) -> tuple[int, int, float, float]:
+        """The number of rows and of targets, and the total loss: ours, and the baseline's."""
         n_rows, n_targets, ours, baseline = 0, 0, 0.0, 0.0
         for part in self._parts:
             losses = part.losses()
@@ -168,9 +169,8 @@ class LearnResult(Result):
     def _certify(self, table: Floats) -> Certificate:
         if not self.n_targets:
             raise InputError("no row had a target, so there is nothing to certify")
-        return certify(
-            self.run.before, self.run.after, self.run.feed, self.delay, table, self._totals[2]
-        )
+        batches, before, after = self.run
+        return certify(before, after, batches, self.delay, table, self._totals[2])
 
     def summary(self) -> str:
         return describe(self, self.run.after)
@@ -181,15 +181,16 @@ class LearnResult(Result):
         certificate = self.certificate._asdict() if self.n_targets else None
         return self._attributes(*names) | {"certificate": certificate}
 
-    def _frame(self, part: Part) -> pl.DataFrame:
+    def _frame(self, part: ScoredBatch) -> pl.DataFrame:
         codes, shown = part.codes[part.first :], self._shown(part, part.scores)
-        name = self.run.feed.target if self.run.feed.target not in (None, "prediction") else "y"
+        given = self.run.batches.target
+        name = "y" if given is None or given == "prediction" else given
         target = self._labels(codes) if self.classes else pl.Series(codes, nan_to_null=True)
         if shown.ndim == 1:
-            return pl.DataFrame({str(name): target, "prediction": shown})
+            return pl.DataFrame({name: target, "prediction": shown})
         likeliest = pl.Series(self.classes).gather(shown.argmax(axis=1))
         each = {f"prediction:{label}": shown[:, c] for c, label in enumerate(self.classes)}
-        return pl.DataFrame({str(name): target, "prediction": likeliest, **each})
+        return pl.DataFrame({name: target, "prediction": likeliest, **each})
 
     def _output(self, typed: bool) -> Iterator[pl.DataFrame]:
         return map(self._frame, self._parts)

@@ -1,6 +1,7 @@
 """Rows of features as compiled code reads them. Coefficient 0 is the intercept, so column j of
 the rows has coefficient j + 1."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ NO_COLUMNS: Columns = np.zeros(0, np.int32)
 NO_STARTS: Ints = np.zeros(0, np.int64)
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     """Compressed sparse rows, or, with no `starts`, dense rows of `width` numbers each."""
 
     starts: Ints
@@ -24,12 +25,12 @@ class Rows(NamedTuple):
     width: int
 
 
-def dense_rows(matrix: Floats) -> Rows:
-    return Rows(NO_STARTS, NO_COLUMNS, matrix.ravel(), *matrix.shape)
+def dense_rows(matrix: Floats) -> FeatureRows:
+    return FeatureRows(NO_STARTS, NO_COLUMNS, matrix.ravel(), *matrix.shape)
 
 
 @inline
-def span(rows: Rows, row: int) -> tuple[int, int]:
+def span(rows: FeatureRows, row: int) -> tuple[int, int]:
     """Return where a row's numbers start and stop in `values`."""
     if len(rows.starts):
         return rows.starts[row], rows.starts[row + 1]
@@ -37,28 +38,31 @@ def span(rows: Rows, row: int) -> tuple[int, int]:
 
 
 @inline
-def coefficient_at(rows: Rows, position: int, start: int) -> int:
+def coefficient_at(rows: FeatureRows, position: int, start: int) -> int:
+    """Return which coefficient multiplies `values[position]`, in the row that begins at `start`."""
     return 1 + (rows.columns[position] if len(rows.starts) else position - start)
 
 
-def as_sparse(rows: Rows) -> Rows:
+def as_sparse(rows: FeatureRows) -> FeatureRows:
     if len(rows.starts):
         return rows
     columns = np.tile(np.arange(rows.width, dtype=np.int32), rows.size)
     return rows._replace(starts=np.arange(rows.size + 1) * rows.width, columns=columns)
 
 
-def section(rows: Rows, first: int, stop: int) -> Rows:
+def section(rows: FeatureRows, first: int, stop: int) -> FeatureRows:
     """Return a view of some consecutive rows."""
     if not len(rows.starts):
         values = rows.values[first * rows.width : stop * rows.width]
         return rows._replace(values=values, size=stop - first)
     starts = rows.starts[first : stop + 1]
     kept = slice(starts[0], starts[-1])
-    return Rows(starts - starts[0], rows.columns[kept], rows.values[kept], stop - first, rows.width)
+    return FeatureRows(
+        starts - starts[0], rows.columns[kept], rows.values[kept], stop - first, rows.width
+    )
 
 
-def joined(first: Rows, second: Rows) -> Rows:
+def joined(first: FeatureRows, second: FeatureRows) -> FeatureRows:
     if not first.size:
         return second
     values, size = np.concatenate([first.values, second.values]), first.size + second.size
@@ -67,10 +71,10 @@ def joined(first: Rows, second: Rows) -> Rows:
     first, second = as_sparse(first), as_sparse(second)
     starts = np.concatenate([first.starts, second.starts[1:] + first.starts[-1]])
     columns = np.concatenate([first.columns, second.columns])
-    return Rows(starts, columns, values, size, max(first.width, second.width))
+    return FeatureRows(starts, columns, values, size, max(first.width, second.width))
 
 
-def linear_scores(rows: Rows, coefficients: Floats) -> Floats:
+def linear_scores(rows: FeatureRows, coefficients: Floats) -> Floats:
     weights = coefficients[1:]
     if not len(rows.starts):
         matrix = rows.values.reshape(rows.size, rows.width)
@@ -80,24 +84,33 @@ def linear_scores(rows: Rows, coefficients: Floats) -> Floats:
     return sums + coefficients[0]  # type: ignore[no-any-return]
 
 
-class Lesson(NamedTuple):
+class RowsToScore(NamedTuple):
     """Work for a model: score each row from `first` on, and learn it `delay` rows later."""
 
-    rows: Rows
+    rows: FeatureRows
     targets: Floats  # NaN: nothing to learn.
     first: int
     delay: int
     scores: Floats  # Output, per row.
-    fresh: Floats  # Output: the score that a row would have had just before it was learned.
+    undelayed: Floats  # Output: each row's score just before it is learned; `scores` if no delay.
 
 
-def learned_rows(lesson: Lesson) -> Ints:
-    first, stop = (max(row - lesson.delay, 0) for row in (lesson.first, lesson.rows.size))
-    return first + np.flatnonzero(~np.isnan(lesson.targets[first:stop]))
+@inline
+def due_after(work: RowsToScore, row: int) -> tuple[int, int]:
+    """Return the row to learn after this one is scored, or -1; and how many rows that makes."""
+    due = row - work.delay
+    if due < 0 or math.isnan(work.targets[due]):
+        return -1, 1
+    return due, 1 if due == row else 2
 
 
-def longest_row(lesson: Lesson) -> int:
-    rows, first = lesson.rows, max(lesson.first - lesson.delay, 0)
+def learned_rows(work: RowsToScore) -> Ints:
+    first, stop = (max(row - work.delay, 0) for row in (work.first, work.rows.size))
+    return first + np.flatnonzero(~np.isnan(work.targets[first:stop]))
+
+
+def longest_row(work: RowsToScore) -> int:
+    rows, first = work.rows, max(work.first - work.delay, 0)
     if not len(rows.starts):
         return rows.width
     return int(np.diff(rows.starts[first : rows.size + 1]).max(initial=0))

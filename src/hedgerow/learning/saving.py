@@ -1,17 +1,17 @@
-"""A Learner's memory as a saved and named arrays, and back."""
+"""A Learner's state as saved data, and back."""
 
 import math
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from hedgerow.learning import gaps
 from hedgerow.learning.features import NUMBER, Features
-from hedgerow.learning.memory import Memory
-from hedgerow.learning.rows import NO_STARTS, Rows
-from hedgerow.learning.settings import Settings
+from hedgerow.learning.rows import NO_STARTS, FeatureRows
+from hedgerow.learning.settings import LearnerSettings
+from hedgerow.learning.state import LearnerState
 from hedgerow.learning.targets import Targets, as_label
+from hedgerow.learning.version_1 import from_version_1
 from hedgerow.losses import named_loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.state import (
@@ -19,57 +19,53 @@ from hedgerow.state import (
     StateKind,
     check_indices,
     check_within,
-    flatten,
     require,
     restore,
     saved_form,
 )
 
-KIND = StateKind("Learner")
+KIND = StateKind("Learner", {1: from_version_1})
 
 
 @saved_form.register
-def _saved_memory(memory: Memory) -> Saved:
-    features, targets, pending = memory.features, memory.targets, memory.pending
-    saved = {
-        "settings": asdict(memory.settings),
-        "features": {name: getattr(features, name) for name in ("named", "width", "unused_first")},
-        "begun": features.begun,
-        "columns": list(features.columns),
-        "kinds": list(features.kinds.items()),
+def _saved_state(state: LearnerState) -> Saved:
+    features, targets, pending = state.features, state.targets, state.pending
+    # As lists, since JSON's objects have only text for keys, and no order.
+    lists = {"columns": list(features.columns), "kinds": list(features.kinds.items())}
+    return vars(state) | {
+        "features": vars(features) | lists | {"history": features.history[: features.width]},
         "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
-        "pending_width": pending.width,
-    }
-    return saved | {
-        "history": features.history[:, : features.width],
-        "pending": {
-            "starts": pending.starts,
-            "columns": pending.columns.astype(np.int64),
-            "values": pending.values,
-            "codes": memory.pending_codes,
-        },
-        "models": {str(number): model.arrays() for number, model in enumerate(memory.models)},
+        "pending": pending._replace(columns=pending.columns.astype(np.int64)),
+        "models": [model.saved() for model in state.models],
     }
 
 
-def _pending(saved: Saved, width: int) -> Rows:
-    kinds: Saved = {
-        "starts": NO_STARTS,
-        "columns": NO_STARTS,
-        "values": np.zeros(0),
-        "codes": np.zeros(0),
-    }
-    starts, columns, values, codes = restore(kinds, saved["pending"]).values()
-    size, own_width = len(codes), int(saved["pending_width"])
-    check_indices(columns, width)
-    check_indices(starts, len(columns) + 1)
-    cells = len(columns) if len(starts) else size * own_width
-    if len(values) != cells or len(starts) not in (0, size + 1) or not 0 <= own_width <= width:
-        raise ValueError("the pending rows do not fit together")
-    return Rows(starts, columns.astype(np.int32), values, size, own_width)
+def _features(saved: Saved) -> Features:
+    keys = (key if isinstance(key, str) else tuple(key) for key in saved["columns"])
+    columns = {key: column for column, key in enumerate(keys)}
+    features = restore(Features(), saved, columns=columns, kinds=dict(saved["kinds"]))
+    named_width = features.width if features.named else 0
+    require(len(columns) == named_width <= len(features.history), "features")
+    require(features.unused_first in (0, 1), "features")
+    require(
+        all(own != NUMBER or name in columns for name, own in features.kinds.items()), "features"
+    )
+    return features
 
 
-def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targets:
+def _pending(saved: Saved, width: int) -> FeatureRows:
+    blank: Saved = {"starts": NO_STARTS, "columns": NO_STARTS, "values": np.zeros(0)}
+    blank |= {"size": 0, "width": 0}
+    rows = FeatureRows(**restore(blank, saved))
+    check_indices(rows.columns, width)
+    check_indices(rows.starts, len(rows.columns) + 1)
+    cells = len(rows.columns) if len(rows.starts) else rows.size * rows.width
+    require(len(rows.values) == cells and len(rows.starts) in (0, rows.size + 1), "pending rows")
+    require(0 <= rows.width <= width, "pending rows")
+    return rows._replace(columns=rows.columns.astype(np.int32))
+
+
+def _targets(saved: Saved, settings: LearnerSettings, pending: Floats) -> Targets:
     targets = Targets(named_loss(settings.loss))
     for label in saved["classes"]:
         targets.add_classes([label])
@@ -81,33 +77,15 @@ def _targets(saved: dict[str, Any], settings: Settings, pending: Floats) -> Targ
     return replace(targets, count=float(saved["count"]), totals=totals)
 
 
-def rebuild(saved: Saved) -> Memory:
-    """Raise ValueError unless the arrays fit together."""
-    settings = Settings.checked(**saved["settings"])
-    keys = (key if isinstance(key, str) else tuple(key) for key in saved["columns"])
-    features = Features(
-        **saved["features"],
-        columns={key: column for column, key in enumerate(keys)},
-        kinds=dict(saved["kinds"]),
-        history=np.array(saved["history"], np.float64, order="C"),
-        begun=saved["begun"],
-    )
-    named_width = features.width if features.named else 0
-    fields, width = features.history.shape
-    if fields != gaps.N_FIELDS or width < named_width or len(features.columns) != named_width:
-        raise ValueError("the features do not fit together")
-    require(features.unused_first in (0, 1) and isinstance(features.begun, bool), "features")
-    require(
-        all(kind != NUMBER or name in features.columns for name, kind in features.kinds.items()),
-        "features",
-    )
-    targets = _targets(saved["targets"], settings, saved["pending"]["codes"])
+def restore_state(saved: Saved) -> LearnerState:
+    """Raise ValueError unless the parts fit together."""
+    settings, features = LearnerSettings.checked(**saved["settings"]), _features(saved["features"])
+    pending = _pending(saved["pending"], features.width)
+    codes = restore(np.zeros(0), saved["pending_codes"], pending.size)
+    targets = _targets(saved["targets"], settings, codes)
     models = [settings.new_model() for _ in range(targets.n_models)]
-    for number, model in enumerate(models):
-        own = flatten(saved["models"][str(number)]).arrays
-        model.restore(own := {name.replace("/", "."): array for name, array in own.items()})
-        restore(model.arrays(), own)
-    pending = _pending(saved, features.width)
-    memory = Memory(settings, targets, models, features, pending, saved["pending"]["codes"])
-    memory.make_room()
-    return memory
+    for model, own in zip(models, saved["models"], strict=True):
+        model.restore(own)
+    state = LearnerState(settings, targets, models, features, pending, codes)
+    state.make_room()
+    return state

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.checks import checked_count, checked_positive
-from hedgerow.learning.auto import Auto
+from hedgerow.learning.default.model import DefaultModel
 from hedgerow.learning.model import Model
 from hedgerow.losses import named_loss
 from hedgerow.losses.custom import CustomLoss
@@ -42,7 +42,7 @@ def _checked_method(given: str, options: Mapping[str, Any]) -> tuple[str, dict[s
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     loss: str
     method: str
     options: dict[str, Any]
@@ -83,7 +83,7 @@ class Settings:
 
     def new_model(self) -> Model:
         if self.method == "auto":
-            return Auto(named_loss(self.loss))
-        from hedgerow.learning.named import Named  # The default starts sooner without it.
+            return DefaultModel(named_loss(self.loss))
+        from hedgerow.learning.named import NamedModel  # The default starts sooner without it.
 
-        return Named(named_loss(self.loss), self.method, self.options)
+        return NamedModel(named_loss(self.loss), self.method, self.options)

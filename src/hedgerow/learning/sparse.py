@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.learning.gaps import LARGEST
-from hedgerow.learning.rows import Columns, Rows
+from hedgerow.learning.rows import Columns, FeatureRows
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.threads import in_halves
@@ -21,7 +21,7 @@ def _count_faults(columns: Columns, values: Floats, width: int) -> int:
     return faults
 
 
-def sparse_rows(given: Any) -> Rows:
+def sparse_rows(given: Any) -> FeatureRows:
     if given.shape[1] > MOST_FEATURES:
         raise InputError(f"X has {given.shape[1]:,} features; the limit is {MOST_FEATURES:,}")
     if given.dtype.kind == "c":
@@ -37,7 +37,9 @@ def sparse_rows(given: Any) -> Rows:
         matrix.sum_duplicates()
         return sparse_rows(matrix)
     columns = owned(np.asarray(matrix.indices[:size], np.int32))
-    rows = Rows(starts, columns, owned(np.asarray(matrix.data[:size], np.float64)), *matrix.shape)
+    rows = FeatureRows(
+        starts, columns, owned(np.asarray(matrix.data[:size], np.float64)), *matrix.shape
+    )
 
     def count(span: slice) -> int:
         return _count_faults(columns[span], rows.values[span], rows.width)

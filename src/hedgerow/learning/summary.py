@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from hedgerow.errors import listed
 from hedgerow.learning.features import CATEGORY, TIME
-from hedgerow.learning.memory import Memory
+from hedgerow.learning.state import LearnerState
 
 if TYPE_CHECKING:
     from hedgerow.learning.result import LearnResult
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 _MOST_COEFFICIENTS = 20
 
 
-def setting_lines(result: "LearnResult", memory: Memory) -> list[str]:
-    features = memory.features
+def setting_lines(result: "LearnResult", state: LearnerState) -> list[str]:
+    features = state.features
     width = features.width - features.unused_first
     lines = [
         f"{result.n_rows:,} rows, {width:,} features; {result.loss} loss, method {result.method}."
@@ -32,16 +32,16 @@ def setting_lines(result: "LearnResult", memory: Memory) -> list[str]:
     return lines
 
 
-def _coefficients(result: "LearnResult", memory: Memory) -> list[str]:
-    if len(memory.models) > 1 or memory.features.width > _MOST_COEFFICIENTS:
+def _coefficients(result: "LearnResult", state: LearnerState) -> list[str]:
+    if len(state.models) > 1 or state.features.width > _MOST_COEFFICIENTS:
         return []
     entries = [("(intercept)", result.intercept), *result.coefficients.items()]
     width = max(len(name) for name, _ in entries)
     return ["", "Final coefficients", *(f"  {name:{width}}  {x:12.5g}" for name, x in entries)]
 
 
-def describe(result: "LearnResult", memory: Memory) -> str:
-    lines = setting_lines(result, memory)
+def describe(result: "LearnResult", state: LearnerState) -> str:
+    lines = setting_lines(result, state)
     if result.n_targets:
         certificate = result.certificate
         lines += [
@@ -60,4 +60,4 @@ def describe(result: "LearnResult", memory: Memory) -> str:
         ]
         if not certificate.no_guarantee and certificate.bound > result.mean_loss * result.n_targets:
             lines.append("That bound is above the trivial one, the run's whole loss.")
-    return "\n".join(lines + _coefficients(result, memory))
+    return "\n".join(lines + _coefficients(result, state))

@@ -110,6 +110,7 @@ class Targets:
         return (2.0 * (codes == model) - 1.0 + 0.0 * codes) * (-1.0 if model == 1 else 1.0)
 
     def tally(self, codes: Floats) -> None:
+        """Add learned targets to `count` and `totals`, from which the baseline predicts."""
         total = float(codes.sum())
         if math.isnan(total):
             codes = codes[~np.isnan(codes)]
@@ -122,6 +123,7 @@ class Targets:
             self.totals[0] += total
 
     def order(self) -> list[int]:
+        """Return the codes of the classes, by sorted label."""
         return sorted(range(len(self.classes)), key=self.classes.__getitem__)
 
     def signs(self) -> Floats:

@@ -1,7 +1,7 @@
 """Names for array types, and helpers for named tuples of arrays."""
 
 import math
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
+Record: TypeAlias = Any  # Numbers by name, which compiled code can change in place.
+Records: TypeAlias = Any  # An array of those. Even one is passed so, which is ten times as quick.
 
+_Field = TypeVar("_Field")
+Unsaved: TypeAlias = Annotated[_Field, "unsaved"]  # A field that saved state leaves out.
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
 
 
@@ -35,6 +39,11 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     spare = np.zeros(size + 32)
     start = 8 + -spare.ctypes.data % 64 // 8
     return spare[start : start + size].reshape(shape)
+
+
+def record_type(**fields: Any) -> np.dtype[Any]:
+    """Each field is `int`, `float`, or (`float`, length)."""
+    return np.dtype((np.record, np.dtype([*fields.items()], align=True)))
 
 
 def aligned_copy(array: Floats) -> Floats:

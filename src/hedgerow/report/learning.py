@@ -44,7 +44,7 @@ class _Story:
         if not result.n_targets:
             return None
         if result.classes:
-            if result.loss == "hinge" or len(result.classes) < 2:
+            if not result.run.after.targets.loss.log_odds or len(result.classes) < 2:
                 return None
             said, many = result.predictions[self._scored], len(result.classes) > 2
             curves = (
@@ -74,7 +74,8 @@ class _Story:
         if len(result.classes) < 2 or not result.n_targets:
             return None
         said, n = result.predictions[self._scored], len(result.classes)
-        chosen = said.argmax(axis=1) if n > 2 else said > (0.0 if result.loss == "hinge" else 0.5)
+        even = 0.5 if result.run.after.targets.loss.log_odds else 0.0
+        chosen = said.argmax(axis=1) if n > 2 else said > even
         came = self._happened.astype(np.int64)
         columns = {
             "class": [str(label) for label in result.classes],

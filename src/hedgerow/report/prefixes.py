@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.learning.batches import InputBatch
 from hedgerow.learning.certificate import Certificate, certify
-from hedgerow.learning.intake import Batch
 from hedgerow.learning.result import LearnResult
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report.charts import evenly
@@ -40,7 +40,7 @@ def _head(data: Any, n: int) -> Any:
     return data[:n] if isinstance(data, np.ndarray) else data.tocsr()[:n]
 
 
-def _first_rows(feed: Iterable[Batch], n: int) -> Iterator[Batch]:
+def _first_rows(feed: Iterable[InputBatch], n: int) -> Iterator[InputBatch]:
     for batch in feed:
         assert batch.target is not None
         if (size := batch.target.frame.height) >= n:
@@ -54,7 +54,7 @@ def _checkpoint(
     result: LearnResult, n: int, final: Floats, seats: dict[str, int]
 ) -> Checkpoint | None:
     """Return None where the first rows alone are read differently: with fewer classes, say."""
-    memory, feed = result.run.before.copy(), result.run.feed
+    memory, feed = result.run.before.copy(), result.run.batches
     try:
         parts = (memory.advance(batch, result.delay)[0] for batch in _first_rows(feed, n))
         loss = sum(float(np.nansum(part.losses())) for part in parts)

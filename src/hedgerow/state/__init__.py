@@ -3,13 +3,12 @@
 from hedgerow.state.atomic import replacing
 from hedgerow.state.checks import check_indices, check_within, require
 from hedgerow.state.files import VERSION, StateFiles, StateKind, blaming
-from hedgerow.state.nesting import Arrays, Saved, Scratch, flatten, nest, restore, saved_form
+from hedgerow.state.nesting import Arrays, Saved, flatten, nest, restore, saved_form
 
 __all__ = [
     "VERSION",
     "Arrays",
     "Saved",
-    "Scratch",
     "StateFiles",
     "StateKind",
     "blaming",

@@ -1,12 +1,13 @@
 """Nested state to a JSON header and named arrays, and back.
 
 State is made of named tuples, dataclasses, dicts with text keys, lists, arrays and plain values.
+An array of records counts as a named tuple of its columns.
 """
 
 import dataclasses
 import math
 from functools import singledispatch
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,6 @@ from hedgerow.numerics.arrays import owned
 T = TypeVar("T")
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Saved: TypeAlias = dict[str, Any]  # State as a file gives it: dicts, lists, arrays, plain values.
-Scratch: TypeAlias = Annotated[T, "scratch"]  # Marks a field that is not saved, such as work space.
 
 
 class Flat(NamedTuple):
@@ -26,13 +26,15 @@ class Flat(NamedTuple):
 
 def _fields(state: Any) -> dict[str, Any] | None:
     """Return the saved fields of a named tuple or dataclass by name, or None for anything else."""
+    if isinstance(state, np.ndarray):
+        return {name: state[name] for name in state.dtype.names} if state.dtype.names else None
     if dataclasses.is_dataclass(state):
         types = {field.name: field.type for field in dataclasses.fields(state)}
     elif hasattr(state, "_fields"):
         types = dict.fromkeys(state._fields) | type(state).__annotations__
     else:
         return None
-    saved = (name for name in types if "scratch" not in getattr(types[name], "__metadata__", ()))
+    saved = (name for name in types if "unsaved" not in getattr(types[name], "__metadata__", ()))
     return {name: getattr(state, name) for name in saved}
 
 
@@ -82,7 +84,7 @@ def restore(
 
     - An array has the blank's type and shape. Only where the blank has no rows may it have any
       number: `length` if that is given, and otherwise one number per named tuple or dataclass.
-    - Named tuples, dataclasses and dicts have the blank's names. `Scratch` fields stay blank.
+    - Named tuples, dataclasses and dicts have the blank's names. `Unsaved` fields stay blank.
     - A plain value has the blank's type. None, and an empty list or dict, stand for any data.
 
     With `newcomers`, an entry that a dict in `saved` lacks stays as the blank has it.
@@ -95,7 +97,7 @@ def restore(
 def _restore(
     blank: Any, saved: Any, name: str, length: int | None, newcomers: bool, ready: dict[str, Any]
 ) -> Any:
-    if isinstance(blank, np.ndarray):
+    if isinstance(blank, np.ndarray) and not blank.dtype.names:
         return _restore_array(blank, saved, name, length)
     if isinstance(blank, list) and blank:
         pairs = zip(blank, _restore_plain([], saved, name), strict=True)
@@ -117,6 +119,8 @@ def _restore(
             rows = len(parts[key])
     if is_dict:
         return blank | parts
+    if isinstance(blank, np.ndarray):
+        return np.rec.fromarrays([*parts.values()], blank.dtype).view(np.ndarray)
     if dataclasses.is_dataclass(blank):
         return dataclasses.replace(blank, **parts)  # type: ignore[type-var]
     return blank._replace(**parts)

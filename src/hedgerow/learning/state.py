@@ -8,54 +8,55 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.learning.batches import InputBatch
 from hedgerow.learning.features import Features
-from hedgerow.learning.intake import Batch
 from hedgerow.learning.model import Model
-from hedgerow.learning.rows import Lesson, Rows, dense_rows, joined, section
-from hedgerow.learning.settings import Settings
+from hedgerow.learning.rows import FeatureRows, RowsToScore, dense_rows, joined, section
+from hedgerow.learning.settings import LearnerSettings
 from hedgerow.learning.targets import Targets
 from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.limits import check_memory
 
-Player = Callable[[int, Lesson], None]  # Plays the model of this number through a lesson.
+Player = Callable[[int, RowsToScore], None]  # Has the model of this number score and learn rows.
 _SLICE_SECONDS = 0.05
 _COPIES = 2  # A run and its certificate each work on a copy of the models.
 
 
-class Part(NamedTuple):
+class ScoredBatch(NamedTuple):
     """What came of one batch. Rows that were pending come first, and were scored earlier."""
 
     before: Targets  # With the batch's classes, but the tally from before it.
-    codes: Floats
-    first: int
+    codes: Floats  # Each row's target; see `Targets`.
+    first: int  # How many rows were pending.
     delay: int
     scores: Floats  # (models, rows from `first` on)
 
     def losses(self, scores: Floats | None = None) -> Floats:
-        return self.before.losses(
-            self.scores if scores is None else scores, self.codes[self.first :]
-        )
+        """Return the loss of each new row, under our scores or under others."""
+        scores = self.scores if scores is None else scores
+        return self.before.losses(scores, self.codes[self.first :])
 
     def baseline(self) -> Floats:
         return self.before.baseline(self.codes, self.first, self.delay)
 
 
-class Learned(NamedTuple):
+class LearnedRows(NamedTuple):
     """A batch's rows, pending ones first, and their scores just before they were learned."""
 
-    rows: Rows
-    fresh: Floats  # (models, rows learned)
+    rows: FeatureRows
+    undelayed: Floats  # (models, rows learned)
 
 
 @dataclass
-class Memory:
-    settings: Settings
+class LearnerState:
+    settings: LearnerSettings
     targets: Targets
     models: list[Model]
     features: Features = field(default_factory=Features)
-    pending: Rows = field(default_factory=lambda: dense_rows(np.zeros((0, 0))))
+    # The rows, and their targets, that the delay still hides.
+    pending: FeatureRows = field(default_factory=lambda: dense_rows(np.zeros((0, 0))))
     pending_codes: Floats = field(default_factory=lambda: np.zeros(0))
 
     def copy(self) -> Self:
@@ -74,31 +75,34 @@ class Memory:
         for model in self.models:
             model.reserve(self.features.width + 1)
 
-    def play(self, number: int, lesson: Lesson) -> None:
-        kernel, arguments = self.models[number].call(lesson)
+    def play(self, number: int, work: RowsToScore) -> None:
+        kernel, arguments = self.models[number].call(work)
         status = kernel(*arguments)
         raise_faults(self.targets.loss)
         if status:
             raise InputError(self.models[number].fault(status))
 
-    def _teach(self, rows: Rows, codes: Floats, first: int, delay: int, player: Player) -> Any:
-        """Return every model's scores, and its fresh scores."""
+    def _play_models(
+        self, rows: FeatureRows, codes: Floats, first: int, delay: int, player: Player
+    ) -> Any:
+        """Return every model's scores, and its undelayed scores."""
         scores = np.empty((len(self.models), rows.size))
-        fresh = np.empty_like(scores) if delay else scores
+        undelayed = np.empty_like(scores) if delay else scores
         for number in range(len(self.models)):
             targets = self.targets.for_model(codes, number)
             start, step = first, 2048
             while start < rows.size:  # In slices, so that Ctrl-C and progress get through.
                 began, stop = time.monotonic(), min(start + step, rows.size)
-                some = rows._replace(size=stop)
-                player(number, Lesson(some, targets, start, delay, scores[number], fresh[number]))
+                some, outputs = rows._replace(size=stop), (scores[number], undelayed[number])
+                player(number, RowsToScore(some, targets, start, delay, *outputs))
                 start, step = stop, step * (4 if time.monotonic() - began < _SLICE_SECONDS else 1)
                 announce("Learning", (number + stop / rows.size) / len(self.models))
-        return scores, fresh
+        return scores, undelayed
 
     def advance(
-        self, batch: Batch, delay: int, player: Player | None = None
-    ) -> tuple[Part, Learned]:
+        self, batch: InputBatch, delay: int, player: Player | None = None
+    ) -> tuple[ScoredBatch, LearnedRows]:
+        """Score and learn a batch, in place. A certificate passes a `player` that takes notes."""
         new = batch.rows(self.features, learning=True)
         codes = np.full(new.size, np.nan)
         if batch.target is not None:
@@ -108,10 +112,10 @@ class Memory:
         first, player = self.pending.size, player or self.play
         rows, codes = joined(self.pending, new), np.concatenate([self.pending_codes, codes])
         overdue = max(first - delay, 0)  # The delay is shorter than it was.
-        _, early = self._teach(rows._replace(size=overdue), codes, 0, 0, player)
-        scores, fresh = self._teach(rows, codes, first, delay, player)
-        fresh[:, :overdue] = early
-        part = Part(self.targets.copy(), codes, first, delay, scores[:, first:])
+        _, early = self._play_models(rows._replace(size=overdue), codes, 0, 0, player)
+        scores, undelayed = self._play_models(rows, codes, first, delay, player)
+        undelayed[:, :overdue] = early
+        part = ScoredBatch(self.targets.copy(), codes, first, delay, scores[:, first:])
         learned = max(rows.size - delay, 0)
         self.targets.tally(codes[:learned])
         waiting = section(rows, learned, rows.size)
@@ -119,12 +123,13 @@ class Memory:
             columns=waiting.columns.copy(), values=waiting.values.copy()
         )
         self.pending_codes = codes[learned:].copy()
-        return part, Learned(rows, fresh[:, :learned])
+        return part, LearnedRows(rows, undelayed[:, :learned])
 
-    def predict(self, batch: Batch) -> Part:
+    def predict(self, batch: InputBatch) -> ScoredBatch:
         rows = batch.rows(self.features, learning=False)
         unknown = np.full(rows.size, np.nan)
-        return Part(self.targets, unknown, 0, 0, self._teach(rows, unknown, 0, 0, self.play)[0])
+        scores, _ = self._play_models(rows, unknown, 0, 0, self.play)
+        return ScoredBatch(self.targets, unknown, 0, 0, scores)
 
     def linear_form(self) -> Floats:
         """Return the intercept and coefficients, in the user's terms, of each class shown."""

@@ -11,27 +11,27 @@ V grows in every round, so a free predictor that does better again is soon back.
 
 import math
 
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Record, record_type
 from hedgerow.numerics.jit import inline
 
-LAG, ROOT, JUMP, N_NUMBERS = range(4)
+LAG = record_type(total=float, root=float, jump=float)  # The lag, sqrt(V), and the largest d.
 _ALLOWANCE = 1.5  # No root of a whole number, so equal differences never tie with it.
 
 
 @inline
-def is_falling_back(race: Floats) -> bool:
-    return race[LAG] > _ALLOWANCE * race[ROOT]  # type: ignore[no-any-return]
+def is_falling_back(lag: Record) -> bool:
+    return lag.total > _ALLOWANCE * lag.root  # type: ignore[no-any-return]
 
 
 @inline
-def record(race: Floats, difference: float) -> None:
-    if not is_falling_back(race):
-        race[LAG] = max(race[LAG] + difference, 0.0)
-        race[JUMP] = max(race[JUMP], difference)
-    larger, smaller = max(race[ROOT], abs(difference)), min(race[ROOT], abs(difference))
+def record(lag: Record, difference: float) -> None:
+    if not is_falling_back(lag):
+        lag.total = max(lag.total + difference, 0.0)
+        lag.jump = max(lag.jump, difference)
+    larger, smaller = max(lag.root, abs(difference)), min(lag.root, abs(difference))
     if larger:  # Losses can be too large to square.
-        race[ROOT] = larger * math.sqrt(1.0 + (smaller / larger) ** 2)
+        lag.root = larger * math.sqrt(1.0 + (smaller / larger) ** 2)
 
 
-def most_lag(race: Floats) -> float:
-    return float(_ALLOWANCE * race[ROOT] + race[JUMP])
+def most_lag(lag: Record) -> float:
+    return float(_ALLOWANCE * lag.root + lag.jump)

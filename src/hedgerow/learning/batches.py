@@ -11,8 +11,8 @@ import polars as pl
 
 from hedgerow.errors import InputError, listed, suggestion
 from hedgerow.learning.features import Features
-from hedgerow.learning.rows import Rows
-from hedgerow.learning.settings import Settings
+from hedgerow.learning.rows import FeatureRows
+from hedgerow.learning.settings import LearnerSettings
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.columns import matching
 from hedgerow.tables.libsvm import SparseBlock
@@ -23,14 +23,14 @@ from hedgerow.tables.streaming import is_large, read_blocks
 _USUAL_TARGETS = ("y", "target", "label")
 
 
-class Batch(NamedTuple):
+class InputBatch(NamedTuple):
     data: Any  # A Source, a SparseBlock, a sparse matrix or a matrix of floats.
     columns: list[str]  # Of a Source, those that are features.
     categories: list[str]
     decimal: str | None
     target: Source | None  # One column.
 
-    def rows(self, features: Features, learning: bool) -> Rows:
+    def rows(self, features: Features, learning: bool) -> FeatureRows:
         if isinstance(self.data, Source):
             return features.from_table(
                 self.data, self.columns, self.categories, self.decimal, learning
@@ -79,12 +79,12 @@ def _target_column(given: Any, n_rows: int) -> Source:
 
 
 @dataclass
-class Feed:
+class InputBatches:
     """The batches of one input, which can be gone through again. A large file is read anew."""
 
     given: Any
     y: Any
-    settings: Settings
+    settings: LearnerSettings
     known: Iterable[str]  # Columns that the learner has met before.
     needs_target: bool
     sheet: str | int | None = None
@@ -98,10 +98,10 @@ class Feed:
         self.streamed = len(paths) == 1 and is_large(paths[0])
         self._held = None if self.streamed else list(self._read())
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[InputBatch]:
         return self._read() if self._held is None else iter(self._held)
 
-    def _read(self) -> Iterator[Batch]:
+    def _read(self) -> Iterator[InputBatch]:
         given, apart = self.given, self.y is not None and not isinstance(self.y, str)
         sparse = sys.modules.get("scipy.sparse")
         if self.is_file:
@@ -130,11 +130,11 @@ class Feed:
                 raise InputError("y, the target, is needed beside an array")
             yield self._nameless(matrix, _target_column(self.y, matrix.shape[0]) if apart else None)
 
-    def _nameless(self, data: Any, target: Source | None) -> Batch:
+    def _nameless(self, data: Any, target: Source | None) -> InputBatch:
         for option in ("features", "exclude", "categories"):
             if getattr(self.settings, option):
                 raise InputError(f"{option} names columns, but these features have no names")
-        return Batch(data, [], [], self.settings.decimal, target)
+        return InputBatch(data, [], [], self.settings.decimal, target)
 
     def _find(self, source: Source, name: str, option: str, required: bool) -> list[str]:
         columns = source.frame.columns
@@ -145,11 +145,12 @@ class Feed:
         return found
 
     def _chosen(self, source: Source, option: str) -> list[str]:
+        """Return the table's columns that this option names."""
         names = getattr(self.settings, option) or ()
         first = not self.known  # Later tables may lack a column.
         return [found for name in names for found in self._find(source, name, option, first)]
 
-    def _table(self, source: Source, target: Source | None) -> Batch:
+    def _table(self, source: Source, target: Source | None) -> InputBatch:
         frame, held = source.frame, []
         if target is None:
             names = [self.target] if self.target else _USUAL_TARGETS
@@ -180,4 +181,4 @@ class Feed:
         if source.native is not None:  # Polars turns categories of numbers into plain numbers.
             types = source.native.schema
             categories += [name for name in types if types[name] in (nw.Categorical, nw.Enum)]
-        return Batch(source, columns, categories, self.settings.decimal, target)
+        return InputBatch(source, columns, categories, self.settings.decimal, target)
