@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_equal
 
 from hedgerow import StateError
-from hedgerow.numerics.arrays import Unsaved
+from hedgerow.numerics.arrays import record_type
 from hedgerow.state import StateFiles, StateKind, files, flatten, nest, restore
 
 KIND = StateKind("Example")
@@ -19,7 +19,6 @@ KIND = StateKind("Example")
 class Table(NamedTuple):
     time: Any
     pairs: Any
-    work: Unsaved[Any] = "blank"
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def start(rows, members=("a", "b")):
 
 
 def saved():
-    table = Table(np.arange(4), np.full((4, 2), np.nan), "used")
+    table = Table(np.arange(4), np.full((4, 2), np.nan))
     return nest(*flatten(State(table, {"a": np.ones(3), "b": -np.ones(3)}, -math.inf, ("x/y",))))
 
 
@@ -44,7 +43,7 @@ def saved():
 def test_state_comes_back_in_the_types_of_the_blank(tmp_path, name):
     StateFiles().save(tmp_path / name, KIND, saved())
     state = restore(start(0), StateFiles().load(tmp_path / name, KIND))
-    assert_equal(state.table, Table(np.arange(4), np.full((4, 2), np.nan), "blank"))
+    assert_equal(state.table, Table(np.arange(4), np.full((4, 2), np.nan)))
     assert_equal(state.members, {"a": np.ones(3), "b": -np.ones(3)})
     assert (state.latest, state.names) == (-math.inf, ("x/y",))
 
@@ -72,6 +71,16 @@ def test_a_given_length_is_enforced():
     assert len(restore(start(0), saved(), 4).table.time) == 4
     with pytest.raises(ValueError, match="time has the wrong shape"):
         restore(start(0), saved(), 3)
+
+
+def test_records_are_saved_by_field_name():
+    kind = record_type(count=int, pair=(float, 2))
+    records = np.array([(1, (2, 3)), (4, (5, 6))], kind)
+    state = nest(*flatten(records))
+    assert state["count"].tolist() == [1, 4]
+    assert restore(np.zeros(0, kind), state)[1].pair.tolist() == [5, 6]
+    with pytest.raises(ValueError, match="wrong shape"):
+        restore(np.zeros(1, kind), state)
 
 
 def test_a_newcomer_starts_blank_but_needs_its_rows():

@@ -1,7 +1,7 @@
 """Names for array types, and helpers for named tuples of arrays."""
 
 import math
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ Flags: TypeAlias = NDArray[np.bool_]
 Record: TypeAlias = Any  # Numbers by name, which compiled code can change in place.
 Records: TypeAlias = Any  # An array of those. Even one is passed so, which is ten times as quick.
 
-_Field = TypeVar("_Field")
-Unsaved: TypeAlias = Annotated[_Field, "unsaved"]  # A field that saved state leaves out.
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
 
 

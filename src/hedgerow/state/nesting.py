@@ -25,17 +25,12 @@ class Flat(NamedTuple):
 
 
 def _fields(state: Any) -> dict[str, Any] | None:
-    """Return the saved fields of a named tuple or dataclass by name, or None for anything else."""
+    """Return the fields of a named tuple, dataclass or records by name, or None."""
     if isinstance(state, np.ndarray):
         return {name: state[name] for name in state.dtype.names} if state.dtype.names else None
     if dataclasses.is_dataclass(state):
-        types = {field.name: field.type for field in dataclasses.fields(state)}
-    elif hasattr(state, "_fields"):
-        types = dict.fromkeys(state._fields) | type(state).__annotations__
-    else:
-        return None
-    saved = (name for name in types if "unsaved" not in getattr(types[name], "__metadata__", ()))
-    return {name: getattr(state, name) for name in saved}
+        return {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    return state._asdict() if hasattr(state, "_fields") else None
 
 
 @singledispatch
@@ -84,7 +79,7 @@ def restore(
 
     - An array has the blank's type and shape. Only where the blank has no rows may it have any
       number: `length` if that is given, and otherwise one number per named tuple or dataclass.
-    - Named tuples, dataclasses and dicts have the blank's names. `Unsaved` fields stay blank.
+    - Named tuples, dataclasses and dicts have the blank's names.
     - A plain value has the blank's type. None, and an empty list or dict, stand for any data.
 
     With `newcomers`, an entry that a dict in `saved` lacks stays as the blank has it.
