@@ -11,7 +11,7 @@ dask = pytest.importorskip("dask")
 from panels import assert_same, assert_same_table, panel, spread  # noqa: E402
 
 import hedgerow as hr  # noqa: E402
-from hedgerow.combining.default import lessons, sharing  # noqa: E402
+from hedgerow.combining.default import buckets, sharing  # noqa: E402
 from hedgerow.errors import InputError  # noqa: E402
 from hedgerow.integrations.cluster import ClusterCombiner, partitions, pooling, routing, survey  # noqa: E402
 
@@ -51,10 +51,10 @@ def test_sharing_matters_in_these_panels():
     assert (alone - together).abs().mean() > 0.01
 
 
-def test_adding_lessons_pairwise_changes_only_the_rounding(monkeypatch):
+def test_adding_observations_pairwise_changes_only_the_rounding(monkeypatch):
     expected = hr.combine(panel()).forecasts
-    monkeypatch.setattr(lessons, "_RUN_PER_BUCKET", 0)
-    monkeypatch.setattr(lessons, "_SHORTEST_RUN", 7)
+    monkeypatch.setattr(sharing, "_RUN_PER_BUCKET", 0)
+    monkeypatch.setattr(sharing, "_SHORTEST_RUN", 7)
     assert_same_table(hr.combine(panel()).forecasts, expected)
 
 
@@ -62,7 +62,7 @@ def test_horizons_that_only_some_shards_have():
     check(panel(horizons=3), delay=1)
 
 
-def test_more_experts_than_seats_who_come_in_different_orders():
+def test_more_experts_than_columns_who_come_in_different_orders():
     table = panel(k=22)
     for j in range(1, 22):
         joins = 5 + (table["series"].str[1:].astype(int) * 7 + j * j) % 4 + j * (j > 14)
@@ -70,9 +70,9 @@ def test_more_experts_than_seats_who_come_in_different_orders():
     check(table)
 
 
-def test_many_moments_are_fitted_in_spans_and_many_parcels_go_by_depots(monkeypatch):
+def test_many_times_are_fitted_in_spans_and_many_parcels_go_by_depots(monkeypatch):
     monkeypatch.setattr(pooling, "_FLOATS_PER_SPAN", 20_000)
-    monkeypatch.setattr(sharing, "_FLOATS_AT_ONCE", 3_000)
+    monkeypatch.setattr(buckets, "_FLOATS_AT_ONCE", 3_000)
     monkeypatch.setattr(routing, "_MOST_PARCELS", 8)
     table = panel()
     check(table.assign(time=table["time"] * 100 + table["series"].str[1:].astype(int)))

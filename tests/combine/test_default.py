@@ -10,9 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenarios import REAL_LOSSES, scenarios
 
 import hedgerow as hr
-from hedgerow.combining.default import fits, regression, sharing
-from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.default import buckets
+from hedgerow.combining.default.member import InputColumns, Observation, Row
+from hedgerow.combining.default.members.regression import Regression
+from hedgerow.combining.default.members.shared_regression import SharedRegression
+from hedgerow.experts.driver import new_scratch
 from hedgerow.losses import named_loss
+from hedgerow.numerics.jit import select
 
 
 def problem(n=300, k=4, seed=0, level=100.0):
@@ -52,23 +56,24 @@ def test_it_beats_operas_default_on_the_real_tasks(shared):
     assert max(ratios) <= 1.02
 
 
-def test_the_recursive_regression_equals_weighted_ridge():
-    rng = np.random.default_rng(0)
+def test_both_regressions_equal_weighted_ridge():
+    rng, loss, scratch = np.random.default_rng(0), named_loss("square"), new_scratch(1, 9)
     inputs, errors = rng.normal(size=(40, 9)), rng.normal(size=40)
-    scales, recipe = rng.uniform(0.8, 2, 40), Recipe(drift=0.0)
-    fit = regression.Regression(*(array[0] for array in regression.start_regression(1, 3)))
-    for row in zip(inputs, errors, scales, strict=True):
-        regression.update(fit, recipe, named_loss("square"), *row, np.zeros(9))
-    x, y = inputs / scales[:, None], errors / scales
-    gram = x.T @ x
-    assert_allclose(
-        fit.coefficients, expected := np.linalg.solve(gram + recipe.penalty * np.eye(9), x.T @ y)
+    scales, columns = rng.uniform(0.8, 2, 40), InputColumns(np.arange(6.0, 9), 9)
+    recursive, shared = Regression(drift=0.0), SharedRegression()
+    state, sums, fit = select(
+        (recursive.start(1, 3), shared.start(1, 3), shared.start_fit(1, 3)), 0
     )
-    solved = np.zeros(9)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fits, "dot", lambda first, second: first @ second[: len(first)])
-        fits._solve(gram, recipe.penalty, x.T @ y, np.zeros((9, 9)), solved)
-    assert_allclose(solved, expected)
+    for own, error, scale in zip(inputs, errors, scales, strict=True):
+        row = Row(loss, own[None, 6:], np.ones(3), np.zeros(1), False, None, own[:6], None, columns)
+        seen = Observation(error, None, 0.0, 0.0, error, scale, False)
+        recursive.update(state, row, seen, scratch)
+        shared.update(sums, row, seen, scratch)
+    shared.fit(sums, fit, loss, 9)
+    x, y = inputs / scales[:, None], errors / scales
+    expected = np.linalg.solve(x.T @ x + shared.penalty * np.eye(9), x.T @ y)
+    assert_allclose(state.coefficients, expected)
+    assert_allclose(fit.coefficients, expected)
 
 
 @given(scenarios(["auto"], longest=40))
@@ -179,7 +184,7 @@ def test_short_series_gain_from_the_panel_unless_told_not_to():
 
 def test_sharing_in_chunks_changes_nothing(monkeypatch):
     whole = forecasts(table := panel(3))
-    monkeypatch.setattr(sharing, "_FLOATS_AT_ONCE", 500)
+    monkeypatch.setattr(buckets, "_FLOATS_AT_ONCE", 500)
     assert_allclose(forecasts(table), whole, rtol=1e-12)
 
 

@@ -33,7 +33,7 @@ def test_json_is_strict_and_survives_reformatting(tmp_path):
     expected = certificate(path)
     document = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert document["version"] == VERSION
-    assert document["header"]["members"]
+    assert "regression" in document["header"]["memories"][0]["memory"]["member_names"]["members"]
     path.write_text(json.dumps(document, indent=1, sort_keys=True))
     assert certificate(path).equals(expected)
 

@@ -26,11 +26,6 @@ def choose_method(
     common = named_loss(name, n_classes), settings.masses(experts), shape.width
     if settings.method != "auto":
         return Method(learner_for(settings.method, name, n_classes), *common)
-    corrects = not (settings.convex or n_classes)
-    allowed = (True, corrects, corrects and settings.pool, settings.pool, True)
-    recipe = recipe._replace(
-        members=tuple(mass * ok for mass, ok in zip(recipe.members, allowed, strict=True)),
-        probabilities=bool(common[0].probabilities),
-    )
-    method = DefaultMethod(SquintC(1), *common, recipe)
-    return stages(method) if stages and method.shares else method
+    convex, alone = settings.convex or n_classes > 0, not settings.pool
+    recipe = recipe.without(lambda m: (m.corrects and convex) or (m.shared and alone))
+    return DefaultMethod(SquintC(1), *common, recipe, stages)

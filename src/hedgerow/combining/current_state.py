@@ -9,9 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.combining.default.lessons import Moments
 from hedgerow.combining.memory import LevelMemory, track_groups
-from hedgerow.combining.methods import Account, Batch, Method, Parts
+from hedgerow.combining.methods import Account, Batch, Method, Parts, SharingTimes
 from hedgerow.combining.playing import clocks, play_copy, sharing_limits
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.experts.tally import Tally
@@ -67,10 +66,10 @@ def current_state(memory: LevelMemory, method: Method, timing: Timing) -> Curren
         outcome,
         np.concatenate([rows.forecast, np.zeros((2 * n_tracks, shape.width))]),
         plan(to_play, np.full(n_tracks, -np.inf))[0],
-        Moments(time, time, sharing_limits(timing, cutoff), track_groups(memory.tracks)),
+        SharingTimes(time, time, sharing_limits(timing, cutoff), track_groups(memory.tracks)),
         extended(clocks(ledger, rows), 0.0, 0.0),
         np.zeros(0),
-        rehearsal=True,
+        dry_run=True,
     )
     parts, played = play_copy(method, memory, batch, n_open + np.arange(n_tracks))
     return CurrentState(method, parts, seen, played.weights, played.flags[:n_open])

@@ -34,9 +34,10 @@ class Tracks(NamedTuple):
 class LevelMemory:
     ledger: Ledger
     issued: Issued
-    notes: Any  # The method's, on the open rows.
+    cache: Any  # The method's, on the open rows.
     tracks: Tracks
     parts: Parts
+    member_names: dict[str, list[str]]  # In the order of their columns in `cache` and `parts`.
     covered: int = 0  # Learned rows whose outcome was at most their forecast.
 
 
@@ -70,15 +71,16 @@ def blank_memory(ledger: Ledger, method: Method) -> LevelMemory:
         for starts, n in part_sizes(method, tracks)
         for name, start in starts.items()
     }
-    return LevelMemory(ledger, _blank_issued(0, k), method.blank_notes(0, k), tracks, parts)
+    issued, cache = _blank_issued(0, k), method.blank_cache(0, k)
+    return LevelMemory(ledger, issued, cache, tracks, parts, method.member_names())
 
 
 def _number_by_first(*keys: Floats | Ints) -> tuple[Ints, Flags]:
     """Number the distinct rows of `keys` by first appearance, and flag those appearances."""
     frame = pl.DataFrame(list(keys)).with_row_index("row")
     first = frame.select(pl.col("row").first().over(frame.columns[1:])).to_series().to_numpy()
-    founders = first == np.arange(len(first))
-    return (founders.cumsum() - 1)[first], founders
+    firsts = first == np.arange(len(first))
+    return (firsts.cumsum() - 1)[first], firsts
 
 
 def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tuple[Tracks, Ints]:
@@ -90,22 +92,23 @@ def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tu
         series = np.concatenate([tracks.series, rows.series])
         ahead = horizons(rows.series, rows.time, rows.issued, shape.kind)
         horizon = np.concatenate([tracks.horizon, ahead])
-        numbers, founders = _number_by_first(series, *horizon.T)
+        numbers, firsts = _number_by_first(series, *horizon.T)
         track = numbers[n_old:]
-        series, horizon = series[founders], horizon[founders]
+        series, horizon = series[firsts], horizon[firsts]
     learned_until = np.full(len(series), -np.inf)
     learned_until[:n_old] = tracks.learned_until
     return Tracks(series, horizon, learned_until), track
 
 
-def enlarge(old: Any, start: Start, length: int, seats: Ints, k: int) -> Any:
-    """Copy `old` into a larger start. Columns after the experts' stay at the end."""
+def enlarge(old: Any, start: Start, length: int, columns: Ints, k: int) -> Any:
+    """Copy `old` into a larger start, with its experts at `columns`. Later columns stay last."""
     new = start(length, k)
     for before, after, few, more in zip(old, new, start(0, 100), start(0, 101), strict=True):
-        place: list[Any] = [slice(size) for size in before.shape]
-        if few.shape != more.shape and len(seats) < k:
-            place[-1] = np.append(seats, np.arange(k, after.shape[-1]))
-        after[tuple(place)] = before
+        place: Any = tuple(map(slice, before.shape))
+        if few.shape != more.shape and len(columns) < k:
+            sizes = zip(before.shape, after.shape, np.equal(few.shape, more.shape), strict=True)
+            place = np.ix_(*(range(m) if same else np.r_[columns, k:n] for m, n, same in sizes))
+        after[place] = before
     return new
 
 
@@ -113,7 +116,7 @@ def enlarged(
     memory: LevelMemory, tracks: Tracks, experts: list[str], method: Method
 ) -> LevelMemory:
     """Return a copy with room for new tracks and experts, who start as if they had been asleep."""
-    seats, k, n_open = (
+    columns, k, n_open = (
         seats_among(memory.ledger.experts, experts),
         len(experts),
         len(memory.ledger.advice),
@@ -122,13 +125,13 @@ def enlarged(
     subject = f"{len(tracks.series):,} series and horizons with {k:,} experts"
     check_memory(_COPIES * per_track * len(tracks.series), subject, "spread them with --scheduler")
     parts = {
-        name: enlarge(memory.parts[name], start, length, seats, k)
+        name: enlarge(memory.parts[name], start, length, columns, k)
         for starts, length in part_sizes(method, tracks)
         for name, start in starts.items()
     }
-    issued = enlarge(memory.issued, _blank_issued, n_open, seats, k)
-    notes = enlarge(memory.notes, method.blank_notes, n_open, seats, k)
-    return LevelMemory(memory.ledger, issued, notes, tracks, parts, memory.covered)
+    issued = enlarge(memory.issued, _blank_issued, n_open, columns, k)
+    cache = enlarge(memory.cache, method.blank_cache, n_open, columns, k)
+    return replace(memory, issued=issued, cache=cache, tracks=tracks, parts=parts)
 
 
 def widened(memory: LevelMemory, experts: list[str], method: Method) -> LevelMemory:

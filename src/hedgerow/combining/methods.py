@@ -1,4 +1,4 @@
-"""The two ways to play a schedule: one learner on the experts, or the default's pool.
+"""The two ways to play a schedule: one learner on the experts, or the default.
 
 Either keeps its state as parts: named tuples of arrays, each made by a `Start`.
 """
@@ -9,38 +9,46 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from hedgerow.combining.default.lessons import Moments
 from hedgerow.experts import ExpertLearner
 from hedgerow.experts.comparator import each_expert
 from hedgerow.experts.driver import TIE, Rounds, Schedule, play
 from hedgerow.experts.tally import MEAN, ROUNDING, Tally, empty_tally
 from hedgerow.losses import Loss
-from hedgerow.numerics.arrays import Flags, Floats, Ints
+from hedgerow.numerics.arrays import Flags, Floats, Ints, copy
 
 Parts = dict[str, Any]
 Start = Callable[[int, int], Any]  # From a length and a number of experts.
 
 
+class SharingTimes(NamedTuple):
+    """What decides when series may use one another's outcomes. By cell, except `group`."""
+
+    time: Floats
+    issue: Floats  # When the row is forecast.
+    limit: Floats  # The latest time of another series' outcome that the row may use.
+    group: Ints  # Per track: its horizon's number. Tracks of one horizon share.
+
+
 class Batch(NamedTuple):
-    """The rows of one play, by cell. The ledger's open rows come first."""
+    """The rows that a method plays. A row's index is its cell; earlier runs' open rows lead."""
 
     advice: Floats
     outcome: Floats
     forecast: Floats  # Those issued earlier; the play adds its own.
     schedule: Schedule
-    moments: Moments
-    clock: Floats
-    first_moments: Floats  # When each series is first forecast in this play, or inf.
-    rehearsal: bool = False  # Whether the rows to forecast are made up.
+    times: SharingTimes
+    clock: Floats  # Wall-clock microseconds, or NaN if the times are plain numbers.
+    first_issued: Floats  # When each series is first forecast in this play, or inf.
+    dry_run: bool = False  # Whether the rows to forecast are made up, to read off the weights.
 
 
 class BatchOutput(NamedTuple):
     weights: Floats  # Of the cells asked for; 0 where this play made no forecast.
-    notes: Any  # By cell: what the next play needs about rows that stay open.
+    cache: Any  # By cell: what the next play needs about rows that stay open.
     flags: Flags  # (cells, experts + 1): the flagged forecasts and outcomes; empty if no guard.
 
 
-class NoNotes(NamedTuple):
+class NoCache(NamedTuple):
     pass
 
 
@@ -53,13 +61,28 @@ class Account(NamedTuple):
 
 
 def slots(n_cells: int, kept: Ints) -> Ints:
+    """Return each cell's place in `kept`, or -1."""
     slot = np.full(n_cells, -1)
     slot[kept] = np.arange(len(kept))
     return slot
 
 
+def copied(parts: Parts) -> Parts:
+    return {name: copy(part) for name, part in parts.items()}
+
+
+def drive(
+    state: Any, tally: Tally, masses: Floats, loss: Loss, batch: Batch, slot: Ints, weights: Floats
+) -> None:
+    """Run one learner over a batch. A cell's weights go to its `slot` in `weights`."""
+    rounds = Rounds(batch.advice, np.zeros((0, 0)), batch.outcome, batch.forecast, weights, slot)
+    play(state, masses, loss, rounds, batch.schedule, tally)
+
+
 @dataclass(frozen=True)
 class Method:
+    """One learner on the experts. `per_track`, `per_group` and `per_job` list its state."""
+
     learner: ExpertLearner[Any]
     loss: Loss
     masses: Floats
@@ -80,27 +103,24 @@ class Method:
     def per_job(self) -> dict[str, Start]:
         return {}
 
-    def blank_notes(self, n_rows: int, n_experts: int) -> Any:
-        return NoNotes()
+    def member_names(self) -> dict[str, list[str]]:
+        return {}
+
+    def blank_cache(self, n_rows: int, n_experts: int) -> Any:
+        return NoCache()
 
     def scorable(self, outcome: Floats) -> Flags:
         """A percentage of nothing is undefined, so such rows are forecast but not learned."""
         return self.loss.defined_at(outcome)
 
-    def play(self, parts: Parts, notes: Any, batch: Batch, kept: Ints) -> BatchOutput:
-        """Follow the schedule, changing `parts` and `batch.forecast`. `notes`: the open rows."""
-        weights = self._drive(parts, self.masses, batch, slots(len(batch.advice), kept), len(kept))
-        return BatchOutput(weights, notes, np.zeros((0, 0), bool))
+    def play(self, parts: Parts, cache: Any, batch: Batch, kept: Ints) -> BatchOutput:
+        """Follow the schedule, changing `parts` and `batch.forecast`.
 
-    def _drive(
-        self, parts: Parts, masses: Floats, batch: Batch, slot: Ints, n_slots: int
-    ) -> Floats:
-        weights = np.zeros((n_slots, len(masses)))
-        rounds = Rounds(
-            batch.advice, np.zeros((0, 0)), batch.outcome, batch.forecast, weights, slot
-        )
-        play(parts["learner"], masses, self.loss, rounds, batch.schedule, parts["tally"])
-        return weights
+        `cache` is that of the open rows. The weights of the cells `kept` are returned.
+        """
+        slot, weights = slots(len(batch.advice), kept), np.zeros((len(kept), len(self.masses)))
+        drive(parts["learner"], parts["tally"], self.masses, self.loss, batch, slot, weights)
+        return BatchOutput(weights, cache, np.zeros((0, 0), bool))
 
     def mean_loss(self, tally: Tally) -> Floats:
         """Return the plain mean's total loss per track."""

@@ -1,17 +1,16 @@
 """One run: from the old memory and a table to forecasts and the new memory."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow.combining.default.lessons import Moments
 from hedgerow.combining.memory import Issued, LevelMemory, assign_tracks, enlarged, track_groups
-from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts
+from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts, SharingTimes, copied
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.jobs.admission import admit
 from hedgerow.jobs.ledger import Ledger, Rows, retire
-from hedgerow.numerics.arrays import Flags, Floats, Ints, copy, owned, take
+from hedgerow.numerics.arrays import Flags, Floats, Ints, owned, take
 from hedgerow.numerics.columns import reordered
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.forecast_table import ForecastTable
@@ -23,8 +22,8 @@ from hedgerow.tables.timing import Timing
 def play_copy(
     method: Method, memory: LevelMemory, batch: Batch, kept: Ints
 ) -> tuple[Parts, BatchOutput]:
-    parts = {name: copy(part) for name, part in memory.parts.items()}
-    return parts, method.play(parts, memory.notes, batch, kept)
+    parts = copied(memory.parts)
+    return parts, method.play(parts, memory.cache, batch, kept)
 
 
 @dataclass(frozen=True)
@@ -90,11 +89,11 @@ def _deal(
     first = np.full(len(merged.series_labels), np.inf)
     np.minimum.at(first, rows.series, np.where(to_play.wanted, issue, np.inf))
     limit = sharing_limits(timing, to_play.cutoff)
-    moments = Moments(
+    times = SharingTimes(
         by_cell(to_play.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
     )
     outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
-    return Batch(merged.advice, outcome, forecast, schedule, moments, clock, first), late
+    return Batch(merged.advice, outcome, forecast, schedule, times, clock, first), late
 
 
 @dataclass(frozen=True)
@@ -169,9 +168,10 @@ def finish_run(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
     ledger, counts["expired"] = retire(run.merged, to_play.cell, timing, patience)
     issued = Issued(to_play.track[rows.open], run.played.weights[rows.open[kept]])
     open_cells = to_play.cell[rows.open]
-    notes = take(run.played.notes, open_cells)
-    after = LevelMemory(
-        ledger, issued, notes, run.before.tracks, run.parts, run.before.covered + int(covered)
+    cache = take(run.played.cache, open_cells)
+    covered = run.before.covered + int(covered)
+    after = replace(
+        run.before, ledger=ledger, issued=issued, cache=cache, parts=run.parts, covered=covered
     )
 
     has_forecast = ~np.isnan(rows.forecast[:, 0])

@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.combining.default.recipe import MEMBERS
-from hedgerow.combining.default.regression import Regression
+from hedgerow.combining.default.member import PREFIX
+from hedgerow.combining.default.saved import method_from_version_1, with_members
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
+from hedgerow.combining.methods import Parts, Start
 from hedgerow.combining.settings import Settings
 from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
-from hedgerow.state import (
-    Saved,
-    StateKind,
-    check_indices,
-    require,
-    restore,
-    saved_form,
-)
+from hedgerow.state import Saved, StateKind, check_indices, require, restore, saved_form
 from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.grids import Level
 
@@ -29,32 +23,42 @@ def memories_from_version_1(saved: Saved) -> None:
     for number, entry in enumerate(saved["memories"]):
         arrays = saved.pop(str(number))
         memory = {"ledger": ledger_from_version_1(entry, arrays), "covered": entry.pop("covered")}
-        memory |= {name: arrays.pop(name, {}) for name in ("tracks", "issued", "notes")}
-        entry["memory"] = memory | {"parts": arrays}
+        memory |= {name: arrays.pop(name) for name in ("tracks", "issued")}
+        entry["memory"] = memory | method_from_version_1(arrays, arrays.pop("notes", {}))
+    saved.pop("members", None)
 
 
-def _from_version_1(saved: Saved) -> None:
-    memories_from_version_1(saved)
+KIND = StateKind("Combiner", {1: memories_from_version_1})
 
 
-KIND = StateKind("Combiner", {1: _from_version_1})
+def _symmetric(part: Any) -> dict[str, Any]:
+    """Return the part's symmetric matrices. They are the bulk of the state, so half is saved."""
+    return {name: array for name, array in part._asdict().items() if name.startswith("symmetric_")}
 
 
-def _pack(bundle: Any) -> Any:
-    """Keep only the upper triangle of a regression's symmetric matrix, the bulk of the state."""
-    if not isinstance(bundle, Regression):
-        return bundle
-    rows, columns = np.triu_indices(bundle.shrinkage.shape[1])
-    return bundle._replace(shrinkage=bundle.shrinkage[:, rows, columns])
+def packed(parts: Parts) -> Parts:
+    def upper(matrices: Any) -> Any:
+        return matrices[:, *np.triu_indices(matrices.shape[1])]
+
+    return {
+        name: part._replace(**{field: upper(array) for field, array in _symmetric(part).items()})
+        for name, part in parts.items()
+    }
 
 
-def _unpack(bundle: Any) -> Any:
-    if not isinstance(bundle, Regression):
-        return bundle
-    n, d = bundle.coefficients.shape
-    matrix, (rows, columns) = np.empty((n, d, d)), np.triu_indices(d)
-    matrix[:, rows, columns] = matrix[:, columns, rows] = bundle.shrinkage
-    return bundle._replace(shrinkage=matrix)
+def restore_parts(starts: dict[str, Start], saved: Saved, length: int, n_experts: int) -> Parts:
+    """Undo `packed`. A member that `saved` lacks starts afresh; one that is gone is left out."""
+    parts, blanks = {}, {name: start(0, n_experts) for name, start in starts.items()}
+    for name, blank in packed(blanks).items():
+        if name.startswith(PREFIX) and name not in saved:
+            parts[name] = starts[name](length, n_experts)
+            continue
+        parts[name] = restore(blank, saved[name], length)
+        for field, model in _symmetric(blanks[name]).items():
+            whole, (i, j) = np.empty((length, *model.shape[1:])), np.triu_indices(model.shape[1])
+            whole[:, i, j] = whole[:, j, i] = getattr(parts[name], field)
+            parts[name] = parts[name]._replace(**{field: whole})
+    return parts
 
 
 def _restore_memory(job: CombinerState, level: Level, saved: Saved) -> LevelMemory:
@@ -66,21 +70,20 @@ def _restore_memory(job: CombinerState, level: Level, saved: Saved) -> LevelMemo
     check_indices(tracks.series, n_series)
     if not ledger.shape.issued and len(tracks.series) != n_series:
         raise ValueError("tracks and series differ in number")
-    parts = {
-        name: _unpack(restore(_pack(blank.parts[name]), saved["parts"][name], length))
-        for starts, length in part_sizes(method, tracks)
-        for name in starts
-    }
+    saved = with_members(saved, blank.member_names)
+    parts: Parts = {}
+    for starts, length in part_sizes(method, tracks):
+        parts |= restore_parts(starts, saved["parts"], length, len(ledger.experts))
     memory = restore(blank, saved, len(ledger.advice), ledger=ledger, tracks=tracks, parts=parts)
     check_indices(memory.issued.track, len(tracks.series))
     return memory
 
 
 def saved_memories(memories: Mapping[Level, LevelMemory]) -> list[Saved]:
-    def packed(memory: LevelMemory) -> LevelMemory:
-        return replace(memory, parts={name: _pack(part) for name, part in memory.parts.items()})
-
-    return [{"level": level, "memory": packed(memory)} for level, memory in memories.items()]
+    return [
+        {"level": level, "memory": replace(memory, parts=packed(memory.parts))}
+        for level, memory in memories.items()
+    ]
 
 
 def restore_memories(job: CombinerState, saved: list[Saved]) -> dict[Level, LevelMemory]:
@@ -94,7 +97,6 @@ def _saved_state(job: CombinerState) -> Saved:
     return {
         "settings": job.settings,
         "columns": job.columns,
-        "members": MEMBERS if job.settings.method == "auto" else [job.settings.method],
         "hub": job.hub,
         "habits": job.habits,
         "memories": saved_memories(job.memories),

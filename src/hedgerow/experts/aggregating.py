@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import ANY_RANGE, as_floats, checked_choice
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.driver import Scratch, Sight, blend, linearise, mix, observe
+from hedgerow.experts.driver import LearnedRow, Scratch, blend, linearise, mix, observe
 from hedgerow.experts.hedge import UNLIMITED_RATE, exponential_weights, soft_maximum
 from hedgerow.experts.learner import ExpertLearner
 from hedgerow.experts.mixability import mixability_gap
@@ -93,22 +93,22 @@ def _rounding_error(state: AggregatingState, losses: Floats, scratch: Scratch) -
 
 @observe.register(AggregatingState)
 def _observe(
-    state: AggregatingState, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch
+    state: AggregatingState, loss: Loss, row: LearnedRow, tally: Tally, scratch: Scratch
 ) -> float:
     """Take the true regrets: the gradient trick would lose the curvature that pays here."""
     if loss.linear:
-        widest = linearise(loss, sight, tally, scratch)
-        tally.totals[ROUNDING] += _rounding_error(state, sight.rounds.advice[sight.row, 0], scratch)
+        widest = linearise(loss, row, tally, scratch)
+        tally.totals[ROUNDING] += _rounding_error(state, row.advice[0], scratch)
         return widest
-    advice, width = sight.rounds.advice[sight.row], len(scratch.forecast)
+    advice, width = row.advice, len(scratch.forecast)
     largest, worst = spread(0.0), spread(0.0)
-    for k in blocks(len(sight.prior)):
+    for k in blocks(len(row.prior)):
         ours, theirs = 0.0, spread(0.0)
         for c in range(width):
-            target = target_of(sight.rounds.outcome[sight.row], c, width)
+            target = target_of(row.outcome, c, width)
             ours += value(loss, scratch.forecast[c], target)
             theirs = theirs + values(loss, advice[c][k], target)
-        playing = (advice[0][k] == advice[0][k]) & (sight.prior[k] > 0.0)
+        playing = (advice[0][k] == advice[0][k]) & (row.prior[k] > 0.0)
         regret = where(playing, ours - theirs, 0.0)
         scratch.regret[k] = regret
         largest, worst = maximum(abs(regret), largest), maximum(where(playing, theirs, 0.0), worst)

@@ -24,7 +24,6 @@ from hedgerow.losses.custom import raise_faults
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import generic, inline, kernel_for, select
 from hedgerow.numerics.lanes import (
-    Lanes,
     any_lane,
     blocks,
     lane_max,
@@ -68,13 +67,12 @@ class Scratch(NamedTuple):
     rounding: Floats
 
 
-class Sight(NamedTuple):
-    """The row that is being learned."""
-
-    rounds: Rounds
-    row: int
-    coming: Floats  # Advice to prefetch.
+class LearnedRow(NamedTuple):
+    advice: Floats  # (width, experts)
+    outcome: float
     prior: Floats
+    confidence: Floats  # Empty if every confidence is 1.
+    coming: Floats  # Advice to prefetch.
 
 
 def new_scratch(width: int, n_experts: int) -> Scratch:
@@ -82,14 +80,13 @@ def new_scratch(width: int, n_experts: int) -> Scratch:
 
 
 @inline
-def _wake(prior: Floats, rounds: Rounds, row: int, awake_prior: Floats) -> bool:
-    """Mask the prior for this row, and tell whether the mask differs from the previous one."""
-    advice = rounds.advice[row, 0]
+def wake(prior: Floats, advice: Floats, confidence: Floats, awake_prior: Floats) -> bool:
+    """Mask the prior for one row's advice, and tell whether the mask differs from the last."""
     change = spread(0.0)
     for k in blocks(len(prior)):
-        mass = where(advice[k] == advice[k], prior[k], 0.0)
-        if len(rounds.confidence):
-            mass = mass * rounds.confidence[row][k]
+        mass = where(advice[0][k] == advice[0][k], prior[k], 0.0)
+        if len(confidence):
+            mass = mass * confidence[k]
         change += abs(mass - awake_prior[k])
         awake_prior[k] = mass
     return any_lane(change > 0.0)
@@ -117,6 +114,14 @@ def mix(advice: Floats, scratch: Scratch) -> float:
 
 
 @inline
+def mix_by_prior(awake_prior: Floats, advice: Floats, scratch: Scratch) -> float:
+    """As `mix`, with the prior for masses."""
+    for k in blocks(len(awake_prior)):
+        scratch.masses[k] = awake_prior[k]
+    return mix(advice, scratch)
+
+
+@inline
 def _confine(advice: Floats, forecast: Floats) -> None:
     """Undo rounding that carried a mix outside its experts' range: above 1, for instance."""
     for c in range(len(advice)):
@@ -126,32 +131,28 @@ def _confine(advice: Floats, forecast: Floats) -> None:
 
 
 @inline
-def tangent_regret(gradient: float, forecast: float, rounding: float, advice: Lanes) -> Lanes:
-    """The gradient trick. Sleepers get 0, as do experts who tie with the forecast."""
-    gap = forecast - advice
-    return where(abs(gap) > rounding, gradient * gap, 0.0)  # NaN compares false.
+def linearise(loss: Loss, row: LearnedRow, tally: Tally | None, scratch: Scratch) -> float:
+    """Write the regrets of the gradient trick, and return the largest in magnitude.
 
-
-@inline
-def linearise(loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
-    """Write the regrets of the gradient trick, and return the largest in magnitude."""
-    rounds, row, coming, prior = sight
-    advice, width = rounds.advice[row], len(scratch.forecast)
+    Sleepers get 0, as do experts who tie with the forecast.
+    """
+    advice, outcome, prior, confidence, coming = row
     largest = spread(0.0)
-    for c in range(width):
+    for c in range(len(advice)):
         forecast, rounding = scratch.forecast[c], scratch.rounding[c]
-        target = target_of(rounds.outcome[row], c, width)
+        target = target_of(outcome, c, len(advice))
         gradient = slope(loss, forecast, target, rounding)
-        if not loss.linear:  # What the learner overlooks by taking near-ties for ties.
+        if tally is not None and not loss.linear:  # What taking near-ties for ties overlooks.
             unseen = 2.0 * abs(gradient) * rounding if gradient else value(loss, forecast, target)
             tally.totals[ROUNDING] += unseen
         largest = spread(0.0)
         for k in blocks(len(prior)):
             prefetch(coming[c], k)
-            regret = tangent_regret(gradient, forecast, rounding, advice[c][k])
-            if len(rounds.confidence):
-                regret = regret * rounds.confidence[row][k]
-            if loss.linear:
+            gap = forecast - advice[c][k]
+            regret = where(abs(gap) > rounding, gradient * gap, 0.0)  # NaN compares false.
+            if len(confidence):
+                regret = regret * confidence[k]
+            if tally is not None and loss.linear:
                 tally.regret[k] += regret
             if c:
                 regret += scratch.regret[k]
@@ -168,14 +169,16 @@ def blend(state: Any, loss: Loss, awake_prior: Floats, advice: Floats, scratch: 
 
 
 @generic
-def observe(state: Any, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
+def observe(state: Any, loss: Loss, row: LearnedRow, tally: Tally, scratch: Scratch) -> float:
     """Write `scratch.regret` for the learner to see, and return the largest in magnitude."""
-    return linearise(loss, sight, tally, scratch)
+    return linearise(loss, row, tally, scratch)
 
 
-def observe_losses(state: Any, loss: Loss, sight: Sight, tally: Tally, scratch: Scratch) -> float:
+def observe_losses(
+    state: Any, loss: Loss, row: LearnedRow, tally: Tally, scratch: Scratch
+) -> float:
     """An `observe` under which `Feedback.regret` is minus the losses, as if we had paid 0."""
-    losses = sight.rounds.advice[sight.row, 0]
+    losses = row.advice[0]
     for k in blocks(len(losses)):
         tally.regret[k] += scratch.forecast[0] - losses[k]
         scratch.regret[k] = -losses[k]
@@ -207,7 +210,8 @@ def play_tracks(
             step = steps[i]
             row = step // ACTIONS
             advice = rounds.advice[row]
-            if may_sleep and _wake(prior, rounds, row, awake_prior):
+            confidence = rounds.confidence[row] if len(rounds.confidence) else prior[:0]
+            if may_sleep and wake(prior, advice, confidence, awake_prior):
                 current = False
             share = 0.0
             if not step & UNINFORMED:
@@ -216,9 +220,7 @@ def play_tracks(
                 share = blend(state, loss, awake_prior, advice, scratch)
             current = share > 0.0
             if not current:
-                for k in blocks(len(prior)):
-                    masses[k] = awake_prior[k]
-                share = mix(advice, scratch)
+                share = mix_by_prior(awake_prior, advice, scratch)
                 if not share:
                     continue  # Nobody is awake.
             if not loss.linear:
@@ -236,14 +238,15 @@ def play_tracks(
 
             if step & LEARN:
                 coming = rounds.advice[steps[min(i + 2, len(steps) - 1)] // ACTIONS]
-                largest = observe(state, loss, Sight(rounds, row, coming, prior), tally, scratch)
+                learned = LearnedRow(advice, rounds.outcome[row], prior, confidence, coming)
+                largest = observe(state, loss, learned, tally, scratch)
                 learn(state, Feedback(prior, masses, regret, largest))
                 current = False
-                if not loss.linear:
+                if loss.linear:
+                    tally.totals[ROUNDING] += 2.0 * scratch.rounding[0] + _UNDERFLOW
+                elif len(tally.rows):  # A tally of no experts is not kept.
                     issued, outcome = rounds.forecast[row], rounds.outcome[row]
                     record(tally, loss, advice, outcome, issued, scratch.forecast, regret)
-                else:
-                    tally.totals[ROUNDING] += 2.0 * scratch.rounding[0] + _UNDERFLOW
 
 
 def play(

@@ -14,16 +14,19 @@ from functools import cache, singledispatch
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, overload, register_jitable, type_callable
 
-from hedgerow.numerics.arrays import Bundle, take
+from hedgerow.numerics.arrays import Bundle
 from hedgerow.numerics.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILED: bool = not numba.config.DISABLE_JIT
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {"jit_options": {"forceinline": True, **_OPTIONS}, "strict": False}
 
 
 def _dispatcher(function: Function, label: str, cached: bool) -> Function:
@@ -43,16 +46,16 @@ def kernel(function: Function) -> Function:
     return _dispatcher(function, "", cached=True)
 
 
-def kernel_for(function: Function, state: Any) -> Function:
-    """Return `function` compiled for this type of state."""
-    return cast(Function, _kernel_for(function, state.__class__))
+def kernel_for(function: Function, *states: Any) -> Function:
+    """Return `function` compiled for these types of state."""
+    return cast(Function, _kernel_for(function, *map(type, states)))
 
 
 @cache
-def _kernel_for(function: Callable[..., Any], state_type: type) -> Callable[..., Any]:
+def _kernel_for(function: Callable[..., Any], *state_types: type) -> Callable[..., Any]:
     # The cache cannot see a type from outside the package change, so those are not cached.
-    ours = state_type.__module__.startswith("hedgerow.")
-    return _dispatcher(function, f"_{state_type.__name__}", cached=ours)
+    ours = all(kind.__module__.startswith("hedgerow.") for kind in state_types)
+    return _dispatcher(function, f"_{state_types[0].__name__}", cached=ours)
 
 
 def inline(function: Function) -> Function:
@@ -97,32 +100,74 @@ def generic(default: Callable[..., Any]) -> Generic:
         return function.dispatch(state.instance_class)
 
     choose.__signature__ = inspect.signature(default)  # type: ignore[attr-defined]
-    overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    overload(function, **_INLINED)(choose)
     return cast(Generic, function)
 
 
+def method(name: str, default: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """Return a function that calls this method of a named tuple, also in compiled code."""
+
+    def call(owner: Any, *arguments: Any) -> Any:
+        return getattr(type(owner), name, default)(owner, *arguments)  # type: ignore[misc]
+
+    overload(call, **_INLINED)(lambda owner, *_: getattr(owner.instance_class, name, default))
+    return call
+
+
 def select(bundle: Bundle, index: int) -> Bundle:
-    """Return views of entry `index` of every array in a named tuple."""
-    return take(bundle, index)
+    """Replace every array in nested tuples by a view of its entry `index`."""
+    if not isinstance(bundle, tuple):
+        return bundle[index] if isinstance(bundle, np.ndarray) else bundle
+    make: Any = getattr(bundle, "_make", tuple)
+    return cast(Bundle, make(select(part, index) for part in bundle))
 
 
-def _select(typing_context: Any, bundle: Any, index: Any) -> Any:
-    members = [array.copy(ndim=array.ndim - 1) for array in bundle]
-    views = numba.types.BaseTuple.from_types(members, bundle.instance_class)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        picked = [
-            context.get_function(operator.getitem, view(array, index))(
-                builder, (builder.extract_value(values[0], position), values[1])
-            )
-            for position, (array, view) in enumerate(zip(bundle, members, strict=True))
-        ]
-        return context.make_tuple(builder, views, picked)
-
-    return views(bundle, index), build
+def for_each(function: Callable[..., None], items: tuple[Any, ...], *arguments: Any) -> None:
+    """Call `function(item, *arguments)` for each item. Compiled, the items may differ in type."""
+    for item in items:
+        function(item, *arguments)
 
 
-_select_views = intrinsic(_select)
-overload(select, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(
-    lambda bundle, index: lambda bundle, index: _select_views(bundle, index)
-)
+def _selected(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        parts = [_selected(part) for part in kind]
+        return numba.types.BaseTuple.from_types(parts, getattr(kind, "instance_class", None))
+    return kind.copy(ndim=kind.ndim - 1) if isinstance(kind, numba.types.Array) else kind
+
+
+@type_callable(select)  # type: ignore[untyped-decorator]
+def _type_select(context: Any) -> Any:
+    return lambda bundle, index: _selected(bundle)
+
+
+@lower_builtin(select, numba.types.BaseTuple, numba.types.Integer)  # type: ignore[untyped-decorator]
+def _lower_select(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def pick(kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.BaseTuple):
+            parts = [pick(part, builder.extract_value(value, i)) for i, part in enumerate(kind)]
+            return context.make_tuple(builder, _selected(kind), parts)
+        if not isinstance(kind, numba.types.Array):
+            return value
+        getitem = context.get_function(operator.getitem, _selected(kind)(kind, signature.args[1]))
+        return getitem(builder, (value, values[1]))
+
+    return pick(signature.args[0], values[0])
+
+
+@infer_global(for_each)
+class _TypeForEach(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, kinds: Any, named: Any) -> Any:
+        function, items, *arguments = kinds
+        for item in items:  # Compiles the call, or says what is wrong with it.
+            function.get_call_type(self.context, (item, *arguments), {})
+        return numba.types.none(*kinds)
+
+
+@lower_builtin(for_each, numba.types.VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
+def _lower_for_each(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    function, items, *arguments = signature.args
+    for i, item in enumerate(items):
+        call = function.get_call_type(context.typing_context, (item, *arguments), {})
+        given = builder.extract_value(values[1], i), *values[2:]
+        context.get_function(function, call)(builder, given)
+    return context.get_dummy_value()

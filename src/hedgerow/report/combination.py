@@ -15,8 +15,8 @@ from hedgerow.report import charts
 from hedgerow.report.charts import ALARM, GREY, OURS, Values
 from hedgerow.report.overview import overview
 from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, applying, signed, tabulated
-from hedgerow.report.replay import Progress, Replay, scored_rows, spans_time, summed
-from hedgerow.report.tracks import Tracks, track_names
+from hedgerow.report.replay import CertificatePath, Replay, scored_rows, spans_time, summed
+from hedgerow.report.tracks import TrackCharts, track_names
 
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 120, 12
 # A checkpoint costs a bound for each track and expert, and as much as this many more per level.
@@ -28,7 +28,7 @@ _MOST_BARS = 24
 class _Story:
     def __init__(self, result: CombineResult) -> None:
         self.result, self.digest = result, result.run.digest
-        self.tracks = Tracks(result.run.figures)
+        self.tracks = TrackCharts(result.run.figures)
         self.ranked = summary.ranked(self.digest)
         self.colours = {score.name: charts.colour(i) for i, score in enumerate(self.ranked)}
 
@@ -39,7 +39,7 @@ class _Story:
         for figures in self.result.run.main:
             to_play, batch = figures.output.to_play, figures.output.batch
             cells = to_play.cell[scored_rows(figures.output)]
-            instants.append(batch.moments.time[cells])
+            instants.append(batch.times.time[cells])
             clocks.append(batch.clock[cells])
             cost += _OVERHEAD + figures.current.tally.rows.size
         times, firsts = np.unique(np.concatenate(instants), return_index=True)
@@ -54,7 +54,7 @@ class _Story:
         return any(spans_time(run, run.to_play.cell[scored_rows(run)]) for run in outputs)
 
     @cached_property
-    def _progress(self) -> Progress:
+    def _progress(self) -> CertificatePath:
         replays = (
             self.tracks.replay if f is self.tracks.lead else Replay(f, np.zeros(0, np.int64))
             for f in self.result.run.main

@@ -69,7 +69,7 @@ def _sample(rows: Ints, most: int) -> Ints:
     return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-class Tracks:
+class TrackCharts:
     """`lead` is the point forecast, or else the level nearest the median."""
 
     def __init__(self, levels: dict[Level, Figures]) -> None:
@@ -189,13 +189,13 @@ class Tracks:
     def _periods(self, cells: Ints) -> tuple[Floats, Floats]:
         """Average the weights within periods. An expert asleep throughout one has NaN."""
         batch = self.lead.output.batch
-        cells = cells[np.argsort(batch.moments.time[cells], kind="stable")]
-        firsts = np.unique(batch.moments.time[cells], return_index=True)[1]
+        cells = cells[np.argsort(batch.times.time[cells], kind="stable")]
+        firsts = np.unique(batch.times.time[cells], return_index=True)[1]
         starts = firsts[:: -(-len(firsts) // _MOST_PERIODS)]
         weights = self.replay.weights[np.searchsorted(self._cells, cells)]
         means = np.add.reduceat(weights, starts) / np.diff(starts, append=len(cells))[:, None]
         awake = np.logical_or.reduceat(~np.isnan(batch.advice[cells, 0]), starts)
-        times = (batch.clock if self.dated else batch.moments.time)[cells[starts]]
+        times = (batch.clock if self.dated else batch.times.time)[cells[starts]]
         return times, np.where(awake, means, np.nan)
 
     def weights(self, colours: dict[str, str]) -> Section | None:
@@ -209,7 +209,7 @@ class Tracks:
         }
         if not periods:
             return None
-        times = len(np.unique(self.lead.output.batch.moments.time[self._cells]))
+        times = len(np.unique(self.lead.output.batch.times.time[self._cells]))
         text = "The share that each expert had in the combined forecast."
         if len(experts) <= _MOST_STACKED:
             views = {

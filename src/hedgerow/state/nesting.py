@@ -54,7 +54,7 @@ def flatten(state: Any) -> Flat:
         if isinstance(part, dict):
             return {name: plain(inner, (*path, name)) for name, inner in part.items()}
         if isinstance(part, list | tuple):
-            if part and isinstance(part[0], str):  # Labels, of which there may be millions.
+            if part and type(part[0]) is type(part[-1]) is str:  # Labels: there may be millions.
                 return list(part)
             return [plain(inner, (*path, str(i))) for i, inner in enumerate(part)]
         return part.item() if isinstance(part, np.generic) else part

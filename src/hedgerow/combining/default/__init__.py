@@ -1,8 +1,11 @@
-"""The default combiner: a few online members, blended, under a learner that certifies the result.
+"""The default method: named members, blended, under a learner that certifies the result.
 
-guard        sets aside values that are wildly out of line
-voices       three convex mixes of the experts, blended into a base forecast
-regression   corrects the base from recent errors and the experts' deviations
-sharing      the same regression, and one more mix, fitted over all series
-top          blends those members; Squint then plays the blend against the experts
+`members/` lists the members, and `member.py` says what one is. `method.all_stages` calls:
+
+forecast_per_series     the guard, the base forecast, and the members that see one series
+sum_across_series       the shared members' sums, by horizon and time
+fit_shared              their fits to the running totals
+forecast_shared         their forecasts
+blend_members           one forecast out of the members'
+certify                 Squint, on that forecast and the experts'
 """

@@ -1,32 +1,55 @@
-"""The default's constants. None has a unit, and one set serves all data."""
+"""The default's members and constants. No constant has a unit, and one set serves all data."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-# The convex mixes behind the base forecast.
-POLY, SLOW, FAST = range(3)
-N_VOICES = 3
-# The members that the top blends.
-BASE, REGRESSION, SHARED_REGRESSION, SHARED_MIX, PRIOR_MIX = range(5)
-N_MEMBERS = 5
-MEMBERS = ("base", "regression", "shared regression", "shared mix", "prior mix")
+from hedgerow.combining.default.blend import Constants
+from hedgerow.combining.default.member import Member
+from hedgerow.combining.default.members import BASE_MIXES, MEMBERS
+from hedgerow.numerics.jit import kernel_for
 
 
-class Recipe(NamedTuple):
-    voices: tuple[float, ...] = (1.0, 1.0, 1.0)  # Prior masses; 0 leaves one out.
-    members: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0, 0.5)
-    slow_memory: float = 0.98  # The share of a record that is kept from one row to the next.
-    fast_memory: float = 0.8
-    shared_memory: float = 0.97
-    newcomer_rows: float = 3.0  # Every expert starts with this many rows of average losses.
-    loss_rate: float = 0.25  # How fast the typical loss, and the typical error, follow the data.
-    error_rate: float = 0.04
-    sharpness: float = 2.0  # The blends' learning rate.
-    blend_memory: float = 0.995
-    loss_share: float = 0.6  # The part of the top blend's regret that is not linearised.
-    penalty: float = 6.0  # The regressions' ridge penalty, in rows.
-    drift: float = 1e-4  # The share of its certainty that the regression gives up with each row.
-    tolerance: float = 12.0  # The guard flags errors this many times the largest recent one.
-    probabilities: bool = False
+@dataclass(frozen=True)
+class Recipe:
+    base_mixes: tuple[Member, ...] = BASE_MIXES
+    members: tuple[Member, ...] = MEMBERS
+    constants: Constants = field(default_factory=Constants)
+
+    def __post_init__(self) -> None:
+        names = [member.name for member in self.base_mixes + self.members]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"two members of the default are named {min(twice)!r}")
+        for name, rule, *_ in self.base_mixes + self.members:
+            if hasattr(rule, "start") != hasattr(rule, "update"):
+                raise ValueError(f"the member {name!r} needs both start and update, or neither")
+        if any(member.shared or member.corrects for member in self.base_mixes):
+            raise ValueError("a base mix can neither be shared nor correct the base")
+
+    def without(self, left_out: Callable[[Member], bool]) -> Self:
+        """Set these members' masses to 0. Unlike a shorter list, that needs no new compilation."""
+        base_mixes, members = (
+            tuple(member._replace(mass=0.0) if left_out(member) else member for member in listed)
+            for listed in (self.base_mixes, self.members)
+        )
+        return replace(self, base_mixes=base_mixes, members=members)
+
+    @property
+    def corrects(self) -> bool:
+        return any(member.corrects and member.mass for member in self.members)
+
+    @property
+    def shares(self) -> bool:
+        return any(member.mass for member in self.shared)
+
+    @property
+    def shared(self) -> list[Member]:
+        return [member for member in self.members if member.shared]
 
     def bucket_floats(self, n_experts: int) -> int:
-        return (6 + min(n_experts, 18)) ** 2 + 3 * n_experts
+        """Return the size of the shared members' sums for one horizon and time."""
+        return 2 + sum(a.size for member in self.shared for a in member.rule.start(1, n_experts))
+
+    def compiled(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Return a function that calls these members as a kernel."""
+        return kernel_for(function, *(member.rule for member in self.base_mixes + self.members))

@@ -1,174 +1,218 @@
-"""The second pass: what the series of a panel learn together.
+"""The stages in which the series of a panel learn together.
 
-A lesson is one scored row, in its series' own units divided out. It is released at the moment
-when its series first may use it. The lessons of one moment and horizon add up to one vector
-(`add_up`); running totals of those give a fit per moment (`fit_moments`); and each row is
-forecast by the fit of its moment (`apply_fits`). No sum depends on a shared forecast, so the
-three steps are a map, a prefix sum and a map.
+Observations are added up by bucket, each in its own series' units divided out. Running totals of
+those sums give a fit per bucket, and each row is forecast by the fit of its bucket. No sum depends
+on a shared forecast, so the stages are a map, a prefix sum and a map, which a cluster can spread.
+Sums, totals and fits are dicts with an entry for each shared member, and one for their `Ages`.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from hedgerow.combining.default.fits import apply_fits, blank_fits, fit_moments
-from hedgerow.combining.default.lessons import Events, Moments, Setup, Sums, add_up, list_events
-from hedgerow.combining.default.notes import N_FEATURES, Notes, Sheet
+from hedgerow.combining.default.blend import expert_losses
+from hedgerow.combining.default.buckets import Buckets, Events, list_buckets
+from hedgerow.combining.default.buffers import (
+    Play,
+    RowCache,
+    RunBuffers,
+    Setup,
+    Workspace,
+    bind,
+    new_workspace,
+    row_at,
+)
+from hedgerow.combining.default.member import (
+    BoundMember,
+    InputColumns,
+    Observation,
+    Row,
+    forecast_member,
+    update_member,
+)
+from hedgerow.combining.default.panel import Panel, assign_columns, note_first_observed
 from hedgerow.combining.default.recipe import Recipe
-from hedgerow.combining.default.regression import SEATS, n_inputs
-from hedgerow.experts.driver import Schedule
+from hedgerow.combining.methods import Parts, Start
+from hedgerow.experts.driver import wake
 from hedgerow.losses import Loss
-from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
-from hedgerow.numerics.jit import kernel
-from hedgerow.numerics.lanes import blocks, lane_max, maximum, minimum, spread, where
-from hedgerow.numerics.threads import announce
-from hedgerow.tables.ordering import group_order, group_starts
+from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.jit import for_each, inline, kernel, kernel_for, method, select
+from hedgerow.numerics.lanes import blocks
+from hedgerow.numerics.threads import DONE, STOP, in_halves, over_tracks
 
-_FLOATS_AT_ONCE = 2_000_000
-
-
-class Panel(NamedTuple):
-    """What holds for the whole job; each array has one row."""
-
-    first_lesson: Floats  # Per expert, the moment of its first lesson, or inf.
-    seat: Floats  # Each expert's input in the regression, or 0.
-    founder: Floats  # The number of the first series to be forecast.
-    start: Floats  # When a second series was first forecast: sharing begins there.
+AGES = "ages"
+_RUN_PER_BUCKET, _SHORTEST_RUN = 500, 30_000  # Observations that are added one after another.
+_fit = method("fit")
 
 
-def start_panel(n: int, n_experts: int) -> Panel:
-    return Panel(
-        np.full((n, n_experts), np.inf), np.zeros((n, n_experts)), *np.full((2, n, 1), np.inf)
-    )
+class Ages(NamedTuple):
+    """How recent the observations behind sums are; -inf if there are none."""
+
+    latest: Floats  # The latest time among the outcomes. In a fit, inf forbids its use.
+    released: Floats  # In totals: the time of the latest bucket that added to them.
 
 
-def note_series(panel: Panel, first_moments: Floats) -> None:
-    """Take in when each series is first forecast in this run."""
-    if panel.start[0, 0] < np.inf or not (first_moments < np.inf).any():
-        return
-    if panel.founder[0, 0] == np.inf:
-        panel.founder[0] = first_moments.argmin()
-    others = np.delete(first_moments, int(panel.founder[0, 0]))
-    panel.start[0] = others.min(initial=np.inf)
+def sum_starts(recipe: Recipe) -> dict[str, Start]:
+    starts = {member.part: member.rule.start for member in recipe.shared}
+    return starts | {AGES: lambda n, k: Ages(*np.full((2, n, 1), -np.inf))}
 
 
-@kernel
-def note_first_lessons(lessons: Events, guarded: Floats, prior: Floats, first: Floats) -> None:
-    last_arrival = np.inf
-    for i in range(len(lessons.cell)):
-        if lessons.moment[i] >= last_arrival:
-            continue
-        advice, latest = guarded[lessons.cell[i], 0], spread(-np.inf)
-        for k in blocks(len(first)):
-            awake = (advice[k] == advice[k]) & (prior[k] > 0.0)
-            first[k] = minimum(where(awake, lessons.moment[i], np.inf), first[k])
-            latest = maximum(where(prior[k] > 0.0, first[k], -np.inf), latest)
-        last_arrival = lane_max(latest)
+def start_sums(recipe: Recipe, n: int, n_experts: int) -> Parts:
+    return {name: start(n, n_experts) for name, start in sum_starts(recipe).items()}
 
 
-def seat_newcomers(panel: Panel) -> float:
-    """Seat experts in order of their first lesson. Return when the seats ran out, or inf."""
-    first, seat = panel.first_lesson[0], panel.seat[0]
-    waiting = [k for k in np.argsort(first, kind="stable") if first[k] < np.inf and not seat[k]]
-    seat[waiting] = N_FEATURES + np.count_nonzero(seat) + np.arange(len(waiting))
-    return float(first[seat >= N_FEATURES + SEATS].min(initial=np.inf))
+def add_sums(totals: Parts, place: Ints | slice, sums: Parts) -> None:
+    """Add `sums` to the buckets of `totals` at `place`."""
+    for name, part in totals.items():
+        for total, more in zip(part, sums[name], strict=True):
+            total[place] = (np.maximum if name == AGES else np.add)(total[place], more)
 
 
-@kernel
-def _locate(distinct: Floats, values: Floats, out: Ints) -> None:
-    """Like searchsorted, but quick when the next value is a neighbour of the last."""
-    place = 0
-    for i in range(len(values)):
-        if place and distinct[place - 1] == values[i]:
-            place -= 1
-        elif distinct[place] != values[i]:
-            place, high = 0, len(distinct) - 1
-            while place < high:
-                middle = (place + high) // 2
-                place, high = (
-                    (middle + 1, high) if distinct[middle] < values[i] else (place, middle)
-                )
-        out[i] = place
+def observe_panel(play: Play, panel: Panel) -> tuple[Buckets, Floats]:
+    """Give new experts their columns. Return the buckets, and each expert's first time in them."""
+    buckets, prior = list_buckets(play.batch, panel.start[0, 0]), play.setup.prior
+    first = np.full(len(prior), np.inf)
+    note_first_observed(buckets.observations, buckets.time, play.cache.guarded, prior, first)
+    assign_columns(panel, first)
+    return buckets, first
 
 
-def _ranks(*arrays: Floats) -> tuple[Floats, list[Ints]]:
-    """Return the distinct values in order, and each value's place. The last array has them all."""
-    distinct = pl.Series(arrays[-1]).unique().sort().to_numpy(writable=True)
-    places = [np.empty(len(values), np.int64) for values in arrays]
-    for values, out in zip(arrays, places, strict=True):
-        _locate(distinct, values, out)
-    return distinct, places
+class _Context(NamedTuple):
+    setup: Setup
+    cache: RowCache
+    buffers: RunBuffers
+    work: Workspace
+    column: Floats  # The panel's.
+    n_inputs: Ints  # Per bucket.
 
 
-def share(
-    panel: Panel,
-    totals: Sums,
-    recipe: Recipe,
-    loss: Loss,
-    prior: Floats,
-    notes: Notes,
-    sheet: Sheet,
-    schedule: Schedule,
-    moments: Moments,
+def _context(play: Play, panel: Panel, buckets: Buckets) -> _Context:
+    columns = panel.column[0], panel.n_inputs(buckets.time)
+    return _Context(play.setup, play.cache, play.buffers, new_workspace(play), *columns)
+
+
+@inline
+def _row(context: _Context, cell: int, bucket: int) -> Row:
+    setup, cache, buffers, work, column, n_inputs = context
+    wake(setup.prior, cache.guarded[cell], work.awake[:0], work.awake)
+    return row_at(setup.loss, cache, buffers, work, cell, InputColumns(column, n_inputs[bucket]))
+
+
+def _add_up(
+    context: _Context, members: tuple[BoundMember, ...], events: Events, time: Floats, ages: Ages
 ) -> None:
-    """Write the shared members' forecasts, and bring `panel` and `totals` up to date."""
-    start = panel.start[0, 0]
-    if start == np.inf:
-        return
-    announce("Sharing")
-    lessons, forecasts = list_events(schedule, moments, sheet, start)
-    note_first_lessons(lessons, notes.guarded, prior, panel.first_lesson[0])
-    setup = Setup(recipe, loss, prior, panel.seat[0], seat_newcomers(panel))
-
-    k, d = len(prior), n_inputs(len(prior))
-    for chunk in in_buckets(lessons, forecasts, len(totals.latest), k):
-        sums = add_up(setup, notes, sheet, moments.time, *chunk.lessons, chunk.moment)
-        fits = blank_fits(len(chunk.moment), k)
-        fit_moments(setup, totals, sums, chunk.moment, chunk.group, fits, aligned_zeros((d, d)))
-        apply_fits(setup, notes, sheet, moments.limit, *chunk.forecasts, fits)
+    buffers, losses = context.buffers, context.work.losses
+    for i in range(len(events.cell)):
+        cell, b = events.cell[i], events.bucket[i]
+        # Skipped here, not when listed, so that no later outcome can shift how sums are split.
+        if not buffers.loss_scale[cell]:
+            continue
+        ages.latest[b, 0] = max(ages.latest[b, 0], time[cell])
+        row, outcome = _row(context, cell, b), buffers.outcome[cell]
+        mean = expert_losses(row.loss, row.advice, outcome, row.awake, losses)
+        error, scale = outcome - row.base[0], buffers.error_scale[cell]
+        error = error if abs(error) > 1e-9 * scale else 0.0
+        seen = Observation(outcome, losses, mean, buffers.loss_scale[cell], error, scale, False)
+        for_each(update_member, select(members, b), row, context.work.members, seen)
 
 
-class Chunk(NamedTuple):
-    """Consecutive buckets and their events. A bucket is one moment of one group."""
+def sum_across_series(play: Play, panel: Panel, buckets: Buckets) -> Parts:
+    """Return the shared members' sums for each bucket."""
+    recipe, k, (cells, bucket) = play.recipe, len(play.setup.prior), buckets.observations
+    longest = max(_RUN_PER_BUCKET * len(buckets.time), _SHORTEST_RUN)
 
-    moment: Floats
-    group: Ints
-    lessons: tuple[Ints, Ints]  # Cells, and their buckets within the chunk.
-    forecasts: tuple[Ints, Ints]
+    def total(span: slice) -> Parts:
+        """Pairwise: a fit magnifies the rounding of long sums, which the series' order sets."""
+        if span.stop - span.start > longest:
+            middle = (span.start + span.stop) // 2
+            sums = total(slice(span.start, middle))
+            add_sums(sums, slice(None), total(slice(middle, span.stop)))
+            return sums
+        sums, events = start_sums(recipe, len(buckets.time), k), Events(cells[span], bucket[span])
+        context, members = _context(play, panel, buckets), bind(recipe.members, sums, shared=True)
+        recipe.compiled(_add_up)(context, members, events, play.batch.times.time, sums[AGES])
+        return sums
 
-
-def in_buckets(lessons: Events, forecasts: Events, n_groups: int, k: int) -> Iterator[Chunk]:
-    """Sort events into buckets, in order of moment, and in chunks whose sums take little memory."""
-    moment, buckets = _ranks(lessons.moment, forecasts.moment)
-    group = np.zeros(len(moment), np.int64)
-    if n_groups > 1:
-        groups = lessons.group, forecasts.group
-        pairs, buckets = _ranks(
-            *(b * float(n_groups) + g for b, g in zip(buckets, groups, strict=True))
-        )
-        place, group = np.divmod(pairs.astype(np.int64), n_groups)
-        moment = moment[place]
-    size = max(_FLOATS_AT_ONCE // bucket_floats(k), 1)
-    chunks = zip(*(_split(bucket, size, len(moment)) for bucket in buckets), strict=True)
-    for first, (taught, asked) in zip(range(0, len(moment), size), chunks, strict=True):
-        within = [bucket[own] for bucket, own in zip(buckets, (taught, asked), strict=True)]
-        for numbers in within:
-            numbers -= first  # Only the first chunk can be a view.
-        span = slice(first, first + size)
-        events = (lessons.cell[taught], within[0]), (forecasts.cell[asked], within[1])
-        yield Chunk(moment[span], group[span], *events)
+    first, second = in_halves(total, len(cells), 4 * k)
+    add_sums(first, slice(None), second)
+    return first
 
 
-def bucket_floats(n_experts: int) -> int:
-    return n_inputs(n_experts) ** 2 + 3 * n_experts
+@kernel
+def _advance_ages(totals: Ages, sums: Ages, time: Floats, group: Ints, later: Floats) -> None:
+    """Turn the buckets' ages into their fits'. `later` gets 1 where a bucket ages its totals."""
+    for b in range(len(group)):
+        latest, released = totals.latest[group[b]], totals.released[group[b]]
+        if sums.latest[b, 0] > -np.inf:
+            later[b] = time[b] > released[0]  # A time that is fed in two runs counts once.
+            latest[0], released[0] = max(latest[0], sums.latest[b, 0]), max(released[0], time[b])
+        sums.latest[b, 0] = latest[0] if -np.inf < released[0] <= time[b] else np.inf
 
 
-def _split(bucket: Ints, size: int, n_buckets: int) -> list[Ints | slice]:
-    """Return which events fall in each chunk of `size` buckets."""
-    n_chunks = -(-n_buckets // size)
-    if n_chunks <= 1:
-        return [slice(None)] * n_chunks
-    chunk = bucket // size
-    return list(np.split(group_order(chunk, n_chunks), group_starts(chunk, n_chunks)[1:-1]))
+@kernel
+def _accumulate(totals: Floats, sums: Floats, group: Ints, kept: Floats) -> None:
+    """Add each bucket's sums to its group's discounted totals, and put those in their place."""
+    for b in range(len(group)):
+        total, own = totals[group[b]], sums[b]
+        for k in blocks(len(total)):
+            total[k] = own[k] = kept[b] * total[k] + own[k]
+
+
+def _fit_buckets(rule: Any, totals: Any, fits: Any, loss: Loss, n_inputs: Ints) -> None:
+    for b in range(len(n_inputs)):
+        _fit(rule, select(totals, b), select(fits, b), loss, n_inputs[b])
+
+
+def fit_shared(
+    recipe: Recipe, loss: Loss, panel: Panel, totals: Parts, sums: Parts, time: Floats, group: Ints
+) -> Parts:
+    """Add each bucket's `sums`, which are used up, to `totals`. Return the fit after each."""
+    n, later, fits = len(time), np.zeros(len(time)), {AGES: sums[AGES]}
+    _advance_ages(totals[AGES], sums[AGES], time, group, later)
+    for member in recipe.shared:
+        rule, own, kept = member.rule, sums[member.part], np.where(later, member.rule.memory, 1.0)
+        for total, array in zip(totals[member.part], own, strict=True):
+            size = math.prod(array.shape[1:])
+            _accumulate(total.reshape(-1, size), array.reshape(-1, size), group, kept)
+        fits[member.part] = fit = rule.start_fit(n, panel.column.shape[1])
+        kernel_for(_fit_buckets, rule)(rule, own, fit, loss, panel.n_inputs(time))
+    return fits
+
+
+def _forecast(
+    first: int,
+    last: int,
+    progress: Ints,
+    context: _Context,
+    members: tuple[BoundMember, ...],
+    events: Events,
+    cuts: Ints,
+    limit: Floats,
+    ages: Ages,
+) -> None:
+    cache, buffers, scratches = context.cache, context.buffers, context.work.members
+    for i in range(cuts[first], cuts[last]):
+        if progress[STOP]:
+            return
+        progress[DONE] += 1
+        cell, b = events.cell[i], events.bucket[i]
+        if cell >= 0 and ages.latest[b, 0] <= min(limit[cell], 1e308):
+            row, weights = _row(context, cell, b), buffers.member_weights[buffers.slot[cell]]
+            for_each(
+                forecast_member, select(members, b), row, scratches, cache.members[cell], weights
+            )
+
+
+def forecast_shared(play: Play, panel: Panel, buckets: Buckets, fits: Parts) -> None:
+    """Write the shared members' forecasts, from each bucket's fit."""
+    cuts = np.linspace(0, len(buckets.forecasts.cell), 65).astype(np.int64)
+    members = bind(play.recipe.members, fits, shared=True)
+    fixed = members, buckets.forecasts, cuts, play.batch.times.limit, fits[AGES]
+    over_tracks(
+        "Sharing",
+        play.recipe.compiled(_forecast),
+        cuts,
+        len(play.setup.prior),
+        lambda: (_context(play, panel, buckets), *fixed),
+    )

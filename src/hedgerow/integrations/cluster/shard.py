@@ -1,32 +1,34 @@
-"""The tasks of one shard. None changes its arguments, so any may be run again."""
+"""The tasks of one shard. None changes its arguments, so any may be run again.
+
+A shard holds only some of the series that learn together. So it runs twice: `sum_shard` calls the
+default's stages up to the sums, and `forecast_shard` calls the rest with the fits to all shards'.
+"""
 
 import copy
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hedgerow.combining.current_state import current_state
-from hedgerow.combining.default.method import DefaultMethod
-from hedgerow.combining.default.sharing import Panel, seat_newcomers
+from hedgerow.combining.current_state import NEXT, current_state
+from hedgerow.combining.default.buckets import in_chunks, list_buckets
+from hedgerow.combining.default.buffers import Play
+from hedgerow.combining.default.certifying import blend_members, certify
+from hedgerow.combining.default.method import Stages
+from hedgerow.combining.default.panel import Panel
+from hedgerow.combining.default.per_series import forecast_per_series
+from hedgerow.combining.default.sharing import forecast_shared, observe_panel, sum_across_series
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
-from hedgerow.combining.methods import Method
+from hedgerow.combining.methods import Parts
 from hedgerow.combining.run import Run
 from hedgerow.combining.saving import restore_memories
-from hedgerow.integrations.cluster.games import (
-    Buckets,
-    Follower,
-    Guidance,
-    Scout,
-    joined,
-)
 from hedgerow.integrations.cluster.survey import Plan
 from hedgerow.integrations.cluster.tasks import Parcel, unpack
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.state import Saved, flatten
 from hedgerow.tables.grids import Level
 
@@ -44,13 +46,30 @@ class ShardState:
         return 64 * labels + sum(array.nbytes for array in flatten(self.memories).arrays.values())
 
 
+class PerBucket(NamedTuple):
+    """Sums or fits, in order of time. From NEXT on they are the dry run's, for the next weights."""
+
+    time: Floats
+    group: Ints  # In the shard's own numbering.
+    parts: Parts
+
+    def at(self, index: Ints | slice) -> "PerBucket":
+        parts = {name: take(part, index) for name, part in self.parts.items()}
+        return PerBucket(self.time[index], self.group[index], parts)
+
+
+def joined(pieces: Sequence[PerBucket]) -> PerBucket:
+    time, group, parts = zip(*pieces, strict=True)
+    whole = {
+        name: part._make(map(np.concatenate, zip(*(own[name] for own in parts), strict=True)))
+        for name, part in parts[0].items()
+    }
+    return PerBucket(np.concatenate(time), np.concatenate(group), whole)
+
+
 def _run(
-    plan: Plan,
-    rows: pl.DataFrame,
-    state: ShardState | None,
-    recast: Callable[[Level, DefaultMethod], Method],
+    plan: Plan, rows: pl.DataFrame, state: ShardState | None, stages: Mapping[Level, Stages]
 ) -> tuple[CombinerState, Run]:
-    stages = {level: partial(recast, level) for level in plan.template.memories}
     job = replace(plan.template, stages=stages)
     saved, memories = restore_memories(job, state.memories) if state else {}, {}
     for level, method in job.methods().items():
@@ -63,49 +82,77 @@ def _run(
     return plan.origins.read(rows, run, merge=plan.may_repeat(rows))
 
 
-class Sighting(NamedTuple):
-    """The little that the driver needs to know of a shard's lessons at one level."""
+@dataclass
+class _Summing:
+    """The stages up to the sums. It keeps what each play yields: the run's, then the dry run's."""
 
-    earliest: list[tuple[float, int]]  # The two series forecast first: when, and their numbers.
-    first_lesson: Floats
-    seat: Floats  # The seats and `crowded` by which the sums were made.
-    crowded: float
+    panel: Panel  # As far as it is known; the shard guesses the rest from its own series.
+    first_issued: list[Floats] = field(default_factory=list)
+    first_observed: list[Floats] = field(default_factory=list)
+    sums: list[PerBucket] = field(default_factory=list)
+
+    def __call__(self, play: Play) -> None:
+        forecast_per_series(play)
+        buckets, first_observed = observe_panel(play, self.panel)
+        self.first_issued.append(play.batch.first_issued)
+        self.first_observed.append(first_observed)
+        for chunk in in_chunks(buckets, play):
+            sums = sum_across_series(play, self.panel, chunk)
+            self.sums.append(PerBucket(chunk.time, chunk.group, sums))
+
+
+class ShardSummary(NamedTuple):
+    """The little that the client needs to know of a shard's sums at one level."""
+
+    earliest: Ints  # The two series that are forecast first,
+    first_issued: Floats  # and when.
+    first_observed: Floats  # Per expert, in this shard and run.
+    panel: Panel  # By which the sums were made.
     horizons: Floats  # Per group.
-    marks: Floats  # The moment of every so-manieth bucket.
+    marks: Floats  # The time of every `BUCKETS_PER_MARK`th bucket.
 
 
-def scout(
+def sum_shard(
     plan: Plan, parcel: Parcel, state: ShardState | None, panels: dict[Level, Panel]
-) -> tuple[dict[Level, Sighting], dict[Level, Buckets]]:
+) -> tuple[dict[Level, ShardSummary], dict[Level, PerBucket]]:
+    """Return a summary and the sums for each level of `panels` at which the shard has rows."""
     rows = unpack(parcel)
     if not len(rows) and state is None:
         return {}, {}
-    scouts: dict[Level, Scout] = {}
+    passes = {level: _Summing(copy.deepcopy(panel)) for level, panel in panels.items()}
+    job, result = _run(plan, rows, state, passes)
+    methods, summaries, sums = job.methods(), {}, {}
+    for level, found in passes.items():
+        current_state(job.memories[level], methods[level], result.first.timing)
+        if found.sums:
+            sums[level], earliest = joined(found.sums), np.argsort(found.first_issued[0])[:2]
+            summaries[level] = ShardSummary(
+                earliest,
+                found.first_issued[0][earliest],
+                np.min(found.first_observed, axis=0),
+                found.panel,
+                group_horizons(job.memories[level].tracks),
+                sums[level].time[::BUCKETS_PER_MARK].copy(),
+            )
+    return summaries, sums
 
-    def recast(level: Level, method: DefaultMethod) -> Method:
-        panel, never = copy.deepcopy(panels[level]), np.full(len(method.masses), np.inf)
-        scouts[level] = Scout(**vars(method), panel=panel, first_lesson=never)
-        return scouts[level]
 
-    job, result = _run(plan, rows, state, recast)
-    sightings, buckets = {}, {}
-    for level, method in scouts.items():
-        memory = job.memories[level]
-        current_state(memory, method, result.first.timing)
-        if not method.found:
-            continue
-        moment, group, sums = zip(*method.found, strict=True)
-        buckets[level] = Buckets(np.concatenate(moment), np.concatenate(group), joined(sums))
-        first = method.first_moments[0]
-        sightings[level] = Sighting(
-            [(float(first[i]), int(i)) for i in np.argsort(first)[:2] if first[i] < np.inf],
-            method.first_lesson,
-            method.panel.seat[0],
-            seat_newcomers(method.panel),
-            group_horizons(memory.tracks),
-            buckets[level].moment[::BUCKETS_PER_MARK].copy(),
-        )
-    return sightings, buckets
+ShardFits = dict[Level, tuple[Panel, PerBucket]]  # Empty while the job has had one series only.
+
+
+def _forecasting(given: tuple[Panel, PerBucket] | None, play: Play) -> None:
+    """All stages, but with the fits to the shard's buckets given."""
+    forecast_per_series(play)
+    if given:
+        (panel, fits), start = given, given[0].start[0, 0]
+        first = int(np.searchsorted(fits.time, NEXT if play.batch.dry_run else start))
+        buckets = list_buckets(play.batch, start)
+        own = fits.at(slice(first, first + len(buckets.time)))
+        if not np.array_equal(own.time, buckets.time):
+            raise RuntimeError("the input changed while the cluster was working on it")
+        forecast_shared(play, panel, buckets, own.parts)
+    blend_members(play)
+    certify(play)
 
 
 class ShardOutput(NamedTuple):
@@ -115,16 +162,12 @@ class ShardOutput(NamedTuple):
 
 
 def forecast_shard(
-    plan: Plan, parcel: Parcel, state: ShardState | None, guidance: dict[Level, Guidance]
+    plan: Plan, parcel: Parcel, state: ShardState | None, fits: ShardFits
 ) -> ShardOutput | None:
-    """Run a shard in earnest. One that has never had a row has no outcome."""
+    """Return the shard's forecasts and new state, or None if it has never had a row."""
     rows = unpack(parcel)
     if not len(rows) and state is None:
         return None
-    job, result = _run(
-        plan,
-        rows,
-        state,
-        lambda level, method: Follower(**vars(method), guidance=guidance.get(level)),
-    )
+    stages = {level: partial(_forecasting, fits.get(level)) for level in plan.template.memories}
+    job, result = _run(plan, rows, state, stages)
     return ShardOutput(rows, job.memories, result)

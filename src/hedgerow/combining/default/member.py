@@ -1,0 +1,109 @@
+"""What a member of the default is told, and how the stages call it.
+
+A member's rule is a named tuple of constants, with the methods that docs/new-member.md lists:
+`forecast`; `start` and `update` if it learns; `start_fit`, `fit` and `memory` if it learns across
+series. Its state is a named tuple of arrays, as in `experts.protocol`.
+"""
+
+from typing import Any, NamedTuple
+
+from hedgerow.experts.driver import Scratch
+from hedgerow.losses import Loss
+from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.jit import inline, method, select
+from hedgerow.numerics.lanes import blocks
+
+PREFIX = "member "
+_forecast, _update = method("forecast"), method("update", lambda rule, state, row, seen, _: None)
+
+
+class Member(NamedTuple):
+    name: str
+    rule: Any
+    mass: float = 1.0  # Its prior mass in the blend; 0 leaves it out.
+    corrects: bool = False  # Whether it may leave the convex mixes of the experts.
+
+    @property
+    def shared(self) -> bool:
+        return hasattr(self.rule, "fit")
+
+    @property
+    def part(self) -> str:
+        """Return the name of its state among a method's parts."""
+        return PREFIX + self.name
+
+
+class InputColumns(NamedTuple):
+    """Where a regression finds each expert among its inputs."""
+
+    of_expert: Floats  # 0 for none.
+    n_inputs: int  # Only the columns below this are in use.
+
+
+class Row(NamedTuple):
+    """What is known of a row before its outcome. A base mix may use only the first three."""
+
+    loss: Loss
+    advice: Floats  # (width, experts); NaN for experts who sleep or whom the guard set aside
+    awake: Floats  # The experts' prior masses; 0 for those.
+    base: Floats  # (width,)
+    wants_weights: bool  # Whether anyone will read the weights of this row.
+    base_weights: Floats  # Written only if so.
+    features: Floats  # For members that correct: see `history.describe`.
+    limits: Floats  # The lowest and the highest corrected forecast; NaN if there may be none.
+    shared_columns: InputColumns  # For shared members: the same in every series.
+
+
+class Observation(NamedTuple):
+    """A row's outcome, and what follows from it."""
+
+    outcome: float
+    losses: Floats  # Of each expert; 0 for sleepers.
+    mean_loss: float  # Over the awake experts.
+    loss_scale: float  # The series' typical loss, or 0 if it has had none.
+    error: float  # For members that correct: the outcome minus the base,
+    error_scale: float  # and its typical size, or 0.
+    just_forecast: bool  # Whether the scratch space is still as this row's `forecast` left it.
+
+
+@inline
+def correct_base(row: Row, change: float, scratch: Scratch) -> float:
+    """Do the work of `forecast` for a member that adds `change` to the base, within the range."""
+    lowest, highest = row.limits[0], row.limits[1]
+    if not lowest <= highest:
+        return 0.0
+    scratch.forecast[0] = min(max(row.base[0] + change, lowest), highest)
+    if row.wants_weights:
+        for k in blocks(len(row.awake)):
+            scratch.masses[k] = row.base_weights[k]
+    return 1.0
+
+
+class BoundMember(NamedTuple):
+    """A member with its state, as compiled code sees it."""
+
+    rule: Any
+    state: Any
+    column: int  # Its place in its list.
+    mass: float
+
+
+@inline
+def forecast_member(
+    member: BoundMember, row: Row, scratches: Scratch, forecasts: Floats, weights: Floats
+) -> None:
+    """Write the member's column of `forecasts` and its row of `weights`, unless it sleeps."""
+    scratch = select(scratches, member.column)
+    share = _forecast(member.rule, member.state, row, scratch) if member.mass else 0.0
+    if share:
+        for c in range(len(forecasts)):
+            forecasts[c, member.column] = scratch.forecast[c]
+        if row.wants_weights:
+            for k in blocks(len(row.awake)):
+                weights[member.column][k] = share * scratch.masses[k]
+
+
+@inline
+def update_member(member: BoundMember, row: Row, scratches: Scratch, seen: Observation) -> None:
+    if member.mass:
+        _update(member.rule, member.state, row, seen, select(scratches, member.column))

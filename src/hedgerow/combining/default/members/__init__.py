@@ -1,0 +1,26 @@
+"""The default's members. Saved state knows them by these names; see docs/new-member.md."""
+
+from importlib import import_module
+from typing import Any
+
+from hedgerow.combining.default.member import Member
+
+
+def _file(name: str) -> Any:
+    return import_module(f"{__name__}.{name}")
+
+
+# Blended into the base forecast, which the other members may use.
+BASE_MIXES = (
+    Member("ML-Poly", _file("ml_poly").PolyMix()),
+    Member("slow record", _file("record").RecordMix(memory=0.98, sharp=True)),
+    Member("fast record", _file("record").RecordMix(memory=0.8, sharp=False)),
+)
+
+MEMBERS = (
+    Member("base", _file("base").Base()),
+    Member("regression", _file("regression").Regression(), corrects=True),
+    Member("shared regression", _file("shared_regression").SharedRegression(), corrects=True),
+    Member("shared mix", _file("shared_mix").SharedMix()),
+    Member("prior mix", _file("prior_mix").PriorMix(), mass=0.5),
+)
