@@ -89,7 +89,8 @@ class Job(ABC, Generic[State]):
         if path is None or not cls._is_saved_at(Path(path)):
             return cls(*names, **options)
         given = {name: options[name] for name in cls._code if name in options}
-        job = cls.load(path, **{k: code for k, code in given.items() if not isinstance(code, str)})
+        # A plain name is only compared below. A subclass of str, such as CustomMethod, holds code.
+        job = cls.load(path, **{k: code for k, code in given.items() if type(code) is not str})
         job._check_same(Path(path), *names, **options)
         return job
 
