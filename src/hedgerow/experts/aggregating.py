@@ -6,7 +6,7 @@
     bound       R <= KL / eta
 
 Given losses, the learner pays the mix loss. A loss is eta-mixable if some forecast does at least
-as well as that for every outcome, and `substitution` finds it.
+as well as that for every outcome, and `losses.mixable` finds it.
 
 `combine` issues the weighted mean, for which a smaller rate does the same. Under square loss that
 rate is 1 / (2 largest loss), so it falls as larger losses come. Only a round that sets a record
@@ -27,15 +27,15 @@ from hedgerow.experts.hedge import UNLIMITED_RATE, exponential_weights, soft_max
 from hedgerow.experts.learner import ExpertLearner
 from hedgerow.experts.mixability import mixability_gap
 from hedgerow.experts.protocol import Feedback, learn, weigh
-from hedgerow.experts.substitution import (
+from hedgerow.experts.tally import ROUNDING, Tally
+from hedgerow.losses import Loss, named_loss, target_of, value, values
+from hedgerow.losses.mixable import (
     MIXABLE,
     check_advice,
     expert_losses,
     mixable_rate,
     substitute,
 )
-from hedgerow.experts.tally import ROUNDING, Tally
-from hedgerow.losses import Loss, target_of, value, values
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread, where
@@ -95,7 +95,7 @@ def _rounding_error(state: AggregatingState, losses: Floats, scratch: Scratch) -
 def _observe(
     state: AggregatingState, loss: Loss, row: LearnedRow, tally: Tally, scratch: Scratch
 ) -> float:
-    """Take the true regrets: the gradient trick would lose the curvature that pays here."""
+    """Write the true regrets. The gradient trick would drop the curvature that the bound uses."""
     if loss.linear:
         widest = linearise(loss, row, tally, scratch)
         tally.totals[ROUNDING] += _rounding_error(state, row.advice[0], scratch)
@@ -164,15 +164,15 @@ class AggregatingAlgorithm(ExpertLearner[AggregatingState]):
     def for_combine(cls, loss: str, n_classes: int, /, **options: Any) -> "AggregatingAlgorithm":
         if options.pop("loss", loss) != loss or options:
             raise InputError("in combine, AggregatingAlgorithm takes combine's loss and no bounds")
-        probabilities = loss == "brier" or (loss == "square" and n_classes > 0)
-        if not probabilities and loss not in ("log", "square"):
+        traits = named_loss(loss, n_classes)
+        if not (traits.probabilities or traits.curvature):
             raise InputError(
                 f"method 'aggregatingalgorithm' needs a mixable loss, and {loss!r} is not one;"
                 " use the loss 'square', 'brier' or 'log', or a method such as 'adahedge'"
             )
         learner = cls(1)
-        if loss != "log":
-            learner.rate = (0.25 if n_classes > 2 else 0.5) if probabilities else None
+        if traits.curvature:
+            learner.rate = (0.25 if n_classes > 2 else 0.5) if traits.probabilities else None
         return learner
 
     def start(self, n_tracks: int, n_experts: int) -> AggregatingState:

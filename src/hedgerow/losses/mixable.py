@@ -1,4 +1,4 @@
-"""The mixable losses: for each, its rate, its value and a forecast that beats the mix loss.
+"""For the aggregating algorithm: each mixable loss's rate, and a forecast within its mix loss.
 
 Advice has the shape (rounds, experts, width), and weights (rounds, experts). Width is 1 for a
 number, the count of classes for probabilities, and that of grid points for a distribution function.
@@ -7,10 +7,10 @@ number, the count of classes for probabilities, and that of grid points for a di
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.losses import LOG_FLOOR, PROBABILITY_LOSSES
 from hedgerow.numerics.arrays import Floats
 
 MIXABLE = ("log", "square", "brier", "crps")
-_LEAST_PROBABILITY = 1e-15  # Mixed in, as in `combine`, so that no loss is infinite.
 
 Bounds = tuple[float, float]
 
@@ -23,7 +23,7 @@ def mixable_rate(loss: str, bounds: Bounds) -> float:
 def _targets(loss: str, bounds: Bounds, outcomes: Floats, width: int) -> Floats:
     """Return the perfect forecast of each outcome, as (rounds, 1, width)."""
     y = outcomes[:, None, None]
-    if loss in ("log", "brier"):
+    if loss in PROBABILITY_LOSSES:
         allowed = np.isin(outcomes, np.arange(max(width, 2)))
         expected = f"a whole number from 0 to {max(width, 2) - 1}"
         targets = y if width == 1 else y == np.arange(width)
@@ -48,7 +48,7 @@ def check_advice(loss: str, bounds: Bounds, advice: Floats) -> None:
         f"lies outside [{low:g}, {high:g}]": ((advice < low) | (advice > high)).any(axis=2),
         "is partly NaN": np.isnan(advice).any(axis=2) & ~np.isnan(advice).all(axis=2),
     }
-    if loss in ("log", "brier") and width > 1:
+    if loss in PROBABILITY_LOSSES and width > 1:
         faults["does not sum to 1"] = np.abs(advice.sum(axis=2) - 1) > 1e-9
     for cause, faulty in faults.items():
         if faulty.any():
@@ -61,7 +61,7 @@ def expert_losses(loss: str, bounds: Bounds, advice: Floats, outcomes: Floats) -
     targets = _targets(loss, bounds, outcomes, width)
     if loss == "log":
         hit = (advice * targets).sum(axis=2) if width > 1 else 1 - np.abs(advice - targets)[..., 0]
-        return -np.log(hit + _LEAST_PROBABILITY * (1 - hit))  # type: ignore[no-any-return]
+        return -np.log(hit + LOG_FLOOR * (1 - hit))  # type: ignore[no-any-return]
     factor = {"square": 1, "brier": 2 if width == 1 else 1, "crps": np.ptp(bounds) / width}[loss]
     return factor * ((advice - targets) ** 2).sum(axis=2)  # type: ignore[no-any-return]
 
