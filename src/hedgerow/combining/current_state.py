@@ -1,7 +1,7 @@
-"""Where a job stands: its next weights and its certificate, counting every known outcome.
+"""A job's next weights and its certificate, counting every known outcome.
 
-The memory holds some outcomes back from the learner (see `scheduling`), so they are played
-here on a copy.
+The memory holds some outcomes back from the learner (see `scheduling`), so a dry run learns them
+on a copy.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow.combining.memory import LevelMemory, track_groups
-from hedgerow.combining.methods import Account, Batch, Method, Parts, SharingTimes
+from hedgerow.combining.methods import Batch, BoundTerms, Method, Parts, SharingTimes
 from hedgerow.combining.playing import clocks, play_copy, sharing_limits
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.experts.tally import Tally
@@ -34,8 +34,8 @@ class CurrentState:
         return self.parts["tally"]  # type: ignore[no-any-return]
 
     @cached_property
-    def account(self) -> Account:
-        return self.method.account(self.parts)
+    def bound_terms(self) -> BoundTerms:
+        return self.method.bound_terms(self.parts)
 
 
 def current_state(memory: LevelMemory, method: Method, timing: Timing) -> CurrentState:

@@ -19,7 +19,7 @@ from hedgerow.tables.ordering import group_order, group_starts
 from hedgerow.tables.timing import Timing
 
 
-class Totals(NamedTuple):
+class LossTotals(NamedTuple):
     """Summed losses, over all series and runs."""
 
     rows: float
@@ -117,11 +117,11 @@ class Figures:
 
     @cached_property
     def certificate(self) -> pl.DataFrame:
-        (tally, theorem, guard), rivals = self.current.account, self.output.method.rivals
+        (tally, theorem, guard), rivals = self.current.bound_terms, self.output.method.rivals
         names = [*self.table.experts, *rivals]
-        seats = {name: seat for seat, name in enumerate(self.table.experts)}
-        shown = [seats[name] for name in self.experts if name in seats]
-        order = np.array([*shown, *range(len(seats), len(names))])
+        columns = {name: column for column, name in enumerate(self.table.experts)}
+        shown = [columns[name] for name in self.experts if name in columns]
+        order = np.array([*shown, *range(len(columns), len(names))])
         track, position = np.nonzero(tally.rows[:, order])
         cells = track, order[position]
         return self.track_keys[track].with_columns(
@@ -136,11 +136,11 @@ class Figures:
         )
 
     @cached_property
-    def totals(self) -> Totals:
+    def totals(self) -> LossTotals:
         tally = self.current.tally
         sums = zip(tally.loss.sum(axis=0), tally.rows.sum(axis=0), strict=True)
         totals, mean = tally.totals.sum(axis=0), self.output.method.mean_loss(tally).sum()
-        return Totals(
+        return LossTotals(
             totals[ROWS], totals[OURS], mean, dict(zip(self.table.experts, sums, strict=False))
         )
 
@@ -156,17 +156,13 @@ class Figures:
     def best_mix_loss(self) -> float | None:
         if self.resumed:  # The earlier rows are gone.
             return None
-        (method, to_play, batch), tally = (
-            (self.output.method, self.output.to_play, self.output.batch),
-            self.current.tally,
-        )
+        method, to_play, batch = self.output.method, self.output.to_play, self.output.batch
+        tally = self.current.tally
         n_tracks, k = len(tally.rows), len(method.masses)
         scored = to_play.scorable & ~np.isnan(batch.forecast[:, 0])[to_play.cell]
         track = to_play.track[scored]
-        cells, starts = (
-            to_play.cell[scored][group_order(track, n_tracks)],
-            group_starts(track, n_tracks),
-        )
+        cells = to_play.cell[scored][group_order(track, n_tracks)]
+        starts = group_starts(track, n_tracks)
         best = best_fixed_mix(
             method.loss, batch.advice, batch.outcome, np.sign(method.masses), cells, starts
         )

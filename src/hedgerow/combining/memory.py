@@ -1,4 +1,4 @@
-"""All that a Combiner carries from one run to the next. A run builds a new one beside the old."""
+"""What a Combiner keeps of one level between runs. A run builds a new memory beside the old."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ def group_horizons(tracks: Tracks) -> Floats:
 
 
 def part_sizes(method: Method, tracks: Tracks) -> list[tuple[dict[str, Start], int]]:
+    """Return the method's parts per track, per horizon and per job, each with its length."""
     n_groups = int(track_groups(tracks).max(initial=-1)) + 1
     return [
         (method.per_track(), len(tracks.series)),

@@ -52,8 +52,8 @@ class NoCache(NamedTuple):
     pass
 
 
-class Account(NamedTuple):
-    """Per track and comparator. The comparators are the experts, then `Method.rivals`."""
+class BoundTerms(NamedTuple):
+    """The certificate by track and comparator: the experts, then `Method.rivals`."""
 
     tally: Tally
     theorem: Floats
@@ -126,9 +126,9 @@ class Method:
         """Return the plain mean's total loss per track."""
         return tally.totals[:, MEAN]
 
-    def account(self, parts: Parts) -> Account:
+    def bound_terms(self, parts: Parts) -> BoundTerms:
         theorem = self._theorem(parts, self.masses)
-        return Account(parts["tally"], theorem, np.zeros_like(theorem))
+        return BoundTerms(parts["tally"], theorem, np.zeros_like(theorem))
 
     def _theorem(self, parts: Parts, masses: Floats) -> Floats:
         # Weights depend only on ratios of masses, so the prior is normalised over who took part.

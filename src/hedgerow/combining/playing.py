@@ -1,4 +1,7 @@
-"""One run: from the old memory and a table to forecasts and the new memory."""
+"""One run at one level: from the old memory and a table to forecasts and the new memory.
+
+`draft_run` forecasts the rows, `uncrossing` may then move quantiles, and `finish_run` closes rows.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -22,6 +25,7 @@ from hedgerow.tables.timing import Timing
 def play_copy(
     method: Method, memory: LevelMemory, batch: Batch, kept: Ints
 ) -> tuple[Parts, BatchOutput]:
+    """Play `batch` on a copy of the memory's parts, and return that copy too."""
     parts = copied(memory.parts)
     return parts, method.play(parts, memory.cache, batch, kept)
 
@@ -33,7 +37,7 @@ class RunOutput:
     after: LevelMemory
     to_play: RowsToPlay
     batch: Batch
-    answer: Ints  # For each row of the table, its place in the to_play, or -1.
+    answer: Ints  # For each row of the table, its place in `to_play`, or -1.
     forecast: Floats  # For each row of the table.
     flags: Flags  # As in `BatchOutput`.
     moved: Flags  # By cell: whether the forecast was changed to keep quantiles in order.
@@ -42,7 +46,7 @@ class RunOutput:
 
     @property
     def cells(self) -> Ints:
-        """Each row of the table's cell: -1 if the row is closed, -2 if it was not admitted."""
+        """Return the cell of each row of the table: -1 if it is closed, -2 if it was refused."""
         return np.append(self.to_play.cell, -2)[self.answer]
 
     def weights(self) -> Floats:
@@ -58,20 +62,19 @@ class RunOutput:
 
 
 def clocks(ledger: Ledger, rows: Rows) -> Floats:
-    return (
-        np.full(len(rows.time), np.nan) if ledger.shape.kind == "numbers" else rows.time[:, CLOCK]
-    )
+    dated = ledger.shape.kind != "numbers"
+    return rows.time[:, CLOCK] if dated else np.full(len(rows.time), np.nan)
 
 
 def sharing_limits(timing: Timing, cutoff: Floats) -> Floats:
-    """Blocks and counted delays may differ between series, so then each keeps its own cutoff."""
+    """Return `SharingTimes.limit`. Blocks and counted delays vary by series, so they bind."""
     return cutoff if timing.block or timing.hidden_times else np.full(len(cutoff), np.inf)
 
 
-def _deal(
+def _as_batch(
     before: LevelMemory, merged: Ledger, to_play: RowsToPlay, timing: Timing
 ) -> tuple[Batch, int]:
-    """Schedule the to_play, and lay out its rows by cell. Also return how many came too late."""
+    """Return the rows as a method takes them, and how many came too late for their learner."""
     rows, old, n_cells = merged.rows, before.ledger, len(merged.advice)
     in_place = len(to_play.cell) == n_cells and (to_play.cell == np.arange(n_cells)).all()
 
@@ -120,7 +123,7 @@ class DraftRun:
 
 
 def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> Ledger:
-    """Renumber the new cells track by track, so that every pass reads memory in sequence."""
+    """Renumber the new cells track by track, so that every stage reads memory in sequence."""
     new = np.flatnonzero(cell >= n_open)
     if merged.shape.issued:
         new = new[group_order(track[new], int(track.max(initial=0)) + 1)]
@@ -134,6 +137,7 @@ def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> L
 def draft_run(
     memory: LevelMemory, table: ForecastTable, method: Method, timing: Timing
 ) -> DraftRun:
+    """Add the table's rows to those remembered, and play them. `memory` is not changed."""
     announce("Ordering")
     merged, cell, offer, answer, counts = admit(memory.ledger, table)
     rows = merged.rows
@@ -150,7 +154,7 @@ def draft_run(
     to_play = RowsToPlay(
         track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
     )
-    batch, counts["late"] = _deal(before, merged, to_play, timing)
+    batch, counts["late"] = _as_batch(before, merged, to_play, timing)
     kept = cell[rows.open]
     parts, played = play_copy(method, before, batch, kept)
     carried = kept < len(before.issued.weights)
@@ -162,6 +166,7 @@ def draft_run(
 
 
 def finish_run(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
+    """Build the next memory out of the rows that stay open, and count what happened."""
     rows, to_play, counts = run.merged.rows, run.to_play, run.counts
     kept = np.flatnonzero(rows.open)
     covered = ((to_play.cell >= 0) & ~rows.open & (rows.outcome <= rows.forecast[:, 0])).sum()

@@ -63,7 +63,7 @@ def _fill(
 
 
 def plan(to_play: RowsToPlay, learned_until: Floats) -> tuple[Schedule, int]:
-    """Return the steps, and how many rows came too late for the learner. Advances its argument."""
+    """Return the steps, and how many rows came too late. Updates `learned_until` and `open`."""
     n_tracks = len(learned_until)
     out = Schedule(np.empty(2 * len(to_play.track), np.int64), np.empty(n_tracks + 1, np.int64))
     order, bounds = group_order(to_play.track, n_tracks), group_starts(to_play.track, n_tracks)

@@ -27,14 +27,13 @@ class RowMixer:
         if method == "auto":
             raise InputError("the method 'auto' needs tables; name a learner, such as 'mlpoly'")
         self._custom = isinstance(name, JobLoss)
-        compiled = name.compiled if isinstance(name, JobLoss) else named_loss(name)
-        self._game = Method(learner_for(method, name), compiled, np.ones(n_experts), 1)
+        self._method = Method(learner_for(method, name), named_loss(name), np.ones(n_experts), 1)
         self._range = (0, 1) if name in PROBABILITY_LOSSES else (-LARGEST_VALUE, LARGEST_VALUE)
-        self._state = self._game.learner.start(1, n_experts)
+        self._state = self._method.learner.start(1, n_experts)
 
     @cached_property
     def _buffers(self) -> tuple[Rounds, Any, Callable[[], None]]:
-        method, k, steps = self._game, len(self._game.masses), np.zeros(1, np.int64)
+        method, k, steps = self._method, len(self._method.masses), np.zeros(1, np.int64)
         shapes = (1, 1, k), (0, 0), (1,), (1, 1), (1, k)
         rounds = Rounds._make([*map(np.zeros, shapes), np.zeros(1, np.int64)])
         job = self._state, method.masses, method.loss, rounds, Schedule(steps, np.arange(2))
@@ -67,18 +66,18 @@ class RowMixer:
     def learn(self, advice: Sequence[float | None], outcome: float) -> None:
         if outcome is None or outcome != outcome:
             raise InputError("the target is missing, so there is nothing to learn")
-        if not self._game.scorable(np.asarray(outcome, np.float64)):
+        if not self._method.scorable(np.asarray(outcome, np.float64)):
             return
         before = copy(self._state) if self._custom else None
         self._play(advice, outcome, FORECAST + LEARN)
         if before is not None:
             try:
-                raise_faults(self._game.loss)
+                raise_faults(self._method.loss)
             except BaseException:
                 self._state = before
                 del self._buffers
                 raise
 
     def weights(self) -> Floats:
-        self.predict([0.5] * len(self._game.masses))
+        self.predict([0.5] * len(self._method.masses))
         return np.array(self._buffers[0].weights[0])

@@ -25,7 +25,7 @@ _MOST_LINES = 6
 _MOST_BARS = 24
 
 
-class _Story:
+class _Content:
     def __init__(self, result: CombineResult) -> None:
         self.result, self.digest = result, result.run.digest
         self.tracks = TrackCharts(result.run.figures)
@@ -49,7 +49,7 @@ class _Story:
         return times[chosen], charts.on_axis(x, dated), len(times)
 
     @cached_property
-    def _has_course(self) -> bool:
+    def _spans_time(self) -> bool:
         outputs = (figures.output for figures in self.result.run.main)
         return any(spans_time(run, run.to_play.cell[scored_rows(run)]) for run in outputs)
 
@@ -73,7 +73,7 @@ class _Story:
             len(self.result.run.main) > 1
         )
         notes = {
-            f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times and self._has_course,
+            f"Exact at {len(x):,} of {n_times:,} times.": len(x) < n_times and self._spans_time,
             f"The {_MOST_LINES} of {n_experts:,} experts that are hardest to beat.": (
                 n_experts > _MOST_LINES
             ),
@@ -83,7 +83,7 @@ class _Story:
         return applying(notes)
 
     def losses(self) -> Section | None:
-        if not self._has_course:
+        if not self._spans_time:
             return None
         x, progress = self._checkpoints[1], self._progress
         traces = [charts.line(PLAIN_MEAN, x, -progress.over_mean, charts.INK, "dash")]
@@ -105,7 +105,7 @@ class _Story:
         chart = charts.figure(traces, charts.time_axis(x), up)
         return Section("Losses against baselines", text, {"": chart}, note=note.strip())
 
-    def _courses(self) -> dict[str, charts.Chart]:
+    def _regret_over_time(self) -> dict[str, charts.Chart]:
         x, progress, rivals = self._checkpoints[1], self._progress, self._rivals()
         if self.tracks.lead.output.method.rivals:  # Only `auto` has a bound against it.
             rivals.setdefault(PLAIN_MEAN, progress.comparators.index(PLAIN_MEAN))
@@ -119,8 +119,8 @@ class _Story:
     def regret(self) -> Section | None:
         if not (scores := [score for score in self.ranked if score.rows][:_MOST_LINES]):
             return None
-        if self._has_course:
-            views = self._courses()
+        if self._spans_time:
+            views = self._regret_over_time()
         else:
             regret, bound = np.array([(score.regret, score.bound) for score in scores]).T
             views = {"": charts.final_bounds([score.name for score in scores], regret, bound)}
@@ -203,16 +203,16 @@ def _histogram(change: Floats, across: dict[str, object], noun: str) -> charts.C
 
 
 def page(result: CombineResult) -> Page:
-    story = _Story(result)
-    totals = overview(story.digest)
+    content = _Content(result)
+    totals = overview(content.digest)
     sections = {
-        "forecasts": lambda: story.tracks.forecasts(result.loss),
-        "pending": story.pending,
+        "forecasts": lambda: content.tracks.forecasts(result.loss),
+        "pending": content.pending,
         "coverage": totals.sections["coverage"],
-        "losses": story.losses,
-        "weights": lambda: story.tracks.weights(story.colours),
-        "series": story.series,
-        "regret": story.regret,
+        "losses": content.losses,
+        "weights": lambda: content.tracks.weights(content.colours),
+        "series": content.series,
+        "regret": content.regret,
         "flagged": totals.sections["flagged"],
     }
     return totals._replace(sections=sections)

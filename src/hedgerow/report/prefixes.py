@@ -51,7 +51,7 @@ def _first_rows(feed: Iterable[InputBatch], n: int) -> Iterator[InputBatch]:
 
 
 def _checkpoint(
-    result: LearnResult, n: int, final: Floats, seats: dict[str, int]
+    result: LearnResult, n: int, final: Floats, columns: dict[str, int]
 ) -> Checkpoint | None:
     """Return None where the first rows alone are read differently: with fewer classes, say."""
     memory, feed = result.run.before.copy(), result.run.batches
@@ -60,7 +60,7 @@ def _checkpoint(
         loss = sum(float(np.nansum(part.losses())) for part in parts)
     except InputError:
         return None
-    known = [0, *(seats.get(name, -1) for name in memory.features.names())]
+    known = [0, *(columns.get(name, -1) for name in memory.features.names())]
     same = math.isclose(loss, float(np.nansum(result.losses[:n])), rel_tol=1e-9)
     if not same or min(known) < 0 or sorted(memory.targets.classes) != result.classes:
         return None
@@ -73,13 +73,13 @@ def _checkpoint(
 
 def checkpoints(result: LearnResult) -> list[Checkpoint]:
     final, names = result.run.after.linear_form(), result.run.after.features.names()
-    seats = {name: seat for seat, name in enumerate(names, 1)}
-    work = len(final) * (result.n_rows * min(len(seats) + 1, _TYPICAL_NONZEROS) + len(seats))
+    columns = {name: column for column, name in enumerate(names, 1)}
+    work = len(final) * (result.n_rows * min(len(columns) + 1, _TYPICAL_NONZEROS) + len(columns))
     most = min(max(_BUDGET // work, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
     scored = np.flatnonzero(~np.isnan(result.losses))
     places = evenly(len(scored), most)[:-1]
     if most * work > _BUDGET:  # By halves, all the checkpoints cost less than one whole run.
         places = np.unique(len(scored) >> np.arange(1, len(places) + 1))
     ends = scored[places] + 1
-    found = (_checkpoint(result, int(n), final, seats) for n in ends)
+    found = (_checkpoint(result, int(n), final, columns) for n in ends)
     return [*filter(None, found), Checkpoint(result.n_rows, result.certificate, final[0])]

@@ -111,7 +111,7 @@ class Replay:
         names = [*self._figures.table.experts, *method.rivals]
         sums, over_mean = [], []
         for parts in self._states(checkpoints):
-            tally, theorem, guard = method.account(parts)
+            tally, theorem, guard = method.bound_terms(parts)
             met = tally.rows > 0
             columns = tally.rows, tally.regret, theorem + tally.delay + guard
             sums.append([column.sum(axis=0, where=met)[: len(names)] for column in columns])

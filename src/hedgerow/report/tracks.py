@@ -25,7 +25,7 @@ _MOST_STACKED = len(charts.PALETTE)
 _MOST_IN_GRID = 25
 
 
-class Drawn(NamedTuple):
+class ChartRows(NamedTuple):
     track: Ints
     time: Floats  # See `tables.times`.
     outcome: Floats
@@ -42,26 +42,26 @@ def track_names(figures: Figures, tracks: Ints) -> list[str]:
     ]
 
 
-def _drawn(figures: Figures) -> Drawn:
+def _chart_rows(figures: Figures) -> ChartRows:
     """Return the table's rows, after the earlier ones that a daily job still remembers."""
     output, ledger = figures.output, figures.output.after.ledger
     row = np.flatnonzero(output.answer >= 0)
     place, to_play = output.answer[row], output.to_play
     time, forecast = figures.table.keys.time[row], output.forecast[row, 0]
-    fed = Drawn(to_play.track[place], time, to_play.outcome[place], forecast, row)
+    fed = ChartRows(to_play.track[place], time, to_play.outcome[place], forecast, row)
     if not figures.resumed:
         return fed
     rows, tracks = ledger.rows, output.after.tracks
     track = assign_tracks(tracks, rows, len(ledger.series_labels), ledger.shape)[1]
     first = np.full(len(tracks.series), np.inf)
     np.minimum.at(first, fed.track, time[:, INSTANT])
-    kept = Drawn(track, rows.time, rows.outcome, rows.forecast[:, 0], np.full(len(track), -1))
+    kept = ChartRows(track, rows.time, rows.outcome, rows.forecast[:, 0], np.full(len(track), -1))
     return concatenate(take(kept, rows.time[:, INSTANT] < first[track]), fed)
 
 
-def _of_track(drawn: Drawn, track: int) -> Ints:
-    own = np.flatnonzero(drawn.track == track)
-    return own[np.argsort(drawn.time[own, INSTANT], kind="stable")]
+def _of_track(rows: ChartRows, track: int) -> Ints:
+    own = np.flatnonzero(rows.track == track)
+    return own[np.argsort(rows.time[own, INSTANT], kind="stable")]
 
 
 def _sample(rows: Ints, most: int) -> Ints:
@@ -80,8 +80,8 @@ class TrackCharts:
         self._name = "combined" if self.level is None else f"combined, level {self.level:g}"
 
     @cached_property
-    def _rows(self) -> Drawn:
-        return _drawn(self.lead)
+    def _rows(self) -> ChartRows:
+        return _chart_rows(self.lead)
 
     @cached_property
     def _active(self) -> Ints:
@@ -117,7 +117,7 @@ class TrackCharts:
         limits = {}
         for level in {level for pair in self._intervals() for level in pair}:
             figures, lead = self._levels[level], self._rows
-            own = _drawn(figures)
+            own = _chart_rows(figures)
             if np.array_equal(own.time, lead.time) and np.array_equal(own.track, lead.track):
                 limits[level] = own.forecast
             else:  # The level joined a daily job later, and remembers other rows.
@@ -164,7 +164,7 @@ class TrackCharts:
         output, most = self.lead.output, max(_MOST_WEIGHTS // len(self.lead.experts), 1000)
         cells = np.append(output.cells, -1)
 
-        def forecast(rows: Drawn) -> Ints:
+        def forecast(rows: ChartRows) -> Ints:
             own: Ints = cells[rows.row[~np.isnan(rows.forecast)]]
             return own[own >= 0]
 

@@ -20,7 +20,7 @@ from hedgerow.combining.default.sharing import (
     sum_across_series,
     sum_starts,
 )
-from hedgerow.combining.methods import Account, Batch, BatchOutput, Method, Parts, Start, slots
+from hedgerow.combining.methods import Batch, BatchOutput, BoundTerms, Method, Parts, Start, slots
 from hedgerow.experts.tally import Tally, empty_tally
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.threads import announce, in_halves
@@ -131,6 +131,6 @@ class DefaultMethod(Method):
     def mean_loss(self, tally: Tally) -> Floats:
         return tally.loss[:, MEAN]
 
-    def account(self, parts: Parts) -> Account:
+    def bound_terms(self, parts: Parts) -> BoundTerms:
         theorem = self._theorem(parts, column_masses(self.masses))
-        return Account(parts["tally"], theorem, parts["guard_term"].regret)
+        return BoundTerms(parts["tally"], theorem, parts["guard_term"].regret)
