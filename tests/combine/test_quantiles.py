@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import hedgerow as hr
+from hedgerow.combining import uncrossing
 
 LEVELS = {"-lo-95": 0.025, "-lo-20": 0.4, "-hi-20": 0.6, "-hi-95": 0.975}
 TASK = ["location", "reference_date", "target_end_date"]
@@ -184,3 +185,9 @@ def test_faults_in_a_hubs_table(column, value, message):
     table[1, column] = value
     with pytest.raises(hr.InputError, match=message):
         hr.combine(table)
+
+
+def test_a_median_is_not_moved_to_the_point_forecast():
+    quantiles, levels = np.array([[3.0, 1.0, 2.0]] * 2), np.array([0.1, 0.5, 0.9])
+    ordered = uncrossing._ordered(quantiles, levels, np.array([[5.0], [0.0]]))
+    assert ordered.tolist() == [[1, 2, 5], [0, 2, 3]]

@@ -14,12 +14,12 @@ from hedgerow.tables.grids import Level
 
 
 def _ordered(quantiles: Floats, levels: Floats, point: Floats) -> Floats:
-    """Sort each row around its gaps. Intervals are then widened to hold the point forecast."""
+    """Sort each row around its gaps. Intervals, not the median, then widen to hold the point."""
     given = ~np.isnan(quantiles)
     result, rising = quantiles.copy(), np.sort(quantiles, axis=1)
     result[given] = rising[~np.isnan(rising)]
     bracketed = np.where(levels < 0.5, np.fmin(result, point), np.fmax(result, point))
-    return np.where(given, bracketed, np.nan)
+    return np.where(given & (levels != 0.5), bracketed, result)
 
 
 def _pinball(level: float, error: Floats) -> Floats:
