@@ -140,6 +140,21 @@ def test_forecasts_go_below_zero_only_after_the_data_has():
     assert forecasts(table).min() < 0
 
 
+@pytest.mark.parametrize("loss", ["square", "pinball:0.9"])
+def test_forecasts_of_zeros_and_ones_go_above_one_only_after_another_outcome(loss):
+    rng = np.random.default_rng(0)
+    y = rng.choice([0, 0.5, 1], 400, p=[0.3, 0.1, 0.6])
+    table = {"series": np.arange(400) % 2, "time": np.arange(400) // 2, "y": y}
+    table |= {name: 0.3 * y + rng.uniform(0.3, 0.45, 400) for name in "ab"}
+    binary = forecasts(table, loss=loss)
+    assert binary.min() >= 0
+    assert 0.95 < binary.max() <= 1
+    y[200] = 0.7
+    other = forecasts(table, loss=loss)
+    assert_array_equal(other[:202], binary[:202])
+    assert other[202::2].max() > 1 >= other[1::2].max()
+
+
 def test_it_removes_a_bias_that_all_experts_share():
     table = problem()
     table["y"] = table["y"] + 20

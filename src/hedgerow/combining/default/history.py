@@ -27,6 +27,7 @@ class History(NamedTuple):
     last_clock: Floats
     period: Floats  # Of the season's slots: an hour, a day or a month; 0 until two times are seen.
     negative: Floats  # 1 once a forecast or outcome has been below 0.
+    not_binary: Floats  # 1 once an outcome has been other than 0, 1, or 0.5 for a tie.
 
 
 def start_history(n_tracks: int, n_experts: int) -> History:

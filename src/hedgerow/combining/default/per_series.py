@@ -100,6 +100,8 @@ def _correction_range(past: History, row: Row, dry_run: bool) -> tuple[float, fl
     lowest, highest = base - reach, base + reach
     if row.loss.probabilities:  # Never twice as sure as the base: log loss would punish it.
         return max(lowest, 0.5 * base), min(highest, 0.5 * (1.0 + base))
+    if low >= 0.0 and high <= 1.0 and not past.not_binary[0]:  # Probabilities, whatever the loss.
+        return max(lowest, 0.0), min(highest, 1.0)
     return max(lowest, 0.0) if low >= 0.0 and not past.negative[0] else lowest, highest
 
 
@@ -112,6 +114,8 @@ def _observe(
     past.rows[0] += 1.0
     if outcome < 0.0 or low < 0.0:
         past.negative[0] = 1.0
+    if outcome != 0.0 and outcome != 0.5 and outcome != 1.0:
+        past.not_binary[0] = 1.0
     size = 0.0
     if loss.level:  # As in `scaled_regrets`, a miss on either side must count alike.
         size = expert_losses(ABSOLUTE_LOSS, row.advice, outcome, row.awake, losses)

@@ -70,8 +70,11 @@ def method_from_version_1(parts: Saved, notes: Saved) -> Saved:
     if not notes:  # A single learner.
         return {"parts": parts, "cache": {}, "member_names": {}}
     shared = sums_from_version_1(parts.pop("shared")) if "shared" in parts else {}
-    figures = parts["history"].pop("figures").T[:, :, None]
-    parts["history"] |= zip(_HISTORY_IN_1.split(), figures, strict=True)
+    history = parts["history"]
+    history |= zip(_HISTORY_IN_1.split(), history.pop("figures").T[:, :, None], strict=True)
+    history["not_binary"] = 1.0 * ~np.isin(
+        history["last_outcome"], (0, 0.5, 1)
+    )  # No more is known.
     parts = {name: renamed_since_1(part) for name, part in renamed_since_1(parts).items()}
     notes |= {"base_mixes": notes.pop("voices"), "base": notes["members"][..., 0].copy()}
     return {"parts": parts | shared, "cache": notes, "member_names": _NAMES_IN_1}
