@@ -16,23 +16,40 @@ from timing import heading, line
 import hedgerow as hr
 from hedgerow.combining.default.recipe import Recipe
 
+DEFAULT = Recipe()
+EVERYONE = [member.name for member in DEFAULT.base_mixes + DEFAULT.members]
+
+
+def changed(name, value, whose=EVERYONE):
+    """Return the default with this constant changed, in those of `whose` that have it too."""
+
+    def change(constants):
+        return constants._replace(**{name: value}) if name in constants._fields else constants
+
+    def listed(members):
+        return tuple(m._replace(rule=change(m.rule)) if m.name in whose else m for m in members)
+
+    return Recipe(listed(DEFAULT.base_mixes), listed(DEFAULT.members), change(DEFAULT.constants))
+
+
 ABLATIONS = {
-    "nothing": {},
-    "ML-Poly": {"voices": (0.0, 1.0, 1.0)},
-    "the slow record": {"voices": (1.0, 0.0, 1.0)},
-    "the fast record": {"voices": (1.0, 1.0, 0.0)},
-    "the regression": {"members": (1.0, 0.0, 1.0, 1.0, 0.5)},
-    "the shared regression": {"members": (1.0, 1.0, 0.0, 1.0, 0.5)},
-    "the shared mix": {"members": (1.0, 1.0, 1.0, 0.0, 0.5)},
-    "the prior mix": {"members": (1.0, 1.0, 1.0, 1.0, 0.0)},
-    "both regressions (`convex=True`)": {"members": (1.0, 0.0, 0.0, 1.0, 0.5)},
-    "all sharing (`pool=False`)": {"members": (1.0, 1.0, 0.0, 0.0, 0.5)},
-    "the guard": {"tolerance": 1e30},
+    "nothing": DEFAULT,
+    **{
+        name: DEFAULT.without(lambda m, name=name: m.name == name)
+        for name in EVERYONE
+        if name != "base"
+    },
+    "all that correct (`convex=True`)": DEFAULT.without(lambda member: member.corrects),
+    "all that are shared (`pool=False`)": DEFAULT.without(lambda member: member.shared),
+    "the guard": changed("tolerance", 1e30),
 }
-VARIATIONS = {
-    "slow_memory": (0.95, 0.995),
-    "fast_memory": (0.7, 0.9),
-    "shared_memory": (0.9, 0.99),
+MEMORIES = {
+    "slow record": (0.95, 0.995),
+    "fast record": (0.7, 0.9),
+    "shared mix": (0.9, 0.99),
+    "shared regression": (0.99, 0.9999),
+}
+CONSTANTS = {
     "newcomer_rows": (1.0, 6.0),
     "loss_rate": (0.1, 0.5),
     "error_rate": (0.02, 0.1),
@@ -42,14 +59,23 @@ VARIATIONS = {
     "penalty": (3.0, 20.0),
     "drift": (1e-5, 1e-3),
 }
+VARIANTS = {
+    "nothing": DEFAULT,
+    **{
+        f"{who}'s memory {x}": changed("memory", x, [who])
+        for who in MEMORIES
+        for x in MEMORIES[who]
+    },
+    **{f"{name} {x}": changed(name, x) for name in CONSTANTS for x in CONSTANTS[name]},
+}
 
 
-def log_ratios(suites, changes):
+def log_ratios(suites, recipe):
     """Return, for each suite, the log of each task's loss over the reference."""
 
     def one(table, options, reference):
         combiner = hr.Combiner(**options)
-        combiner.state = replace(combiner.state, recipe=Recipe(**changes))
+        combiner.state = replace(combiner.state, recipe=recipe)
         totals = combiner.run(table).run.first.totals  # `losses` would also fit the best mix.
         return np.log(totals.combined / totals.rows / reference)
 
@@ -75,15 +101,14 @@ def main(folders):
     ]
     titles = [f"{folder.name}: mean (worst)" for folder in folders]
     heading("Left out", *titles)
-    for label, changes in ABLATIONS.items():
-        report(label, log_ratios(suites, changes))
+    for label, recipe in ABLATIONS.items():
+        report(label, log_ratios(suites, recipe))
 
     heading("Changed", *titles)
-    variants = [{}, *({name: value} for name, values in VARIATIONS.items() for value in values)]
     table = []
-    for changes in variants:
-        table.append(np.concatenate(ratios := log_ratios(suites, changes)))
-        report(", ".join(f"{name} {value}" for name, value in changes.items()) or "nothing", ratios)
+    for label, recipe in VARIANTS.items():
+        table.append(np.concatenate(ratios := log_ratios(suites, recipe)))
+        report(label, ratios)
     table = np.array(table)
     chosen = (table.sum(axis=1, keepdims=True) - table).argmin(axis=0)
     held_out = table[chosen, np.arange(table.shape[1])]
