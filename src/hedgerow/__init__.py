@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hedgerow import hooks
-from hedgerow.errors import HedgerowError, InputError, StateConflictError, StateError
+from hedgerow.errors import DoubtError, HedgerowError, InputError, StateConflictError, StateError
 
 if TYPE_CHECKING:
     from hedgerow.combining.combiner import Combiner, combine
@@ -29,6 +29,7 @@ __all__ = [
     "Combiner",
     "Comparison",
     "CustomLoss",
+    "DoubtError",
     "HedgerowError",
     "InputError",
     "LearnResult",

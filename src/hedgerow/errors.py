@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class HedgerowError(Exception):
@@ -10,6 +11,15 @@ class HedgerowError(Exception):
 
 class InputError(HedgerowError, ValueError):
     """A table, array or option that cannot be used. Nothing was learned from it."""
+
+
+class DoubtError(InputError):
+    """A table whose meaning is not plain. The message lists every doubt.
+
+    `options` holds the keywords that give the likeliest reading. Check them before you use them.
+    """
+
+    options: dict[str, Any]
 
 
 class StateError(HedgerowError, ValueError):

@@ -13,9 +13,9 @@ import hedgerow as hr
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
-def backtest(scenario, table=None):
+def backtest(scenario, table=None, **options):
     table = scenario.table if table is None else table
-    return scenario.forecasts(hr.combine(table, **scenario.options))
+    return scenario.forecasts(hr.combine(table, **scenario.options | options))
 
 
 def reloaded(combiner, path):
@@ -46,7 +46,7 @@ def test_no_look_ahead(scenario, rng):
     y = table["y"].shuffle(row) if scenario.options["loss"] not in REAL_LOSSES else table["y"] * 99
     visible = scenario.visible(shared=scenario.options["method"] == "auto")[row]
     changed = table.with_columns(table["y"].zip_with(pl.Series(visible), y))
-    assert_array_equal(backtest(scenario, changed)[row], backtest(scenario)[row])
+    assert_array_equal(backtest(scenario, changed, experts=scenario.experts)[row], backtest(scenario)[row])
 
 
 @given(scenario=scenarios(longest=50), rng=seeds, name=st.sampled_from(["state.json", "state"]))

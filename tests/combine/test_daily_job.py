@@ -104,7 +104,7 @@ def test_state_does_not_grow_with_history(tmp_path, share_settled):
 
 def test_events_of_one_time_need_an_id_if_their_number_changes():
     events = history(3).with_columns(time=0, match=pl.Series(["x", "y", "z"]))
-    combiner = hr.Combiner()
+    combiner = hr.Combiner(exclude="match")
     combiner.run(events.drop("y"))
     with pytest.raises(hr.InputError, match="--id"):
         combiner.run(events[:2])

@@ -118,7 +118,7 @@ def test_experts_and_exclude_choose_models_with_their_intervals():
         assert {name[0] for name in hr.combine(table, **options).weights.columns} == {"A", "B"}
     one_level = hr.combine(table, experts=["A-hi-95", "C-hi-95"], loss="pinball:0.975")
     assert one_level.forecasts.columns[4:] == ["forecast"]
-    table[3, "A-lo-20"] = np.inf
+    table[3, "A-lo-20"] = 1e99
     with pytest.raises(hr.InputError, match=r"row 3 .*'A-lo-20'"):
         hr.combine(table)
 
@@ -177,7 +177,7 @@ def test_a_hubs_weekly_job_equals_the_backtest(tmp_path):
         ("output_type_id", "90", "not a level"),
         ("output_type_id", "0.1", "same task"),
         ("observation", 1.0, "another outcome"),
-        ("value", np.inf, "too large"),
+        ("value", 1e99, "too large"),
     ],
 )
 def test_faults_in_a_hubs_table(column, value, message):

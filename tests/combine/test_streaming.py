@@ -1,5 +1,6 @@
 """A large sorted file is fed in pieces, with the results of one run."""
 
+import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -44,3 +45,14 @@ def test_a_file_that_turns_out_unsorted_changes_nothing(tmp_path):
     assert stream(combiner.state, path, {}, tmp_path / "out.csv", backtest=True) is None
     assert list(tmp_path.iterdir()) == [path]
     assert combiner.run(path).counts["repeated"] == 0
+
+
+def test_timing_is_asked_for_though_no_piece_is_long_enough_to_show_it(tmp_path):
+    rng, n, m = np.random.default_rng(0), 40, 60
+    walks = {name: 50 + rng.normal(size=(n, m)).cumsum(axis=0).ravel() for name in "yab"}
+    table = pl.DataFrame({"time": np.repeat(range(n), m), "series": np.tile(range(m), n)} | walks)
+    path = saved(table, tmp_path / "t.csv")
+    with pytest.raises(hr.DoubtError, match="several steps ahead"):
+        stream(hr.Combiner().state, path, {}, tmp_path / "out.csv", backtest=True)
+    assert list(tmp_path.iterdir()) == [path]
+    assert stream(hr.Combiner(delay=3).state, path, {}, None, backtest=True)

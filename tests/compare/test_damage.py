@@ -17,7 +17,7 @@ NUMBERS = duel(24, 2).with_columns(c=pl.col("a") + 1)
 DATED = NUMBERS.with_columns(time=date(2024, 1, 1) + pl.col("time") * timedelta(days=1))
 CHANCES = NUMBERS.with_columns(pl.col("a", "b", "c").tanh() / 2 + 0.5, y=1.0 * (pl.col("y") < 0))
 USERS_TERMS = (
-    r"columns|settings|memory(/(models|issued)|$)"
+    r"reader|settings|memory(/(models|issued)|$)"
     r"|memory/ledger/(shape|experts|\w+_labels|rows/(time|issued))"
 )
 JOBS = {
@@ -89,7 +89,7 @@ def test_numbers_that_no_run_leaves_are_refused(folder, job, name, number):
         hr.Monitor.load(forge(folder / job, "Monitor", ["memory", *name.split("/")], changed))
 
 
-@pytest.mark.parametrize("field", ["memory", "settings/delay", "columns/id"])
+@pytest.mark.parametrize("field", ["memory", "settings/delay", "reader/options/id"])
 def test_a_missing_field_does_not_get_a_default(folder, field):
     with pytest.raises(hr.StateError, match="damaged"):
         hr.Monitor.load(forge(folder / "compare", "Monitor", field.split("/"), GONE))

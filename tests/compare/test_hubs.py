@@ -117,9 +117,9 @@ def test_bad_input_is_named():
         (lambda: hr.audit(table, "sharp", loss="absolute"), "under pinball loss"),
         (lambda: hr.audit(table, "sharp", bounds=(0, 1)), "outside the declared"),
         (lambda: hr.audit(table.drop("observation"), "sharp"), "no outcome"),
-        (lambda: hr.shortlist(table.clear()), "no forecasts"),
+        (lambda: hr.shortlist(table.clear()), "no rows"),
         (lambda: hr.audit(wide, "sharp", loss="pinball"), "needs a level"),
-        (lambda: started.run(table), "earlier tables were not"),
+        (lambda: started.run(table), "earlier tables had not"),
     ]:
         with pytest.raises(hr.InputError, match=message):
             call()

@@ -16,7 +16,7 @@ QUESTIONS = {("m0", "m1"): hr.compare, ("m0",): hr.audit, (): hr.shortlist}
 
 def figures(result):
     fields = json.loads(result.to_json(rows=False))
-    del fields["counts"]
+    del fields["counts"], fields["roles"]
     if result.test == "audit":  # Challengers that tie may come in either order.
         fields["challengers"].sort(key=lambda row: row["challenger"])
     return flattened(fields)

@@ -121,7 +121,7 @@ def test_a_long_table_is_the_wide_one(tmp_path):
     zoned = LONG.cast({"time": pl.Datetime("us", "Asia/Tokyo")}).to_pandas()
     assert list(hr.combine(zoned).forecasts["time"]) == list(zoned["time"][: len(TABLE)])
     assert hr.compare(LONG, "a", "b").e_value == hr.compare(TABLE, "a", "b").e_value
-    assert hr.shortlist(LONG).summary() == hr.shortlist(TABLE).summary()
+    assert hr.shortlist(LONG).standings.equals(hr.shortlist(TABLE).standings)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_long_table_is_the_wide_one(tmp_path):
         ("value", "5o.1", "row 47, column 'value': '5o.1' is not a number"),
         ("y", "3", "row 47, column 'y'.*differs"),
         ("model", "a", "row 47, column 'model'.*another row.*--series"),
-        ("model", "B", "row 47, column 'model'.*also spelt 'b'"),
+        ("model", "B", "'model'.*'B' is also spelt 'b'.*--spelling"),
     ],
 )
 def test_faults_in_a_long_table_are_named_by_its_own_rows(tmp_path, column, cell, message):
@@ -148,7 +148,7 @@ def test_outcomes_in_a_second_table(tmp_path):
     for table in (TABLE.drop("y"), LONG.drop("y"), TABLE, TABLE.drop("y").to_pandas()):
         same(table, outcomes=path)
     audit = hr.audit(TABLE.drop("y"), "b", outcomes=truth)
-    assert audit.summary() == hr.audit(TABLE, "b").summary()
+    assert audit.challengers.equals(hr.audit(TABLE, "b").challengers)
     for wrong, message in (
         (truth.drop("series"), "no column 'series'"),
         (pl.concat([truth, truth.with_columns(actual=0.0)]), "2 outcomes here, for 1"),
@@ -293,6 +293,8 @@ def test_published_files_read_whole(shared, season):
     frame = read_file(path, ["date"]).frame
     assert (frame.columns, len(frame)) == (names, 380)
     assert list(map(list, frame.fill_null("").rows())) == expected
-    result = hr.combine(path, target="FTHG", experts=["B365A", "WHA", "IWA"])
+    result = hr.combine(
+        path, target="FTHG", experts=["B365A", "WHA", "IWA"], id="HomeTeam", delay=0
+    )
     assert result.counts["forecast"] == 380
     assert result.forecasts[:, 0].dt.year().unique().sort()[0] == int(season[:4])

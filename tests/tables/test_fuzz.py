@@ -45,7 +45,7 @@ def literal_libsvm(text):
                 (int(index), float(value)) for index, value in (w.split(":") for w in words[1:])
             ]
             sound = all(0 <= index < MOST_FEATURES and math.isfinite(x) for index, x in pairs)
-            if ":" in words[0] or not sound or len(dict(pairs)) < len(pairs):
+            if {":", ","} & set(words[0]) or not sound or len(dict(pairs)) < len(pairs):
                 raise ValueError(line)
             rows.append((words[0], pairs))
     return rows

@@ -121,7 +121,7 @@ BAD_FILES = [
     (spelt().replace("2021-01-28", ""), {}, r"row 9, column 'time': an empty cell"),
     (spelt("time,y,a,plain mean"), {}, "rename it"),
     (spelt("time,y,a,a"), {}, "more than one column is named 'a'"),
-    (spelt("when,y,a,b"), {}, "--time"),
+    ("when,y,a\nsoon,1,1.5\n", {}, "--time"),
     (spelt("time,sales,a,b"), {}, "--target"),
     (spelt(), {"experts": ["a", "bb"]}, "did you mean 'b'"),
     (spelt(), {"experts": ["a", "y"], "target": "y"}, "two purposes"),
@@ -231,8 +231,8 @@ IMPOSTORS = {
 def test_a_column_that_is_plainly_no_forecast_stops_the_run(name):
     table = panel().with_columns(pl.Series(name, IMPOSTORS[name]))
     with pytest.raises(hr.InputError, match=f"{name}.*--experts.*--exclude"):
-        hr.combine(table)
-    assert hr.combine(table, exclude=[name]).experts == ["a"]
+        hr.combine(table, delay=0)
+    assert hr.combine(table, exclude=[name], delay=0).experts == ["a"]
     assert hr.combine(table, experts=["a", name]).experts == ["a", name]
 
 
@@ -250,14 +250,14 @@ def test_a_number_that_should_have_been_the_series_stops_the_run():
 def test_poor_forecasts_pass_and_words_are_reported():
     rng = np.random.default_rng(1)
     poor = {
-        "zero": np.zeros(60),
-        "constant": np.full(60, 7),
-        "noise": rng.integers(0, 4, 60),
-        "huge": rng.normal(1e6, 1e5, 60).round(),
+        "constant": np.full(60, 27),
+        "noise": rng.integers(0, 100, 60),
+        "double": rng.normal(80, 10, 60).round(),
+        "week": rng.poisson(40, 60),
         "own_mean": np.repeat([38, 41, 40], 20),
         "h": rng.poisson(40, 60),
-        "lgbm:v1": rng.random(60),
-        "lgbm:v2": rng.random(60),
+        "lgbm:v1": 60 * rng.random(60),
+        "lgbm:v2": 60 * rng.random(60),
     }
     result = hr.combine(panel().with_columns(**poor, comment=pl.lit("fine")))
     assert result.experts == ["a", *poor]

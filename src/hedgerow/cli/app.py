@@ -1,6 +1,7 @@
 """The entry point: commands, and the exit status of errors."""
 
 import atexit
+import codecs
 import gc
 import logging
 import signal
@@ -14,7 +15,7 @@ from hedgerow import __version__
 from hedgerow.cli.combine import combine, demo
 from hedgerow.cli.compare import audit, compare, shortlist
 from hedgerow.cli.learn import learn
-from hedgerow.cli.terminal import Notes, say
+from hedgerow.cli.terminal import Notes, escaped, say
 from hedgerow.errors import HedgerowError
 
 
@@ -67,7 +68,8 @@ def main() -> None:
     # The imports make a million lasting objects, and searching them for cycles is slow.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    codecs.register_error("json", escaped)
+    sys.stdout.reconfigure(errors="json")  # type: ignore[union-attr]
     logging.getLogger("hedgerow").addHandler(Notes())
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupted)

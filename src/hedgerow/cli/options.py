@@ -26,12 +26,12 @@ def _column(text: str, metavar: str = "COLUMN") -> Any:
 Text = str | None
 _FILES = "CSV, Excel or Parquet files, a folder of them, or - for standard input."
 Files = Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE", show_default=False)]
-Target = Annotated[Text, _column("The outcome. Default: y.")]
-Time = Annotated[Text, _column("The time being forecast. Default: time, ds or date.")]
+Target = Annotated[Text, _column("The outcome. Default: y, actual, y_true or observed.")]
+Time = Annotated[Text, _column("The time being forecast. Default: time, ds or date.", "A,B")]
 Series = Annotated[Text, _column("What names a series. Default: series or unique_id.", "A,B")]
 Id = Annotated[Text, _column("What tells apart several events at one time.")]
 Experts = Annotated[Text, _column("The forecasts. Default: all other numeric columns.", "A,B")]
-Exclude = Annotated[Text, _column("Columns that are not forecasts.", "A,B")]
+Exclude = Annotated[Text, _column("Columns or models to leave out; * matches any text.", "A,B")]
 DateFormat = Annotated[Text, option("How dates are written: %d/%m/%Y.", "LAYOUT", "Input")]
 Decimal = Annotated[Text, option("The decimal mark, a dot or a comma.", "MARK", "Input")]
 Model = Annotated[Text, _column("In a long table, the expert's name. Default: model.")]
@@ -45,7 +45,24 @@ Issued = Annotated[
     Text, option("When each forecast was made. Default: issued or cutoff.", "COLUMN", "Timing")
 ]
 Delay = Annotated[
-    Text, option("How many latest outcomes are still unknown, or a duration: 2d.", "N", "Timing")
+    Text, option("Latest outcomes still unknown: 0 for one step ahead, 6, or 2d.", "N", "Timing")
+]
+Fold = Annotated[Text, option("Marks folds that were each forecast at once.", "COLUMN", "Timing")]
+Horizon = Annotated[Text, option("How many steps ahead each row looks.", "COLUMN", "Timing")]
+Step = Annotated[Text, option("The length of one such step: 1w.", "PERIOD", "Timing")]
+Published = Annotated[Text, option("When each outcome became known.", "COLUMN", "Timing")]
+RowOrder = Annotated[
+    bool | None, switch("--row-order", "There is no time; the rows are in order.", "Columns")
+]
+Interval = Annotated[
+    float | None, option("The level of intervals such as yhat_lower: 80.", "PERCENT", "Columns")
+]
+Where = Annotated[
+    Text, option("Keep the rows with, or without, these values.", "A=1,B!=x", "Input")
+]
+Missing = Annotated[Text, option("Further spellings of an empty cell.", "ND,-999", "Input")]
+Spelling = Annotated[
+    Text, option("Labels that differ only in letter case: merge or keep.", "RULE", "Input")
 ]
 Block = Annotated[Text, option("A period that is forecast all at once: 1d.", "PERIOD", "Timing")]
 Patience = Annotated[
@@ -67,15 +84,24 @@ COLUMNS = {
     "id": Id,
     "model": Model,
     "value": Value,
+    "row_order": RowOrder,
+    "interval": Interval,
     "outcomes": Outcomes,
+    "where": Where,
+    "missing": Missing,
+    "spelling": Spelling,
     "sheet": Sheet,
     "encoding": Encoding,
     "date_format": DateFormat,
     "decimal": Decimal,
     "issued": Issued,
+    "fold": Fold,
+    "horizon": Horizon,
+    "step": Step,
+    "published": Published,
 }
 TIMING = {"delay": Delay, "block": Block}
-_NAME_LISTS = ("series", "experts", "exclude", "features", "categories")
+_NAME_LISTS = ("time", "series", "experts", "exclude", "where", "missing", "features", "categories")
 
 Command = Callable[..., None]
 

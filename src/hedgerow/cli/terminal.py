@@ -1,5 +1,6 @@
 """Print text that may hold users' names, without letting it drive the terminal."""
 
+import json
 import logging
 import re
 import sys
@@ -16,6 +17,12 @@ def say(text: str, stream: TextIO | None = None) -> None:
     \u001b[2J
     """
     print(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text), file=stream, flush=True)
+
+
+def escaped(error: UnicodeError) -> tuple[str, int]:
+    """Spell as JSON does the characters that a stream's encoding lacks."""
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
 class Notes(logging.Handler):

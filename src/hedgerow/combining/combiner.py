@@ -12,7 +12,8 @@ from hedgerow.errors import InputError
 from hedgerow.experts.registry import GivenMethod, resumed_method
 from hedgerow.jobs.job import Job
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.tables.columns import ColumnOptions, Names
+from hedgerow.tables.options import Conditions, Names
+from hedgerow.tables.reader import Reader
 from hedgerow.tables.timing import Span
 
 PATIENCE = 500
@@ -38,32 +39,18 @@ class Combiner(Job[CombinerState]):
     def __init__(
         self,
         *,
-        target: str | None = None,
-        time: str | None = None,
-        series: Names = None,
-        experts: Names = None,
-        exclude: Names = None,
-        id: str | None = None,
-        issued: str | None = None,
-        delay: Span = 0,
+        delay: Span | None = None,
         block: Span | None = None,
         loss: str | CustomLoss = "square",
         method: GivenMethod = "auto",
         prior: Mapping[str, float] | None = None,
         convex: bool = False,
         pool: bool = True,
-        date_format: str | None = None,
-        decimal: str | None = None,
-        sheet: str | int | None = None,
-        encoding: str | None = None,
-        model: str | None = None,
-        value: str | None = None,
         patience: int = PATIENCE,
+        **columns: Any,
     ) -> None:
         settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
-        keys = target, time, series, issued, id, experts, exclude
-        spelling = date_format, decimal, sheet, encoding, model, value
-        super().__init__(CombinerState(settings, ColumnOptions(*keys, *spelling)))
+        super().__init__(CombinerState(settings, Reader.new(columns, delay, block)))
 
     @property
     def settings(self) -> Settings:
@@ -83,13 +70,13 @@ def combine(
     table: Any,
     *,
     target: str | None = None,
-    time: str | None = None,
+    time: Names = None,
     series: Names = None,
     experts: Names = None,
     exclude: Names = None,
     id: str | None = None,
     issued: str | None = None,
-    delay: Span = 0,
+    delay: Span | None = None,
     block: Span | None = None,
     loss: str | CustomLoss = "square",
     method: GivenMethod = "auto",
@@ -103,20 +90,30 @@ def combine(
     model: str | None = None,
     value: str | None = None,
     outcomes: Any = None,
+    fold: str | None = None,
+    horizon: str | None = None,
+    step: Span | None = None,
+    published: str | None = None,
+    row_order: bool = False,
+    interval: float | None = None,
+    where: Conditions = None,
+    missing: Names = None,
+    spelling: str | None = None,
 ) -> CombineResult:
     """Combine several forecasts into one, using for each row only what was known before it.
 
     Args:
         table: A pandas, Polars or PyArrow table, a dict of columns, the path of a CSV, Excel or
             Parquet file, a list of paths, or a folder.
-        target: The outcome column; by default `y`.
-        time: The time being forecast; by default `time`, `ds` or `date`.
+        target: The outcome column; by default `y`, `actual`, `y_true` or `observed`.
+        time: The time being forecast; by default `time`, `ds` or `date`. May be several columns.
         series: The column, or columns, naming the series; by default `series` or `unique_id`.
         experts: The forecast columns; by default all other numeric ones. Empty cells are asleep.
-        exclude: Columns that are not forecasts.
+        exclude: Columns or models to leave out. `*` and `?` match any text, and one character.
         id: A column that tells apart several events at one time.
         issued: When each forecast was made; by default `issued` or `cutoff`, if present.
         delay: How many of the latest times' outcomes are still unknown, or a duration ("2d").
+            0 declares one step ahead. Left out, a table that looks otherwise is refused.
         block: A period that is forecast all at once, such as "1d".
         loss: square, absolute, percentage, pinball:LEVEL, brier, log or a `CustomLoss`.
         method: auto, a learner's name such as squint, hedge or mlpoly, or a learner's instance.
@@ -130,6 +127,18 @@ def combine(
         model: In a long table, the column that names the expert; by default `model`.
         value: In a long table, the column of forecasts; by default `value`.
         outcomes: A second table or file that holds the outcomes, by time and series.
+        fold: A column that marks a backtest's folds, each of which was forecast at once.
+        horizon: A column of steps ahead. It gives the time of issue from the time, or the reverse.
+        step: The length of one such step, such as "1w".
+        published: When each outcome became known; in the outcomes' table by default `as_of`.
+        row_order: The table has no time, and its rows are in order.
+        interval: The level in percent of intervals that do not name theirs, such as `yhat_lower`.
+        where: Keep only the rows with these values, as in {"location": ["06", "36"]}.
+        missing: Further spellings of an empty cell, such as "ND" or -999.
+        spelling: "merge" or "keep" labels that differ only in letter case.
+
+    Raises:
+        DoubtError: If it is not plain what the table means. It lists every doubt.
 
     >>> table = {"time": [1, 2, 3], "y": [1, 2, 3], "a": [1.1, 2.1, 2.9], "b": [2, 4, 6]}
     >>> combine(table, method="mlpoly").forecasts["forecast"].round(2).to_list()

@@ -1,6 +1,6 @@
 """A combining job between two runs. A run returns the next job, and leaves this one as it was."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,21 +15,20 @@ from hedgerow.combining.run import Run
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.uncrossing import uncross
 from hedgerow.errors import suggestion
-from hedgerow.jobs.intake import Past, assemble, optional_names, read_for_job
-from hedgerow.jobs.ledger import Shape, blank_ledger
-from hedgerow.tables.columns import ColumnOptions
-from hedgerow.tables.forecast_table import ForecastTable
-from hedgerow.tables.grids import Level, split_levels
-from hedgerow.tables.source import Source
+from hedgerow.jobs.intake import read_for_job
+from hedgerow.jobs.ledger import Ledger, Shape, blank_ledger
+from hedgerow.losses import named_loss
+from hedgerow.tables.arranging import Request
+from hedgerow.tables.forecast_table import Expectation, Level
+from hedgerow.tables.reader import Reader
+from hedgerow.tables.standard import StandardTable
 
 
 @dataclass(frozen=True)
 class CombinerState:
     settings: Settings
-    columns: ColumnOptions
+    reader: Reader
     memories: Mapping[Level, LevelMemory] = field(default_factory=dict)
-    hub: bool | None = None  # For a hub's tables, whether they are dated by round.
-    habits: Mapping[str, str] = field(default_factory=dict)  # See `Source.habits`.
     recipe: Recipe = field(default_factory=Recipe)
     stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard.
 
@@ -37,51 +36,47 @@ class CombinerState:
         stages = self.stages.get(level)
         return choose_method(self.settings, shape, experts, level, self.recipe, stages)
 
+    @property
+    def ledgers(self) -> dict[Level, Ledger]:
+        return {level: memory.ledger for level, memory in self.memories.items()}
+
     def methods(self) -> dict[Level, Method]:
-        ledgers = {level: memory.ledger for level, memory in self.memories.items()}
-        return {
-            level: self.method_for(own.shape, own.experts, level) for level, own in ledgers.items()
-        }
+        return {at: self.method_for(own.shape, own.experts, at) for at, own in self.ledgers.items()}
+
+    def request(self, backtest: bool) -> Request:
+        loss = named_loss(self.settings.loss)
+        expect = Expectation(loss.probabilities, loss.level or 0.5)
+        return Request(self.settings.timing, backtest, expect)
 
     def run(
         self, given: Any, columns: Mapping[str, Any], backtest: bool, outcomes: Any = None
     ) -> tuple[Self, Run]:
-        """`columns` overrides column options. A backtest needs outcomes, and all its experts."""
-        options, settings, known = replace(self.columns, **columns), self.settings, self.memories
-        ledger = next((memory.ledger for memory in known.values()), None)
-        past = Past(self.columns, ledger, self.habits, self.hub is not None)
-        source = assemble(given, outcomes, options, past)
-        may_lack = optional_names(self.columns) if known else []
-        grid = split_levels(source, options, may_lack, known, self.hub is not None)
-        hub = self.hub if known or not grid.hub else grid.hub.round_dates
-        timing = replace(settings.timing, strict=bool(hub))
-
-        tables, drafts = {}, {}
-        for level, (part, own) in grid.tables.items():
-            memory, loss = known.get(level), settings.loss_at(level)
-            ledger = memory.ledger if memory else None
-            earlier = self.columns if level is None else own
-            tables[level] = table = read_for_job(part, own, earlier, ledger, loss, timing, backtest)
-            ledger = ledger or blank_ledger(Shape.of(table), table.experts)
-            method = self.method_for(ledger.shape, table.experts, level)
-            drafts[level] = draft_run(memory or blank_memory(ledger, method), table, method, timing)
-        self._check_experts(source, tables.values(), backtest)
+        """`columns` gives table options anew. A backtest needs outcomes, and all its experts."""
+        request, drafts = self.request(backtest), {}
+        reader, table = read_for_job(self.reader, given, outcomes, columns, self.ledgers, request)
+        self._check_experts(table, backtest)
+        for level, own in table.levels.items():
+            memory = self.memories.get(level)
+            ledger = memory.ledger if memory else blank_ledger(Shape.of(own), own.experts)
+            method = self.method_for(ledger.shape, own.experts, level)
+            drafts[level] = draft_run(
+                memory or blank_memory(ledger, method), own, method, table.timing
+            )
         uncross(drafts)
-        steps = {level: finish_run(run, timing, settings.patience) for level, run in drafts.items()}
-
-        memories = {level: step.after for level, step in steps.items()}
-        after = replace(self, columns=options, memories=memories, hub=hub, habits=source.habits)
-        figures = {level: Figures(tables[level], step, timing) for level, step in steps.items()}
-        return after, Run(grid, settings, figures)
-
-    def _check_experts(
-        self, source: Source, tables: Iterable[ForecastTable], backtest: bool
-    ) -> None:
-        experts = sorted(
-            {name for table in tables for name in (*table.shown_experts, *table.experts)}
+        outputs = {
+            at: finish_run(run, table.timing, self.settings.patience) for at, run in drafts.items()
+        }
+        after = replace(
+            self, reader=reader, memories={at: own.after for at, own in outputs.items()}
         )
-        if not experts:
-            raise source.error("the table has no forecasts")
+        figures = {at: Figures(table.levels[at], own, table.timing) for at, own in outputs.items()}
+        return after, Run(table, self.settings, figures)
+
+    def _check_experts(self, table: StandardTable, backtest: bool) -> None:
+        names = (
+            name for own in table.levels.values() for name in (*own.shown_experts, *own.experts)
+        )
+        source, experts = table.first.source, sorted(set(names))
         if PLAIN_MEAN in experts:
             raise source.error("results use this name for the experts' mean; rename it", PLAIN_MEAN)
         if backtest:  # In a daily job, an expert may yet join.

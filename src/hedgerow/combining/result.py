@@ -12,21 +12,21 @@ from hedgerow.combining.summary import write_summary
 from hedgerow.jobs.result import Result
 from hedgerow.tables.files import is_parquet, write_file
 
-PLAIN_FIELDS = "method", "loss", "timing", "experts", "counts", "losses"
+PLAIN_FIELDS = "method", "loss", "timing", "experts", "roles", "counts", "losses"
 
 
 class CombineResult(Result):
     """The forecasts of one run, with weights, losses and the certificate.
 
     Tables come in the input's frame type (Polars for a path). Those with one row per input row
-    keep its order; for a forecast hub's table they have one row per task and level. `losses`,
+    keep its order; a long table's have one row per event, or per task and level. `losses`,
     `levels` and `certificate` cover every run since the Combiner was made.
     """
 
     job_name = "combining"
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run.grid.source)
+        super().__init__(run.first.table.source)
         self.run = run
 
     @property
@@ -46,6 +46,11 @@ class CombineResult(Result):
     def timing(self) -> str:
         """The rule for which outcomes a row may use, in words."""
         return self.run.timing
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """What each column of the table was taken for: outcome, time, forecast, and so on."""
+        return self.run.table.roles
 
     @property
     def counts(self) -> dict[str, int]:
@@ -129,4 +134,4 @@ class CombineResult(Result):
         return f"<CombineResult: {self.counts['rows']:,} rows, {len(self.experts):,} experts>"
 
     def _export_rows(self, frame: pl.DataFrame, own: list[str]) -> Any:
-        return self._export(frame, keep=None if self.run.grid.hub else own)
+        return self._export(frame, own if self.run.table.aligned else None)

@@ -10,7 +10,8 @@ import polars as pl
 from hedgerow.combining.figures import Figures
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.summary import COUNTS, Digest
-from hedgerow.tables.grids import Grid, Level, suffix
+from hedgerow.tables.forecast_table import Level
+from hedgerow.tables.standard import StandardTable
 
 
 def _beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
@@ -32,8 +33,10 @@ def _mean(total: float, rows: float) -> float | None:
 class Run:
     """`CombineResult` says what the tables hold, and gives them in the user's frame type."""
 
-    def __init__(self, grid: Grid, settings: Settings, figures: dict[Level, Figures]) -> None:
-        self.grid, self.settings, self.figures = grid, settings, figures
+    def __init__(
+        self, table: StandardTable, settings: Settings, figures: dict[Level, Figures]
+    ) -> None:
+        self.table, self.settings, self.figures = table, settings, figures
         self.first = next(iter(figures.values()))
         # The headline figures are the point forecast's, or else those of all levels together.
         self.main = [figures[None]] if None in figures else list(figures.values())
@@ -60,8 +63,8 @@ class Run:
         counts = {name: sum(f.output.counts[name] for f in self.main) for name in names}
         counts["reordered"] = sum(f.output.counts["reordered"] for f in self.figures.values())
         counts["flagged"] = len(self.flagged)
-        if hub := self.grid.hub:
-            counts |= {"rows": len(hub.rows), "not_quantiles": hub.other_types}
+        counts |= {"rows": self.table.n_rows, "not_quantiles": self.table.unused_rows}
+        if self.table.by_level:  # Not every level of every event has a row.
             counts["no_expert"] = 0 if self.first.resumed else self.outputs["forecast"].null_count()
         return {name: int(count) for name, count in counts.items()}
 
@@ -83,7 +86,7 @@ class Run:
 
     @cached_property
     def digest(self) -> Digest:
-        table, certificate = self.first.table, self.certificate
+        certificate = self.certificate
         weights = pl.concat([f.next_weights[1] for f in self.main], how="diagonal").fill_null(0)
         if None in self.figures and "level" in certificate.columns:
             certificate = certificate.filter(pl.col("level").is_null())
@@ -101,29 +104,20 @@ class Run:
             n_series=len(self.first.output.after.ledger.series_labels),
             n_tracks=len(weights),
             resumed=self.first.resumed,
-            target=table.layout.target,
-            ignored=table.ignored,
+            table_notes=self.table.notes(),
             no_guarantee=getattr(self.first.output.method.learner, "no_guarantee", None),
         )
 
     @cached_property
     def forecasts(self) -> pl.DataFrame:
-        return self.forecast_table(typed=self.grid.source.separator is not None)
+        return self.forecast_table(typed=self.first.table.source.separator is not None)
 
     def weight_table(self, typed: bool) -> pl.DataFrame:
         offsets = self.offsets.rename(lambda name: name.replace("forecast", "offset"))
-        return _beside(self._keys(typed), _beside(offsets, self.weights))
+        return _beside(self.table.keys(typed), _beside(offsets, self.weights))
 
     def _per_row(self, part: Callable[[Figures], pl.DataFrame]) -> pl.DataFrame:
-        """Put the levels' frames side by side, or for a hub's table one below the other."""
-        frames = {level: part(figures) for level, figures in self.figures.items()}
-        if (hub := self.grid.hub) is None:
-            return pl.DataFrame(
-                [c.alias(c.name + suffix(level)) for level, frame in frames.items() for c in frame]
-            )
-        place = np.searchsorted(np.array(list(frames)), hub.rows["level"].to_numpy())
-        rows = place * len(self.first.output.forecast) + hub.rows["task"].to_numpy()
-        return pl.concat(frames.values(), how="diagonal").select(pl.all().gather(rows))
+        return self.table.per_row({level: part(own) for level, own in self.figures.items()})
 
     def _per_level(self, part: Callable[[Figures], pl.DataFrame], position: int) -> pl.DataFrame:
         """Stack the levels' frames, with a column `level` if there are quantiles."""
@@ -135,30 +129,18 @@ class Run:
         ]
         return pl.concat(frames, how="diagonal_relaxed")
 
-    def _keys(self, typed: bool) -> pl.DataFrame:
-        table, hub = self.first.table, self.grid.hub
-        given = pl.DataFrame([table.source.frame[name] for name in table.layout.keys])
-        keys = table.keys.typed if typed else given
-        if hub is None:
-            return keys
-        tasks = self.grid.source.frame.select(hub.keys)[hub.rows["row"]]
-        tasks = tasks.with_columns(keys[hub.rows["task"]])
-        return tasks.with_columns(output_type=pl.lit("quantile"), output_type_id=hub.rows["level"])
-
     @cached_property
     def outputs(self) -> pl.DataFrame:
         return self._per_row(lambda figures: figures.forecasts)
 
     def forecast_table(self, typed: bool) -> pl.DataFrame:
         """Unless `typed`, keys stay as the input spelt them."""
-        target, hub = self.first.table.target, self.grid.hub
-        target = target.gather(hub.rows["task"]) if hub else target
-        return _beside(self._keys(typed).hstack([target]), self.outputs)
+        return _beside(self.table.keys(typed, with_target=True), self.outputs)
 
     @cached_property
     def weights(self) -> pl.DataFrame:
         weights = self._per_row(lambda figures: figures.weights)
-        if self.grid.hub:  # A model that omits a level has weight 0 there.
+        if self.table.by_level:  # A model that omits a level has weight 0 there.
             known = pl.any_horizontal(pl.all().is_not_null())
             weights = weights.select(pl.when(known).then(pl.all().fill_null(0.0)).name.keep())
         return weights

@@ -15,11 +15,14 @@ import polars as pl
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.result import CombineResult
 from hedgerow.combining.run import Run
-from hedgerow.errors import InputError
+from hedgerow.errors import DoubtError, InputError
+from hedgerow.jobs.intake import after, read_for_job
 from hedgerow.numerics.threads import announce
-from hedgerow.tables.columns import ColumnOptions, find_layout, matching
 from hedgerow.tables.files import is_parquet
-from hedgerow.tables.source import Source
+from hedgerow.tables.keys import SAMPLE_ROWS, SAMPLE_SERIES
+from hedgerow.tables.opening import reading_for
+from hedgerow.tables.options import TableOptions
+from hedgerow.tables.source import Source, matching
 from hedgerow.tables.streaming import is_large, read_blocks, write_blocks
 from hedgerow.tables.times import INSTANT, read_times
 
@@ -32,7 +35,7 @@ class _Streamed(Run):
     """The last piece's run, with the counts and flags of all. Its per-row tables are partial."""
 
     def __init__(self, last: Run, counts: dict[str, int], flagged: pl.DataFrame) -> None:
-        super().__init__(last.grid, last.settings, last.figures)
+        super().__init__(last.table, last.settings, last.figures)
         self.counts, self.flagged = counts, flagged
 
 
@@ -46,14 +49,20 @@ def _part(block: Source, rows: slice) -> Source:
     return replace(block, frame=block.frame[rows], row_numbers=numbers)
 
 
-def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -> Iterator[Source]:
+def _pieces(
+    path: Path, job: CombinerState, options: TableOptions, remembered: Callable[[], int]
+) -> Iterator[Source]:
     waiting: list[Source] = []
-    latest = -np.inf
-    for block in read_blocks(path, options.reading._replace(keys=None)):
+    latest, keys = -np.inf, None
+    for block in read_blocks(path, reading_for(options)):
         if not isinstance(block, Source) or matching("output_type_id", block.frame.columns):
             raise _NotStreamable
-        layout = find_layout(block, options, may_lack=())
-        moments = read_times(block, layout.issued or layout.time, options.date_format).values
+        keys = keys or job.reader.key_columns(
+            block, options, after(job.ledgers, job.request(False))
+        )
+        if not keys.time or keys.fold or (keys.horizon and not keys.issued):
+            raise _NotStreamable
+        moments = read_times(block, keys.issued or keys.time, options.date_format).values
         steps = np.diff(moments[:, INSTANT], prepend=latest)
         if not (steps >= 0).all():
             raise _NotStreamable
@@ -66,6 +75,15 @@ def _pieces(path: Path, options: ColumnOptions, remembered: Callable[[], int]) -
         else:
             waiting.append(_part(block, slice(None)))
     yield _joined(waiting)
+
+
+def _extend_sample(sample: list[Source], piece: Source, series: tuple[str, ...]) -> None:
+    """Add a piece's rows of the first few series, until there are enough."""
+    if series and sum(len(part.frame) for part in sample) < 4 * SAMPLE_ROWS:
+        first = (sample or [piece])[0].frame.select(series).hash_rows().unique(maintain_order=True)
+        own = piece.frame.select(series).hash_rows().is_in(first[:SAMPLE_SERIES].implode())
+        rows = own.arg_true()[: 4 * SAMPLE_ROWS]
+        sample.append(piece.rows(rows, piece.frame[rows], {}))
 
 
 def stream(
@@ -85,21 +103,30 @@ def stream(
 
     def forecasts() -> Iterator[pl.DataFrame]:
         nonlocal job
-        for piece in _pieces(path, replace(job.columns, **columns), remembered):
+        start, sample = job, list[Source]()
+        for piece in _pieces(path, job, job.reader.options.changed(**columns), remembered):
             last.clear()
             job, result = job.run(piece, columns, backtest and not counts)
             last.append(result)
             del result  # Or it would live through the next run.
             counts.update(last[0].counts)
+            if last[0].table.assumed_timing and not start.memories:
+                _extend_sample(sample, piece, last[0].table.first.layout.series)
             flagged.append(last[0].flagged)
             announce(f"Combined {counts['rows']:,} rows")
             yield last[0].forecast_table(typed=output is not None and is_parquet(output))
+        if len(sample) > 1:  # The first piece may have held too few times to show the timing.
+            read_for_job(start.reader, _joined(sample), None, columns, {}, start.request(backtest))
 
     try:
         if output is None:
             deque(forecasts(), maxlen=0)
         else:
             write_blocks(forecasts(), output)
+    except DoubtError as error:
+        if error.options.keys() & {"delay", "block"}:
+            raise
+        return None
     except (_NotStreamable, InputError):  # The whole file may settle what a piece leaves unclear.
         return None
     totals = dict(counts) | {"pending": last[0].counts["pending"]}

@@ -22,7 +22,7 @@ COUNTS = {
     "too_old": "skipped, being older than the state remembers",
     "late": "given the prior's weights, since later outcomes were already learned",
     "expired": "expired without an outcome",
-    "not_quantiles": "not used, being no quantiles of the chosen models",
+    "not_quantiles": "not used, being no dated quantiles of the chosen models",
     "reordered": "quantiles moved, to keep them in order",
     "flagged": "flagged as wildly out of line",
 }
@@ -42,8 +42,7 @@ class Digest(NamedTuple):
     n_series: int
     n_tracks: int
     resumed: bool
-    target: str | None
-    ignored: list[str]
+    table_notes: list[str]
     no_guarantee: str | None
     checks: tuple[int, int] | None = None  # See `checks`; for a `whole_certificate` that is cut.
 
@@ -194,12 +193,7 @@ def notes(digest: Digest) -> list[str]:
         f"{digest.counts[name]:,} {text}" for name, text in COUNTS.items() if digest.counts[name]
     ]
     notes = [f"Rows: {'; '.join(counted)}." if counted else "Rows: none skipped."]
-    if digest.target is None:
-        notes.append("The table has no outcome column; if it should, name it with --target.")
-    if digest.ignored:
-        notes.append(
-            f"Not used, since they hold no numbers: {listed(map(short, digest.ignored), 5)}."
-        )
+    notes += digest.table_notes
     if len(digest.flagged):
         first = digest.flagged.row(0, named=True)
         *keys, column, value = first.values()

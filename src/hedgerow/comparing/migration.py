@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgerow.evidence import pairwise
 from hedgerow.evidence.mean_bets import MEAN_GRID, MOST_PRESSURE, Bettors
-from hedgerow.jobs.ledger_state import ledger_from_version_1
+from hedgerow.jobs.ledger_state import ledger_from_version_1, reader_from_version_1
 from hedgerow.state import Saved, flatten, nest
 
 _OCTAVE_TOPS = 2.0 ** np.arange(-12, 44)  # Of the bounds, in the unit of their stream.
@@ -81,6 +81,8 @@ def _totals(saved: Saved) -> dict[str, Any]:
 
 def from_version_1(saved: Saved) -> None:
     saved["settings"] = saved.pop("question") | {"by": "mean", "exact": True, "scores": False}
+    by_level = saved["settings"]["loss"] == "pinball" and saved["memory"] is not None
+    reader_from_version_1(saved, by_level, saved["settings"]["strict"])
     if (memory := saved["memory"]) is not None:
         memory["ledger"] = ledger_from_version_1(memory["ledger"], saved)
         memory["sealed"] = saved.pop("sealed").item()

@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.comparing import quantiles
 from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
-from hedgerow.comparing.question import QUANTILES, Question, with_columns
+from hedgerow.comparing.question import QUANTILES, Question
 from hedgerow.comparing.reading import read
 from hedgerow.comparing.result import Record, Verdict
 from hedgerow.comparing.rounds import select
@@ -18,13 +18,12 @@ from hedgerow.comparing.scoring import score
 from hedgerow.comparing.totals import blank_totals, check_size, play
 from hedgerow.errors import InputError, listed
 from hedgerow.jobs.admission import admit
-from hedgerow.jobs.intake import Past
 from hedgerow.jobs.job import Job
 from hedgerow.jobs.ledger import Shape, blank_ledger, retire
 from hedgerow.numerics.threads import announce
-from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import ForecastTable
 from hedgerow.tables.ordering import in_order
+from hedgerow.tables.reader import Reader
 from hedgerow.tables.timing import Span
 
 PATIENCE = 100
@@ -42,6 +41,7 @@ class Monitor(Job[MonitorState]):
         bounds: The lowest and the highest outcome, or score, that is possible. The exact test
             of the mean needs them for square and percentage loss, and for scores.
         delay: How many of the latest times' outcomes were unknown to a forecast, or a duration.
+            0 declares one step ahead. Left out, a table that looks otherwise is refused.
         block: A period that is forecast all at once, such as "1d".
         patience: A missing outcome is given up after this many later times have outcomes.
         by: "mean" tests who has the lower mean loss, and "wins" who has the lower loss more often.
@@ -64,7 +64,7 @@ class Monitor(Job[MonitorState]):
         loss: str | None = None,
         alpha: float = 0.05,
         bounds: Sequence[float] | str | None = None,
-        delay: Span = 0,
+        delay: Span | None = None,
         block: Span | None = None,
         patience: int = PATIENCE,
         by: str = "mean",
@@ -75,8 +75,7 @@ class Monitor(Job[MonitorState]):
         question = Question.checked(
             models, loss, alpha, bounds, delay, block, patience, by, exact, scores
         )
-        options = with_columns(question, ColumnOptions(), columns)
-        super().__init__(MonitorState(question, options, {}, None))
+        super().__init__(MonitorState(question, Reader.new(columns, delay, block), None))
 
     @property
     def question(self) -> Question:
@@ -106,10 +105,9 @@ def _run(
     state: MonitorState, given: Any, outcomes: Any, columns: dict[str, Any], backtest: bool
 ) -> tuple[MonitorState, Verdict]:
     """Return the next state, which after a backtest is of no use, and the result."""
-    options, memory = with_columns(state.settings, state.columns, columns), state.memory
-    hub = memory is not None and state.settings.loss == QUANTILES
-    past = Past(state.columns, memory.ledger if memory else None, state.habits, hub)
-    question, table, shown, level = read(given, outcomes, options, state.settings, past, backtest)
+    memory, earlier = state.memory, state.memory.ledger if state.memory else None
+    intake = read(given, outcomes, columns, state.settings, state.reader, earlier, backtest)
+    question, table = intake.question, intake.tested
     if memory is None:
         ledger = blank_ledger(Shape.of(table), table.experts)
         memory = MonitorMemory(
@@ -142,15 +140,19 @@ def _run(
         counts["expired"] += expired
     issued = table.layout.issued or memory.issued
     played = models, memory.totals, history[-1], paths, counts
-    result = RESULTS[question.kind](Record(question, shown, level, issued, *played))
+    result = RESULTS[question.kind](
+        Record(question, intake.shown, intake.level, intake.table, issued, *played)
+    )
     memory = MonitorMemory(ledger, models, history[1], chosen.sealed, issued)
-    return MonitorState(question, options, table.source.habits, memory), result
+    return MonitorState(question, intake.reader, memory), result
 
 
 def _as_one_series(table: ForecastTable, question: Question) -> ForecastTable:
     """Where nothing runs along a series, spare a sort by series and a second one back by time."""
     keys = table.keys
-    matched = keys.issued.size or table.layout.id or question.loss == QUANTILES
+    matched = (
+        keys.issued.size or keys.published.size or table.layout.id or question.loss == QUANTILES
+    )
     if matched or question.timing.hidden_times or in_order(keys.series):
         return table
     return replace(table, keys=keys._replace(series=np.zeros(len(keys.series), np.int64)))

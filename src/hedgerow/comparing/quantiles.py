@@ -1,4 +1,4 @@
-"""A hub's quantiles as one table, in which each level of a series is a series of its own.
+"""Quantiles as one table, in which each level of a series is a series of its own.
 
 A round then sums pinball losses over levels as it does over series, and two models meet on
 whichever levels both give. A series' label starts with its level.
@@ -20,7 +20,7 @@ def levels(labels: pl.Series) -> Floats:
 
 
 def without_levels(ledger: Ledger) -> Ledger:
-    """Return the ledger under the labels that the hub's own tables use."""
+    """Return the ledger under the labels that the tables use."""
     return ledger._replace(series_labels=ledger.series_labels.str.replace(r"^[^|]*\|", ""))
 
 
@@ -54,6 +54,7 @@ def stacked(tables: dict[float, ForecastTable], resumed: bool) -> ForecastTable:
             series_labels=pl.concat(f"{level}|" + keys.series_labels for level in tables),
             time=keys.time[row],
             issued=keys.issued[row],
+            published=keys.published[row],
             ids=None if keys.ids is None else keys.ids.gather(index),
             typed=keys.typed[row],
         ),

@@ -1,15 +1,15 @@
 """What a test asks and on what terms, checked and in standard spelling."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
-from hedgerow.errors import InputError, suggestion
+from hedgerow.errors import InputError
 from hedgerow.evidence.checks import checked_alpha
 from hedgerow.experts.checks import checked_count
 from hedgerow.losses import canonical_name
-from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import LARGEST_VALUE
+from hedgerow.tables.options import TableOptions
 from hedgerow.tables.timing import Span, Timing, canonical_span
 
 AUTO = "auto"
@@ -114,15 +114,10 @@ class Question:
         return Timing(self.delay, self.block, self.strict)
 
 
-def with_columns(
-    question: Question, options: ColumnOptions, given: dict[str, Any]
-) -> ColumnOptions:
-    """Return `options` with those `given` anew. The models named are always read."""
-    for name in given.keys() - asdict(options).keys():
-        raise InputError(f"unknown option {name!r}; {suggestion(name, asdict(options))}")
-    options, named = replace(options, **given), question.models
-    if question.kind == "compare":
-        return replace(options, experts=named)
-    if options.experts is None:
-        return options
-    return replace(options, experts=list(dict.fromkeys([*named, *options.experts])))
+def with_models(
+    question: Question, options: TableOptions, changes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Add to changes of the table options, so that the models named are always read."""
+    others = () if question.kind == "compare" else options.experts
+    experts = dict.fromkeys([*question.models, *others])
+    return {**changes, "experts": experts if others or question.kind == "compare" else None}

@@ -1,127 +1,103 @@
 """Read a test's table, and settle what it leaves open about the question."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.comparing import quantiles
-from hedgerow.comparing.question import AUTO, QUANTILES, Question
+from hedgerow.comparing.question import AUTO, QUANTILES, Question, with_models
 from hedgerow.comparing.scoring import check_bounds, usual_loss
 from hedgerow.errors import InputError, suggestion
-from hedgerow.jobs.intake import Past, assemble, optional_names, read_for_job
-from hedgerow.tables.columns import ColumnOptions, select
-from hedgerow.tables.forecast_table import ForecastTable, NoProbabilityError
-from hedgerow.tables.grids import is_hub, split_levels
-from hedgerow.tables.source import Source
+from hedgerow.jobs.intake import read_for_job
+from hedgerow.jobs.ledger import Ledger
+from hedgerow.losses import PROBABILITY_LOSSES, named_loss
+from hedgerow.tables.arranging import Request
+from hedgerow.tables.forecast_table import Expectation, ForecastTable, Level, NoProbabilityError
+from hedgerow.tables.opening import open_inputs
+from hedgerow.tables.reader import Reader
+from hedgerow.tables.standard import StandardTable
 
 
 class Intake(NamedTuple):
     question: Question
+    reader: Reader  # For the next table.
     tested: ForecastTable
-    shown: ForecastTable  # The same, or for a hub its level nearest the median.
-    level: float | None = None
+    shown: ForecastTable  # The same, or of quantiles the `level` nearest the median.
+    level: float | None
+    table: StandardTable
+
+
+def _by_level(ledger: Ledger | None, question: Question) -> dict[Level, Ledger]:
+    if ledger is None or question.loss != QUANTILES:
+        return {} if ledger is None else {None: ledger}
+    levels = np.unique(quantiles.levels(ledger.series_labels)).tolist()
+    return dict.fromkeys(levels, quantiles.without_levels(ledger))
 
 
 def read(
-    given: Any, outcomes: Any, options: ColumnOptions, question: Question, past: Past, whole: bool
+    given: Any,
+    outcomes: Any,
+    changes: Mapping[str, Any],
+    question: Question,
+    reader: Reader,
+    ledger: Ledger | None,
+    backtest: bool,
 ) -> Intake:
-    """`whole` says that no further table will come, as in a backtest."""
-    known: list[float] = []
-    if past.ledger and past.hub:
-        known = np.unique(quantiles.levels(past.ledger.series_labels)).tolist()
-        past = past._replace(ledger=quantiles.without_levels(past.ledger))
-    # The models are looked for below, where a message need not mention --experts.
-    unnamed = replace(options, experts=None) if question.kind == "compare" else options
-    source = assemble(given, outcomes, unnamed, past)
-    if past.hub or is_hub(source):
-        intake = _read_hub(source, options, question, past, whole, known)
-    else:
-        intake = _read_wide(source, options, question, past, whole)
-    if past.ledger is None:
-        _check_named(intake.tested.source, question.models, intake.tested.shown_experts)
-    if question.kind == "compare":  # A name also finds "NAME" and "name:v2".
-        for name in set(intake.tested.experts) - set(question.models):
-            cause = f"this is neither {' nor '.join(map(repr, question.models))}; rename it"
-            raise source.error(cause, name)
-    if whole:
-        _check_rivals(intake.tested, question)
-    return intake
+    """`reader` and `ledger` are the job's so far. `changes` gives table options anew."""
+    changes = with_models(question, reader.options.changed(**changes), changes)
+    options = reader.options.changed(**changes)
+    inputs, ledgers = open_inputs(given, outcomes, options), _by_level(ledger, question)
 
-
-def _read_wide(
-    source: Source, options: ColumnOptions, question: Question, past: Past, whole: bool
-) -> Intake:
-    if question.loss == QUANTILES:
-        raise InputError("loss 'pinball' needs a level, as in 'pinball:0.9', or a hub's table")
-    for name in question.models if past.ledger is None else ():
-        if not select(source, name, "experts", may_lack=[name]):
-            raise source.error(f"no column {name!r}; {suggestion(name, source.frame.columns)}")
-
-    def under(loss: str) -> ForecastTable:
-        return read_for_job(
-            source, options, past.options, past.ledger, loss, question.timing, whole
+    def under(loss: str) -> tuple[Reader, StandardTable]:
+        level = 0.0 if loss in (AUTO, QUANTILES) else named_loss(loss).level
+        expect = Expectation(
+            loss in PROBABILITY_LOSSES, level or 0.5, points_suffice=True, named=question.models
         )
+        request = Request(question.timing, backtest, expect)
+        return read_for_job(reader, inputs, None, changes, ledgers, request)
 
     try:
-        table = under(question.loss)
+        after, table = under(question.loss)
     except NoProbabilityError as error:
-        if past.ledger is None:
+        if ledger is None:
             raise
         advice = f"This state tests {question.loss} loss; for another, start anew with --loss"
         raise InputError(f"{error}. {advice}") from None
-    if question.loss == AUTO:
-        loss = usual_loss(table, past.ledger.advice if past.ledger else np.zeros(0))
-        if loss == AUTO and past.ledger is None and all(":" in name for name in table.experts):
-            table = under("brier")  # With no outcome, expert:class is taken at its word.
-        question = replace(question, loss="brier" if table.classes else loss)
-    check_bounds(question, table)
-    return Intake(question, table, table)
+    shown, level = table.first, None
+    if None in table.levels:
+        if question.loss == QUANTILES:
+            raise InputError("loss 'pinball' needs a level, as in 'pinball:0.9', or quantiles")
+        loss = question.loss
+        if loss == AUTO:
+            loss = usual_loss(shown, ledger.advice if ledger else np.zeros(0))
+            if loss == AUTO and ledger is None and all(":" in name for name in shown.experts):
+                after, table = under("brier")  # With no outcome, expert:class is taken at its word.
+            loss = "brier" if table.first.classes else loss
+        tested = shown = table.first
+    else:
+        if question.loss not in (AUTO, QUANTILES):
+            raise shown.source.error("quantiles are tested under pinball loss; leave --loss out")
+        levels = {at: own for at, own in table.levels.items() if at is not None}
+        loss, level = QUANTILES, min(levels, key=lambda at: abs(at - 0.5))
+        tested, shown = quantiles.stacked(levels, ledger is not None), levels[level]
+    question = replace(question, loss=loss, strict=table.timing.strict)
+    check_bounds(question, shown)
+    _check_models(tested, question, first=ledger is None, backtest=backtest)
+    return Intake(question, after, tested, shown, level, table)
 
 
-def _read_hub(
-    source: Source,
-    options: ColumnOptions,
-    question: Question,
-    past: Past,
-    whole: bool,
-    known: list[float],
-) -> Intake:
-    if past.ledger and not past.hub:
-        raise source.error("this is a hub's table, but the earlier tables were not")
-    if question.loss not in (AUTO, QUANTILES):
-        raise source.error("a hub's quantiles are tested under pinball loss; leave --loss out")
-    may_lack = optional_names(past.options) if past.ledger else []
-    grid = split_levels(source, options, may_lack, known, hub=True)
-    if past.ledger is None:
-        found = {name for _, own in grid.tables.values() for name in own.experts or ()}
-        if not found >= {*question.models}:  # Look again, to suggest a name.
-            everyone = split_levels(source, replace(options, experts=None), [], [], hub=True)
-            names = {name for _, own in everyone.tables.values() for name in own.experts or ()}
-            _check_named(source, question.models, sorted(names))
-        if not found:
-            raise source.error("the table has no forecasts")
-        question = replace(question, loss=QUANTILES, strict=bool(grid.hub and grid.hub.round_dates))
-    tables = {
-        level: read_for_job(part, own, own, past.ledger, "absolute", question.timing, whole)
-        for level, (part, own) in grid.tables.items()
-        if level is not None
-    }
-    middle = min(tables, key=lambda level: abs(level - 0.5))
-    check_bounds(question, tables[middle])
-    return Intake(question, quantiles.stacked(tables, bool(known)), tables[middle], middle)
-
-
-def _check_named(source: Source, models: Sequence[str], names: Sequence[str]) -> None:
-    for name in models:
-        if name not in names:
-            raise source.error(f"no forecasts are named {name!r}; {suggestion(name, names)}")
-
-
-def _check_rivals(table: ForecastTable, question: Question) -> None:
+def _check_models(table: ForecastTable, question: Question, first: bool, backtest: bool) -> None:
+    source, names = table.source, table.shown_experts
     for name in question.models:
-        if name not in table.experts:
-            raise table.source.error("it holds no forecasts", name)
-    if len(table.experts) < 2:
-        raise table.source.error(f"there is no forecast to test {table.experts[0]!r} against")
+        if first and name not in names:
+            raise source.error(f"no forecasts are named {name!r}; {suggestion(name, names)}")
+        if backtest and name not in table.experts:
+            raise source.error("it holds no forecasts", name)
+    if question.kind == "compare":  # A name also finds "NAME" and "name:v2".
+        for name in set(table.experts) - set(question.models):
+            cause = f"this is neither {' nor '.join(map(repr, question.models))}; rename it"
+            raise source.error(cause, name)
+    if backtest and len(table.experts) < 2:
+        raise source.error(f"there is no forecast to test {table.experts[0]!r} against")

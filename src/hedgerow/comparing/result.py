@@ -20,6 +20,7 @@ from hedgerow.jobs.result import Result
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.forecast_table import ForecastTable
+from hedgerow.tables.standard import StandardTable
 from hedgerow.tables.times import INSTANT, as_datetimes
 
 _MOST_LINES = 12
@@ -38,8 +39,9 @@ COUNTS = {
 
 class Record(NamedTuple):
     question: Question
-    table: ForecastTable  # For a hub, that of one `level`.
+    table: ForecastTable  # For quantiles, that of one `level`.
     level: float | None
+    standard: StandardTable
     issued: str | None
     models: list[str]
     before: RunningTotals
@@ -106,6 +108,7 @@ class Verdict(Result):
         lag: The most rounds that were forecast but not yet known at any one moment.
         mean_losses: Each model's mean loss, or score, over the rows where it had a rival.
         counts: What became of this run's rows.
+        roles: What each column of the table was taken for.
     """
 
     finding: str
@@ -126,6 +129,7 @@ class Verdict(Result):
         self.more_rounds: int | None = None
         losses = self._shown(means(totals.models.loss, totals.models.rows))
         self.mean_losses = dict(zip(record.models, map(optional, losses), strict=True))
+        self.roles = record.standard.roles
         self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
         self._level = -math.log(question.alpha)
         self._unit = "block" if question.block else "time"
@@ -203,7 +207,7 @@ class Verdict(Result):
     def _json_fields(self, rows: bool) -> dict[str, Any]:
         common = ("test", "finding", "claim", "null", "advice", "more_rounds", "by", "exact")
         terms = ("scores", "loss", "bounds", "alpha", "threshold", "timing", "rounds", "lag")
-        names = (*common, *terms, *self._fields, "mean_losses", "counts")
+        names = (*common, *terms, *self._fields, "mean_losses", "counts", "roles")
         fields = self._attributes(*names) | self._frames()
         if rows:
             fields |= {"evidence": self._evidence, "cumulative_losses": self._cumulative_losses}
@@ -277,10 +281,4 @@ class Verdict(Result):
             )
         if len(unsettled.time) > unsettled.evidence.shape[1] and (self.exact or not held):
             notes.append("The latest block is in the means, and is tested once a later one begins.")
-        if record.table.layout.target is None and not self.scores:
-            notes.append("The table has no outcome column; if it should, name it with --target.")
-        if record.table.ignored:
-            notes.append(
-                f"Not used, since they hold no numbers: {listed(record.table.ignored, 5)}."
-            )
-        return notes
+        return notes + record.standard.notes()

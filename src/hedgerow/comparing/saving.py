@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow.comparing import quantiles
 from hedgerow.comparing.migration import from_version_1
-from hedgerow.comparing.question import AUTO, QUANTILES, Question, with_columns
+from hedgerow.comparing.question import AUTO, QUANTILES, Question
 from hedgerow.comparing.totals import RunningTotals, blank_totals, count_pairs, new_accounts
 from hedgerow.evidence.late_starts import OCTAVES
 from hedgerow.evidence.mean_bets import MOST_HALVINGS
@@ -21,14 +21,14 @@ from hedgerow.evidence.payoffs import LEAST_UNIT
 from hedgerow.jobs.ledger import Ledger
 from hedgerow.jobs.ledger_state import (
     are_names,
-    checked_habits,
     latest_time,
     restore_ledger,
+    restore_reader,
 )
 from hedgerow.losses import PROBABILITY_LOSSES
 from hedgerow.state import Saved, StateKind, check_within, flatten, require, restore
-from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.forecast_table import LARGEST_VALUE
+from hedgerow.tables.reader import Reader
 from hedgerow.tables.times import INSTANT
 
 _HUGE, _MOST = 1e250, 2**53
@@ -45,8 +45,7 @@ class MonitorMemory(NamedTuple):
 
 class MonitorState(NamedTuple):
     settings: Question
-    columns: ColumnOptions
-    habits: dict[str, str]
+    reader: Reader
     memory: MonitorMemory | None  # None before the first run.
 
 
@@ -57,12 +56,11 @@ def restore_state(saved: Saved) -> MonitorState:
     """Raise ValueError unless the parts fit together, and hold what a run could have left."""
     terms = dict(saved["settings"])
     strict = terms.pop("strict") is True
-    question, columns = replace(Question.checked(**terms), strict=strict), saved["columns"]
-    options = with_columns(question, ColumnOptions(), columns)
+    question = replace(Question.checked(**terms), strict=strict)
     # A missing field would otherwise get its default, and a mistyped one be converted.
-    require(flatten([question, options]).header == [saved["settings"], columns], "options")
+    require(flatten(question).header == saved["settings"], "options")
     memory = None if saved["memory"] is None else _restore_memory(saved["memory"], question)
-    return MonitorState(question, options, checked_habits(saved["habits"]), memory)
+    return MonitorState(question, restore_reader(saved["reader"]), memory)
 
 
 def _restore_memory(saved: Saved, question: Question) -> MonitorMemory:

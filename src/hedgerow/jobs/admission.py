@@ -46,6 +46,10 @@ def _number_ids(ledger: Ledger, ids: pl.Series | None, n: int) -> tuple[Ints, In
     return old, positions(ids, ranked)[:, None], ranked
 
 
+def _padded(published: Floats, width: int) -> Floats:
+    return published if published.shape[1] == width else np.full((len(published), width), -np.inf)
+
+
 class _Matcher:
     """Works on all rows in key order; within a key the ledger's come first."""
 
@@ -57,6 +61,11 @@ class _Matcher:
         self.advised[self.new] = table.advised[origin[self.new]]
         self.event_heads = run_heads(rows.series, rows.time[:, INSTANT], *rows.id.T)
         key_heads = self.event_heads | run_heads(rows.series, *rows.issued.T[:1])
+        self.published = rows.published  # Of each row's event, the latest among its outcomes.
+        if rows.published.size:
+            own = np.where(np.isnan(rows.outcome)[:, None], -np.inf, rows.published)
+            latest = np.maximum.reduceat(own, np.flatnonzero(self.event_heads))
+            self.published = latest[self.event_heads.cumsum() - 1]
         self.key = key = key_heads.cumsum() - 1
         n_new = np.bincount(key, self.new).astype(np.int64)
         n_old, n_new = (np.bincount(key) - n_new)[key], n_new[key]
@@ -86,6 +95,7 @@ class _Matcher:
         told, before = ~np.isnan(outcome), self.rows.outcome[index]
         takes = told & np.isnan(before) & self.rows.open[index]
         self.rows.outcome[index[takes]] = outcome[takes]
+        self.rows.published[index[takes]] = self.published[index[takes]]
         self.counts["settled"] += int((takes & ~self.new[index]).sum())
 
     def settle_repeats(self) -> None:
@@ -128,21 +138,20 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
     issued = keys.issued
     if issued.shape[1] < ledger.rows.issued.shape[1]:  # Outcomes alone need no time of issue.
         issued = np.full_like(keys.time, -np.inf)
+    width = max(keys.published.shape[1], ledger.rows.published.shape[1])
+    old = ledger.rows._replace(id=old_ids, published=_padded(ledger.rows.published, width))
     fed = Rows(
         series_codes[keys.series],
         owned(keys.time),
         new_ids,
         issued,
+        _padded(keys.published, width),
         table.outcome.copy(),
         np.full((n, table.advice.shape[1]), np.nan),
         np.ones(n, bool),
     )
     n_old, n_open = len(ledger.rows.series), len(ledger.advice)
-    rows = (
-        concatenate(ledger.rows._replace(id=old_ids), fed)
-        if n
-        else take(ledger.rows, np.arange(n_old))
-    )
+    rows = concatenate(old, fed) if n else take(ledger.rows, np.arange(n_old))
     order = sort_order(
         rows.series, len(series_labels), rows.time[:, INSTANT], *rows.id.T, *rows.issued.T[:1]
     )

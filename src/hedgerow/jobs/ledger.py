@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     time: Floats
     id: Ints
     issued: Floats
+    published: Floats  # When the outcome was, or -inf. No columns unless a table has said so.
     outcome: Floats  # NaN while unknown.
     forecast: Floats  # (rows, width), as issued; NaN if there was none.
     open: Flags
@@ -68,6 +69,7 @@ def blank_ledger(shape: Shape, experts: list[str]) -> Ledger:
         np.zeros((0, n_clocks)),
         np.zeros((0, int(shape.id)), np.int64),
         np.zeros((0, n_clocks * shape.issued)),
+        np.zeros((0, 0)),
         np.zeros(0),
         np.zeros((0, shape.width)),
         np.zeros(0, bool),

@@ -14,10 +14,9 @@ from hedgerow.learning.features import Features
 from hedgerow.learning.rows import FeatureRows
 from hedgerow.learning.settings import LearnerSettings
 from hedgerow.numerics.arrays import Floats, owned
-from hedgerow.tables.columns import matching
 from hedgerow.tables.libsvm import SparseBlock
 from hedgerow.tables.several import is_paths, list_files
-from hedgerow.tables.source import Reading, Source, from_frame
+from hedgerow.tables.source import Reading, Source, from_frame, matching
 from hedgerow.tables.streaming import is_large, read_blocks
 
 _USUAL_TARGETS = ("y", "target", "label")

@@ -28,6 +28,19 @@ def tidy(column: pl.Series) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
 
 
+def blanked(column: pl.Series, spellings: Sequence[str]) -> pl.Series:
+    """Make null of the cells that are spelt so, in any letter case, or are the same number."""
+    words = pl.Series(spellings, dtype=pl.String).str.strip_chars().str.to_lowercase()
+    cells = (
+        column.cast(pl.String).str.strip_chars().str.to_lowercase() if is_text(column) else column
+    )
+    numbers = words.cast(pl.Float64, strict=False).drop_nulls()
+    empty = cells.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
+    if is_text(column):
+        empty |= cells.is_in(words.implode()).fill_null(False)
+    return column.clone().scatter(empty.arg_true(), None) if empty.any() else column
+
+
 def _plain(column: pl.Series) -> pl.Series:
     """Tidy numbers, and undo full-width digits, currency signs and accountants' negatives."""
     text = tidy(column)
@@ -41,7 +54,7 @@ def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
     """Tell the decimal mark from the cells that only one mark can read, or from earlier tables."""
     votes, doubtful = {".": 0, ",": 0}, None
     # Semicolons come from countries where 1.234 may well be more than a thousand.
-    marks = "[.,]" if source.separator == ";" or source.habits.get("decimal") == "," else ","
+    marks = "[.,]" if source.separator == ";" or source.inferred.get("decimal") == "," else ","
     for text in texts:
         dot, comma = (text.str.contains(_SPELLINGS[mark]) for mark in ".,")
         votes["."] += int((dot & ~comma).sum())
@@ -52,11 +65,11 @@ def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
         if doubtful is None and either.any():
             doubtful = either, text.name
     if any(votes.values()):
-        source.habits["decimal"] = "," if votes[","] > votes["."] else "."
-    elif doubtful and "decimal" not in source.habits:
+        source.inferred["decimal"] = "," if votes[","] > votes["."] else "."
+    elif doubtful and "decimal" not in source.inferred:
         cause = "has a mark that may be for decimals or thousands; say which with --decimal , or ."
         source.refuse(*doubtful, cause)
-    return source.habits.get("decimal", ".")
+    return source.inferred.get("decimal", ".")
 
 
 def _evident_mark(texts: pl.DataFrame) -> str | None:
@@ -76,10 +89,12 @@ def parse_numbers(
     """Return columns as floats, and for each that holds other text, where it does."""
     given = source.frame.select(pl.nth([source.frame.get_column_index(name) for name in names]))
     given = given.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    if source.missing:
+        given = given.with_columns(blanked(column, source.missing) for column in given)
     text_cells = pl.col(pl.String)
     texts, mark = given.select(text_cells), decimal or source.decimal
     if not mark and (mark := _evident_mark(texts)):
-        source.habits["decimal"] = mark
+        source.inferred["decimal"] = mark
     if mark == ",":
         dotted = text_cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
         numbers = given.with_columns(dotted.cast(pl.Float64, strict=False))
@@ -94,7 +109,7 @@ def parse_numbers(
     }
     unread = {name: _plain(texts[name].gather(where)) for name, where in rows.items()}
     commas = any(text.str.contains(r"^[\d.+-]*,\d").any() for text in unread.values())
-    wary = source.separator in (";", "\t") or source.habits.get("decimal") == ","
+    wary = source.separator in (";", "\t") or source.inferred.get("decimal") == ","
     if not mark and (commas or wary):
         return parse_numbers(source, names, _decimal_mark(source, list(map(_plain, texts))))
     faults, mark = {}, mark or "."
@@ -116,6 +131,21 @@ def mostly_numbers(column: pl.Series) -> bool:
     return 2 * numeric.sum() >= len(distinct)
 
 
+def columns_of_labels(frame: pl.DataFrame, names: Sequence[str]) -> list[str]:
+    """Return those columns that begin with words, dates or whole numbers, not with fractions."""
+    schema = frame.schema
+    names = [name for name in names if not schema[name].is_nested() and schema[name] != pl.Object]
+    own = frame.select(pl.nth([*map(frame.get_column_index, names)]))
+    top = own.head(32)
+    if any(column.has_nulls() for column in top):  # An expert may join late.
+        top = own.select(pl.all().drop_nulls().head(32).extend_constant(None, 32).head(32))
+    texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    top = top.with_columns(texts.str.replace(",", ".", literal=True))
+    numbers = top.select(pl.all().to_physical()).cast(pl.Float64, strict=False).to_numpy()
+    fractional = (np.abs(np.modf(numbers)[0]) > 0).any(axis=0)
+    return [name for name, measured in zip(names, fractional, strict=True) if not measured]
+
+
 def label_text(column: pl.Series) -> pl.Series:
     """Spell labels so that 7, 7.0 and "7" are the same one, and "007" is another."""
     if column.dtype.is_float():
@@ -125,7 +155,7 @@ def label_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars()
 
 
-def _first_appearances(column: pl.Series) -> tuple[pl.Series, Ints]:
+def first_appearances(column: pl.Series) -> tuple[pl.Series, Ints]:
     """Return the rows in which a value is new, and each row's value's place among those."""
     firsts = column.arg_unique()
     known = column.gather(firsts)
@@ -142,20 +172,23 @@ def _first_appearances(column: pl.Series) -> tuple[pl.Series, Ints]:
     return firsts, found.to_numpy().astype(np.int64)
 
 
-def encode_labels(source: Source, names: Sequence[str]) -> tuple[Ints, pl.Series]:
+def encode_labels(
+    source: Source, names: Sequence[str], fold_case: bool = False
+) -> tuple[Ints, pl.Series]:
     """Number the distinct labels by first appearance. Several columns are joined with "|"."""
     columns = [source.frame[name] for name in names]
     rows = columns[0] if len(columns) == 1 else pl.DataFrame(columns).to_struct()
     runs = rows.rle_id()  # Sorted tables have long runs, and each is looked up once.
     heads = (runs != runs.shift()).fill_null(True).arg_true()
     if len(heads) > len(rows) // 2:
-        firsts, codes = _first_appearances(rows)
+        firsts, codes = first_appearances(rows)
     else:
-        firsts, codes = _first_appearances(rows.gather(heads))
+        firsts, codes = first_appearances(rows.gather(heads))
         firsts, codes = heads.gather(firsts), codes[runs.to_numpy()]
     parts = []
     for column in columns:
         text = label_text(column.gather(firsts))
+        text = loose_text(text) if fold_case else text
         if (empty := text.fill_null("") == "").any():
             source.refuse(empty.gather(codes), column.name, "cannot identify a row")
         parts.append(text.str.replace_all(r"[\\|]", r"\$0") if len(columns) > 1 else text)
@@ -164,13 +197,10 @@ def encode_labels(source: Source, names: Sequence[str]) -> tuple[Ints, pl.Series
     return codes if len(labels) == len(joined) else positions(joined, labels)[codes], labels
 
 
-def refuse_respelt(source: Source, name: str, labels: pl.Series) -> None:
-    """Refuse labels that differ from another only in letter case, width or a final dot."""
-    distinct = labels.drop_nulls().unique(maintain_order=True)
-    loose = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    if len(again := distinct.filter(~loose.is_first_distinct())):
-        first = distinct.filter(loose == loose.filter(distinct == again[0]))[0]
-        source.refuse(labels == again[0], name, f"is also spelt {first!r}; use one spelling")
+def loose_text(labels: pl.Series) -> pl.Series:
+    """Spell alike the labels that differ only in letter case, width, outer spaces or a final dot."""
+    text = labels.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return text.str.replace(r"(.)\.$", "$1")
 
 
 def split_labels(labels: pl.Series, parts: int) -> list[pl.Series]:

@@ -32,10 +32,13 @@ def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: int, file: str) -> byt
     return whole.getvalue()
 
 
-def _read_parquet(given: Path | bytes, file: str) -> Source:
-    scan = pl.scan_parquet(given, glob=False, hive_partitioning=False)
+def _collected(scan: pl.LazyFrame, file: str) -> Source:
     check_cells(file, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     return Source(scan.collect(), file)
+
+
+def _read_parquet(given: Path | bytes, file: str) -> Source:
+    return _collected(pl.scan_parquet(given, glob=False, hive_partitioning=False), file)
 
 
 def read_file(path: Path, reading: Reading | Sequence[str]) -> Source:
@@ -56,6 +59,8 @@ def read_file(path: Path, reading: Reading | Sequence[str]) -> Source:
             raw = _read_up_to(gzip.GzipFile(fileobj=io.BytesIO(raw)), most_unpacked(len(raw)), file)
         if raw.startswith(b"PAR1"):
             return _read_parquet(raw, file)
+        if raw.startswith(b"ARROW1"):
+            return _collected(pl.scan_ipc(raw), file)
         return (read_sheet if raw.startswith(SIGNATURES) else read_text)(raw, file, reading)
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]

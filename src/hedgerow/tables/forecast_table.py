@@ -1,37 +1,34 @@
-"""A table of outcomes and forecasts, checked and turned into arrays."""
+"""The outcomes and the forecasts of one quantile level, or the point forecasts, as arrays."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError, listed
-from hedgerow.numerics.arrays import Flags, Floats, Ints
+from hedgerow.numerics.arrays import Flags, Floats
 from hedgerow.numerics.columns import side_by_side
-from hedgerow.numerics.threads import announce
-from hedgerow.tables.cells import (
-    encode_labels,
-    is_text,
-    label_text,
-    mostly_numbers,
-    parse_numbers,
-    positions,
-    tidy,
-)
-from hedgerow.tables.clock_changes import unfolded
-from hedgerow.tables.columns import ColumnOptions, Layout, find_layout
-from hedgerow.tables.impostors import Surroundings, why_no_forecast
+from hedgerow.tables.cells import blanked, label_text, positions, tidy
+from hedgerow.tables.doubts import Doubt, ask, flags
+from hedgerow.tables.keys import Keys
 from hedgerow.tables.limits import check_cells
-from hedgerow.tables.several import is_paths, read_files
-from hedgerow.tables.source import Source, from_frame
-from hedgerow.tables.times import INSTANT, Kind, read_times
+from hedgerow.tables.roles.columns import KeyColumns
+from hedgerow.tables.source import Source
+from hedgerow.tables.times import INSTANT
 
+Level = float | None  # None stands for the point forecast.
+MOST_LEVELS = 1000
 # Squares of squared errors stay finite below this.
 LARGEST_VALUE = 1e70
-_CHOOSE = "name the forecasts with --experts, or leave this column out with --exclude"
+CHOOSE = "name the forecasts with --experts, or leave this column out with --exclude"
+_PLACEHOLDERS = (-99, -999, -999.9, -9999, -99999, -999999, 9999, 99999, 999999, 9999999)
+_CLASSES = (
+    "If the outcomes are classes, each expert needs a column of probabilities for each, named"
+    " expert:class, as in {}; they must sum to 1, so turn odds into probabilities first"
+)
 
 
 class NoProbabilityError(InputError):
@@ -39,29 +36,21 @@ class NoProbabilityError(InputError):
 
 
 class Expectation(NamedTuple):
-    """What the loss and earlier tables lead us to expect of this one."""
+    """What the job and its earlier tables lead us to expect of this one."""
 
-    probabilities: bool
-    needs_target: bool
-    experts: Sequence[str] = ()
+    probabilities: bool = False
+    level: float = 0.5  # The quantile that the point forecasts aim at.
+    points_suffice: bool = False  # Whether quantiles are of no use beside point forecasts.
+    experts: Mapping[Level, Sequence[str]] = {}  # Empty for a job's first table.
+    named: Collection[str] = ()  # Forecasts that the user asks about, which are not doubted.
     classes: Sequence[str] = ()
-    may_lack: Sequence[str] = ()  # Names in the options that need not be columns today.
-
-
-class Keys(NamedTuple):
-    series: Ints
-    series_labels: pl.Series
-    time: Floats  # See `times`.
-    issued: Floats  # Likewise; no columns if there is none, and -inf for an empty cell.
-    ids: pl.Series | None
-    kind: Kind
-    typed: pl.DataFrame  # The key columns, with text times parsed.
+    may_lack: Collection[str] = ()  # Names in the options that need not be columns today.
 
 
 @dataclass(frozen=True)
 class ForecastTable:
     source: Source
-    layout: Layout
+    layout: KeyColumns
     keys: Keys
     outcome: Floats  # NaN if unknown; with classes, the position in `classes`.
     target: pl.Series  # The outcomes as results show them.
@@ -71,36 +60,25 @@ class ForecastTable:
     shown_classes: list[str]
     advice: Floats  # (rows, classes or 1, experts), NaN where an expert sleeps
     advised: Flags  # Whether any expert is awake.
-    ignored: list[str]  # Columns of words or dates.
 
 
-def _read_keys(source: Source, layout: Layout, date_format: str | None) -> Keys:
-    n = source.frame.height
-    time = read_times(source, layout.time, date_format)
-    source.refuse(pl.Series(np.isnan(time.values[:, INSTANT])), layout.time, "is not a time")
-    typed, issued = {layout.time: time.typed}, np.empty((n, 0))
-    if layout.issued:
-        issue = read_times(source, layout.issued, date_format)
-        empty = np.isnan(issue.values[:, INSTANT])
-        if issue.kind != time.kind and not empty.all():
-            cause = f"it holds {issue.kind}, but {layout.time!r} holds {time.kind}"
-            raise source.error(cause, layout.issued)
-        issued = np.where(empty[:, None], np.full_like(time.values, -np.inf), issue.values)
-        typed[layout.issued] = issue.typed
-    series, labels = np.zeros(n, np.int64), pl.Series([""])
-    if layout.series:
-        series, labels = encode_labels(source, layout.series)
-    ids = None
-    if layout.id:
-        codes, id_labels = encode_labels(source, [layout.id])
-        ids = id_labels.gather(codes)
-    else:
-        time = unfolded(source, layout.time, time, series, issued if layout.issued else None)
-    columns = pl.DataFrame([typed.get(name, source.frame[name]) for name in layout.keys])
-    return Keys(series, labels, time.values, issued, ids, time.kind, columns)
+def check_levels(source: Source, levels: Collection[Level]) -> None:
+    if len(levels) > MOST_LEVELS:
+        raise source.error(f"{len(levels):,} quantile levels; the limit is {MOST_LEVELS:,}")
 
 
-def _split_classes(
+def refuse_words(source: Source, name: str, faults: pl.Series, advice: str = "") -> None:
+    """Refuse the cells of a numeric column that are no numbers. Words may mean "missing"."""
+    words = label_text(source.frame[name].filter(faults).unique(maintain_order=True))
+    if 0 < len(words) <= 3 and not words.str.contains(r"\d|^#.*[!?]$").any():
+        missing = {"missing": words.to_list()}
+        place = source.place(name, faults.arg_true()[0])
+        cause = f"{words[0]!r} is not a number; if it means an empty cell, give {flags(**missing)}"
+        ask([Doubt(f"{place}: {cause}", missing)])
+    source.refuse(faults, name, f"is not a number{advice}")
+
+
+def split_classes(
     source: Source, names: list[str], target: str | None, expect: Expectation
 ) -> tuple[list[str], list[str]]:
     """Return the experts and the classes. Columns named `expert:class` must form a full grid."""
@@ -110,7 +88,9 @@ def _split_classes(
         if unknown := set(classes) - set(expect.classes):
             raise source.error(f"the saved state has no class {listed(sorted(unknown))}")
         classes += [label for label in expect.classes if label not in classes]
-    elif expect.experts or max(Counter(pair[0] for pair in pairs).values(), default=0) < 2:
+    elif (
+        expect.experts.get(None) or max(Counter(pair[0] for pair in pairs).values(), default=0) < 2
+    ):
         return names, []
     elif not expect.probabilities:  # A name such as "lgbm:v2" need not mean a class.
         outcomes = tidy(label_text(source.frame[target].unique())).drop_nulls() if target else None
@@ -118,14 +98,14 @@ def _split_classes(
             return names, []
     grid = [f"{expert}:{label}" for expert in experts for label in classes]
     if stray := set(names) - set(grid):
-        raise source.error(f"the other forecasts are named expert:class; {_CHOOSE}", min(stray))
+        raise source.error(f"the other forecasts are named expert:class; {CHOOSE}", min(stray))
     if missing := set(grid) - set(names):
         raise source.error(f"no column {listed(sorted(missing))}; each expert needs every class")
     return experts, classes
 
 
 def _class_outcomes(source: Source, target: str, classes: list[str]) -> Floats:
-    text = label_text(source.frame[target])
+    text = blanked(label_text(source.frame[target]), source.missing)
     labels = pl.Series(classes)
     found = positions(text, labels)
     if (found < 0).any():  # A class may come back from a spreadsheet as 1.0 or TRUE.
@@ -137,16 +117,25 @@ def _class_outcomes(source: Source, target: str, classes: list[str]) -> Floats:
     return np.where(found < 0, np.nan, found)
 
 
-def _has_values(source: Source, name: str, values: Floats, probability: bool) -> bool:
+def _has_values(source: Source, name: str, values: Floats, probability: bool, new: bool) -> bool:
     """Tell whether a column holds any number, and refuse those that are out of range."""
     low, high = (0, 1) if probability else (-LARGEST_VALUE, LARGEST_VALUE)
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    for extreme in {least, most}.intersection(_PLACEHOLDERS) if new else ():
+        rest = values[np.abs(values - extreme) > 0] * np.sign(extreme)
+        if not len(rest) or rest.max() > (0 if extreme == -99 else abs(extreme) / 3):
+            continue
+        missing = {"missing": [f"{extreme:.8g}"]}
+        place = source.place(name, int((values == extreme).argmax()))
+        cause = f"{extreme:.8g} is far from all else; if it means an empty cell, give"
+        ask([Doubt(f"{place}: {cause} {flags(**missing)}, and if not, --missing NA", missing)])
     if least < low or most > high:
         cause = (
             "is not a probability from 0 to 1" if probability else "is too large; the limit is 1e70"
         )
         kind = NoProbabilityError if probability else InputError
-        source.refuse(pl.Series((values < low) | (values > high)), name, cause, kind)
+        row = int(((values < low) | (values > high)).argmax())
+        raise source.error(f"{values[row]:g} {cause}", name, row, kind)
     return bool(least <= most)
 
 
@@ -162,127 +151,82 @@ def _check_distributions(source: Source, advice: Floats, experts: list[str], lab
             raise source.error(cause, f"{experts[k]}:{label}", row)
 
 
-def _forecast_columns(
-    source: Source, layout: Layout, options: ColumnOptions, expect: Expectation
-) -> tuple[pl.DataFrame, dict[str, pl.Series], list[str]]:
-    """Return the numeric columns (the target too), where they hold text, and the forecasts."""
-    frame, known = source.frame, set(expect.experts)
-
-    def vouched(name: str) -> bool:
-        return options.experts is not None or bool({name, name.rpartition(":")[0]} & known)
-
-    readable = []
-    for name in [*layout.candidates, *filter(None, [layout.target])]:
-        column = frame[name]
-        if column.dtype == pl.Boolean and not vouched(name) and name != layout.target:
-            raise source.error(f"true and false are no forecast; {_CHOOSE}", name)
-        if is_text(column) or column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-            readable.append(name)
-        elif vouched(name) or name == layout.target:
-            raise source.error(f"it holds {column.dtype}, not numbers", name)
-    numbers, faults = parse_numbers(source, readable, options.decimal)
-    names = []
-    for name in readable:
-        if name in faults and name != layout.target:
-            if vouched(name) or mostly_numbers(frame[name]):
-                source.refuse(faults[name], name, f"is not a number; correct it, or {_CHOOSE}")
-        elif name != layout.target:
-            unnamed_and_empty = (
-                name.startswith("Unnamed: ") and not numbers[name].is_not_nan().any()
-            )
-            names += [] if unnamed_and_empty else [name]
-    return numbers, faults, names
-
-
 def _numeric_outcomes(
-    source: Source, column: pl.Series, faults: pl.Series | None, binary: bool
+    source: Source, column: pl.Series, faults: pl.Series | None, expect: Expectation
 ) -> pl.Series:
+    name = column.name
     if faults is not None:
-        words = tidy(source.frame[column.name]).str.to_lowercase()
-        truth = words.replace_strict({"true": 1.0, "false": 0.0}, default=None)
-        source.refuse(faults & truth.is_null(), column.name, "is not a number")
-        column = column.fill_null(truth)
-    _has_values(source, column.name, column.to_numpy(), probability=False)
-    if binary:
+        words = tidy(source.frame[name])
+        truth = words.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+        column, faults = column.fill_null(truth), faults & truth.is_null()
+        if faults.any() and not column.count() and not words.str.contains(r"\d").all():
+            example = listed(f"a:{label}" for label in words.drop_nulls().unique().sort()[:3])
+            source.refuse(faults, name, f"is not a number. {_CLASSES.format(example)}")
+        refuse_words(source, name, faults)
+    _has_values(source, name, column.to_numpy(), False, not (expect.experts or source.missing))
+    if expect.probabilities:
         cause = "is not 0 or 1; for more classes, name the forecasts expert:class"
-        source.refuse(
-            ~column.fill_nan(None).is_in([0.0, 1.0]), column.name, cause, NoProbabilityError
-        )
+        source.refuse(~column.fill_nan(None).is_in([0.0, 1.0]), name, cause, NoProbabilityError)
     return column
 
 
-def open_source(table: Any, options: ColumnOptions) -> Source:
-    if isinstance(table, Source):
-        return table
-    announce("Reading")
-    return read_files(table, options.reading) if is_paths(table) else from_frame(table)
+def without_forecasts(
+    source: Source,
+    columns: KeyColumns,
+    keys: Keys,
+    target: tuple[pl.Series, pl.Series | None],
+    classes: list[str],
+    expect: Expectation,
+) -> ForecastTable:
+    """Return a table of keys and outcomes. `target` is their column as numbers, and its faults."""
+    shown, n = target[0], source.frame.height
+    if columns.target and classes:
+        shown = source.frame[columns.target]
+        outcome = _class_outcomes(source, columns.target, sorted(classes))
+    else:
+        shown = _numeric_outcomes(source, *target, expect)
+        outcome = shown.to_numpy(writable=True)
+        shown = source.frame[columns.target] if columns.target and not source.separator else shown
+    advice, advised = np.empty((n, max(len(classes), 1), 0)), np.zeros(n, bool)
+    return ForecastTable(
+        source, columns, keys, outcome, shown, [], [], sorted(classes), classes, advice, advised
+    )
 
 
-def read_forecast_table(table: Any, options: ColumnOptions, expect: Expectation) -> ForecastTable:
-    source = open_source(table, options)
-    layout = find_layout(source, options, expect.may_lack)
-    if layout.target is None and expect.needs_target:
-        raise source.error(
-            f"no outcome column 'y' among {listed(source.frame.columns)}; name it with --target"
-        )
-    n = source.frame.height
-    keys = _read_keys(source, layout, options.date_format)
-    numbers, faults, names = _forecast_columns(source, layout, options, expect)
-    shown_experts, shown_classes = _split_classes(source, names, layout.target, expect)
-    classes = sorted(shown_classes)
-
-    target = pl.Series(options.target or "y", dtype=pl.Float64).extend_constant(None, n)
-    outcome = np.full(n, np.nan)
-    if layout.target and classes:
-        target = source.frame[layout.target]
-        outcome = _class_outcomes(source, layout.target, classes)
-    elif layout.target:
-        given = numbers[layout.target]
-        parsed = _numeric_outcomes(source, given, faults.get(layout.target), expect.probabilities)
-        outcome = parsed.to_numpy(writable=True)
-        target = parsed if source.separator else source.frame[layout.target]
-
-    columns = {name: numbers[name].to_numpy() for name in names}
-    if options.experts is None and not classes and n:
-        around = Surroundings(keys.series, keys.time, keys.issued, outcome)
-        known = set(expect.experts)
-        for name, values in columns.items():
-            if name not in known and (why := why_no_forecast(name, values, around)):
-                raise source.error(f"this is no forecast: {why}; {_CHOOSE}", name)
-    probabilities = expect.probabilities or bool(classes)
-    present = {name for name in names if _has_values(source, name, columns[name], probabilities)}
-
+def with_forecasts(
+    table: ForecastTable,
+    level: Level,
+    shown_experts: list[str],
+    values: Mapping[str, Floats],
+    spelt: Mapping[str, str],
+    expect: Expectation,
+) -> ForecastTable:
+    """Add one level's forecasts, by expert or `expert:class`. `spelt` names their columns."""
+    source, classes, n = replace(table.source, spelt=spelt), table.classes, len(table.outcome)
+    if level is not None:  # An interval without an end says nothing about that end.
+        values = {name: np.where(np.isinf(own), np.nan, own) for name, own in values.items()}
+    probabilities = level is None and (expect.probabilities or bool(classes))
+    new = not (expect.experts or source.missing)
+    present = {k for k, own in values.items() if _has_values(source, k, own, probabilities, new)}
     suffixes = [f":{label}" for label in classes] or [""]
     experts = sorted(
-        {*expect.experts}
+        {*expect.experts.get(level, ())}
         | {name for name in shown_experts if any(name + suffix in present for suffix in suffixes)}
     )
     if not experts:
-        raise source.error("the table has no rows" if not n else "the table has no forecasts")
+        return table
     check_cells(source.file, n, len(suffixes) * len(experts), "forecasts")
     asleep = np.full(n, np.nan)
     grid = [expert + suffix for suffix in suffixes for expert in experts]
-    cells = side_by_side([columns.get(name, asleep) for name in grid])
+    cells = side_by_side([values.get(name, asleep) for name in grid])
     advice = cells.reshape(n, len(suffixes), len(experts))
     if classes:
         _check_distributions(source, advice, experts, classes[0])
     advised = ~np.isnan(advice[:, 0, 0])
     advised[~advised] = ~np.isnan(advice[~advised, 0]).all(axis=1)
-    if layout.issued:
-        cause = "does not say when this forecast was issued"
-        source.refuse(pl.Series(advised & np.isinf(keys.issued[:, INSTANT])), layout.issued, cause)
-    ignored = [name for name in layout.candidates if name not in columns]
-    return ForecastTable(
-        source,
-        layout,
-        keys,
-        outcome,
-        target,
-        experts,
-        shown_experts,
-        classes,
-        shown_classes,
-        advice,
-        advised,
-        [name for name in ignored if not name.startswith("Unnamed: ")],
+    if issued := table.layout.issued:
+        undated = pl.Series(advised & np.isinf(table.keys.issued[:, INSTANT]))
+        source.refuse(undated, issued, "does not say when this forecast was issued")
+    return replace(
+        table, experts=experts, shown_experts=shown_experts, advice=advice, advised=advised
     )

@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.ordering import run_heads, run_starts
 from hedgerow.tables.times import CLOCK, DAY, INSTANT, Kind, as_datetimes
+from hedgerow.tables.timing import duration_text
 
 
 def horizons(series: Ints, time: Floats, issued: Floats, kind: Kind) -> Floats:
@@ -47,5 +48,4 @@ def horizon_label(months: float, rest: float, kind: Kind) -> str:
         return f"{months:.0f}mo"
     if kind == "numbers" or not rest:
         return f"{rest:.15g}"
-    units = {"d": DAY, "h": 3600e6, "min": 60e6, "s": 1e6, "us": 1}
-    return next(f"{rest / size:.0f}{unit}" for unit, size in units.items() if rest % size == 0)
+    return duration_text(int(rest))

@@ -12,7 +12,7 @@ from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.tables.source import Source
 
 MOST_FEATURES = 2**25
-_LINE = re.compile(rb"\s*[^\s:,;|]+(\s+(qid|\d+):[^\s:,;|]+)+\s*(#.*)?")
+_LINE = re.compile(rb"\s*[^\s:;|]+(\s+(qid|\d+):[^\s:,;|]+)+\s*(#.*)?")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ def parse_libsvm(text: bytes, file: str, first_line: int) -> SparseBlock:
     heads, pairs = words.filter("leads"), words.filter(~pl.col("leads"))
     labels = Source(heads.select(label=word), file, heads["line"])
     labels.refuse(heads["word"].str.contains(":", literal=True), "label", "is no label")
+    several = heads["word"].str.contains(",", literal=True)
+    labels.refuse(several, "label", "is a list of labels, but a row can have only one")
     halves = pairs["word"].str.splitn(":", 2).struct.unnest()
     indices = halves[:, 0].cast(pl.Int64, strict=False)
     values = halves[:, 1].cast(pl.Float64, strict=False)

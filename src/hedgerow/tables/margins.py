@@ -81,6 +81,17 @@ def _has_units(frame: pl.DataFrame) -> bool:
     return in_place.all() and not first.str.contains(rf"{_NUMBER}|\d\d").any()
 
 
+def _is_set_apart(source: Source, row: int, time: str | None) -> bool:
+    """Tell whether a row lies below an empty row, is mostly empty, and has no time."""
+    frame, numbers = source.frame, source.row_numbers
+    first = max(row - _MOST_FOOTERS, 0)
+    if time is None or numbers is None or numbers[row] - numbers[first] == row - first:
+        return False
+    shapes = _text(frame[time][[0, first, row]]).str.replace_all(r"\d+", "9")
+    shapes = shapes.str.replace_all(r"\pL+", "a")
+    return shapes[2] not in shapes[:2] and 2 * (_cells(frame, row) != "").sum() <= frame.width
+
+
 def _footers(source: Source, times: Sequence[str]) -> int:
     """Return how many rows at the bottom are totals or notes."""
     frame = source.frame
@@ -94,6 +105,8 @@ def _footers(source: Source, times: Sequence[str]) -> int:
             source.note(f"left out as a total: {cells[labels[0]]!r}", row)
         elif len(filled) == 1 < frame.width and filled.str.contains(_NOTE).item():
             source.note(f"left out as a note: {filled[0][:60]!r}", row)
+        elif _is_set_apart(source, row, time):
+            source.note(f"left out as a note under the table: {filled[0][:60]!r}", row)
         else:
             return count
     return min(_MOST_FOOTERS, max(frame.height - 1, 0))

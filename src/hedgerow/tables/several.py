@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.tables.cells import label_text
-from hedgerow.tables.columns import matching
 from hedgerow.tables.files import read_file
 from hedgerow.tables.limits import check_cells
-from hedgerow.tables.source import Reading, Source, folded
+from hedgerow.tables.source import Reading, Source, folded, matching
 
-_TABLE_NAME = re.compile(r"(?i).+\.((csv|tsv)(\.gz)?|parquet|pq|xls[xmb]?|ods)")
+_TABLE_NAME = re.compile(r"(?i).+\.((csv|tsv)(\.gz)?|parquet|pq|arrow|feather|xls[xmb]?|ods)")
 _HIDDEN = (".", "_", "~$")
 
 
@@ -63,10 +62,6 @@ def list_files(given: Any) -> dict[Path, dict[str, str | None]]:
 def _read_part(path: Path, columns: dict[str, str | None], reading: Reading) -> Source:
     source = read_file(path, reading)
     names = source.frame.columns
-    if matching("output_type_id", names) and not matching("model", names):
-        # A hub's files are called <model>/<round>-<model>.csv.
-        dated = re.match(r"\d{4}-\d\d-\d\d-(.+?)\.(csv|parquet)", path.name)
-        columns = {"model_id": dated[1] if dated else path.absolute().parent.name} | columns
     added = {n: pl.lit(cell, pl.String) for n, cell in columns.items() if not matching(n, names)}
     return replace(source, frame=source.frame.with_columns(**added)) if added else source
 
@@ -78,8 +73,14 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
         for name, dtype in frame.schema.items():
             types.setdefault(name, set()).update({dtype} - {pl.Null()})
     mixed = {n for n, t in types.items() if len(t) > 1 and not all(d.is_numeric() for d in t)}
+
+    def as_text(column: pl.Series) -> pl.Series:
+        if pl.Categorical() not in types[column.name]:
+            return label_text(column)
+        return column if column.dtype == pl.Categorical else label_text(column).cast(pl.Categorical)
+
     frames = [
-        frame.with_columns(label_text(frame[name]) for name in mixed & set(frame.columns))
+        frame.with_columns(as_text(frame[name]) for name in mixed & set(frame.columns))
         for frame in frames
     ]
     return pl.concat(frames, how="diagonal_relaxed")
@@ -99,14 +100,18 @@ def _stack(parts: list[Source], title: str) -> Source:
     check_cells(title, sum(map(len, frames)), len(spellings))
     separator = next((part.separator for part in parts if part.separator), None)
     whole = Source(stacked(frames), title, pl.concat(numbers), separator, files=pl.concat(files))
-    return replace(whole, decimal=parts[0].decimal)
+    return replace(whole, decimal=parts[0].decimal, skipped=sum(part.skipped for part in parts))
 
 
-def read_files(given: Any, reading: Reading) -> Source:
+def read_files(
+    given: Any, reading: Reading, shrink: Callable[[Source, Path], Source] | None = None
+) -> Source:
+    """Read files and folders as one table. `shrink` is applied to each file as it is read."""
     files = list_files(given)
     parts, rows = [], 0
     for path, columns in files.items():
-        parts.append(_read_part(path, columns, reading))
+        part = _read_part(path, columns, reading)
+        parts.append(shrink(part, path) if shrink else part)
         rows += parts[-1].frame.height
         check_cells(str(path), rows, parts[-1].frame.width)
     if len(parts) == 1:

@@ -1,9 +1,10 @@
 """The border: any frame comes in as Polars, and results leave in the user's own frame type."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -20,7 +21,6 @@ class Reading(NamedTuple):
     encoding: str | None = None
     times: Sequence[str] = ()  # Names that the time column may have.
     decimal: str | None = None
-    keys: Sequence[str] | None = None  # Names of columns that must stay text; None for all.
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,11 @@ class Source:
     files: pl.Series | None = None  # Each row's file, if there are several.
     counted: bool = False  # Whether `row_numbers` count a frame's rows from 0.
     aligned: bool = True  # Whether the rows and key columns are still those of `native`.
-    added: str | None = None  # A column that does not stem from `native`.
+    added: tuple[str, ...] = ()  # Columns that do not stem from `native`.
+    missing: tuple[str, ...] = ()  # The user's own spellings of an empty cell.
+    skipped: int = 0  # Rows of no use to any job, which were left out while reading.
     # The decimal mark and the order of day and month, as far as a job's tables have shown them.
-    habits: dict[str, str] = field(default_factory=dict)
+    inferred: dict[str, str] = field(default_factory=dict)
 
     def _numbers(self) -> pl.Series:
         own = self.row_numbers
@@ -66,19 +68,30 @@ class Source:
         longer = self.rows(index.clear(), frame, self.spelt)
         return replace(longer, row_numbers=pl.concat(numbers), files=pl.concat(files))
 
-    def _placed(self, cause: str, column: str | None, row: int | None) -> str:
-        file = self.file if row is None or self.files is None else self.files[int(row)]
-        places = [file] if file else []
+    def place(self, column: str | None = None, row: int | None = None) -> str:
+        """Say where a cell is in the input. The file is left out if it is the only one."""
+        places = [] if row is None or self.files is None else [self.files[int(row)]]
         if row is not None:
             counted = " (counting from 0)" if self.counted or self.row_numbers is None else ""
             places.append(f"row {self._numbers()[int(row)]}{counted}")
         if column is not None:
             places.append(f"column {self.spelt.get(column, column)!r}")
-        return f"{', '.join(places)}: {cause}" if places else cause
+        return ", ".join(filter(None, places))
 
-    def error(self, cause: str, column: str | None = None, row: int | None = None) -> InputError:
+    def _placed(self, cause: str, column: str | None, row: int | None) -> str:
+        file = self.file if row is None or self.files is None else None
+        place = ", ".join(filter(None, [file, self.place(column, row)]))
+        return f"{place}: {cause}" if place else cause
+
+    def error(
+        self,
+        cause: str,
+        column: str | None = None,
+        row: int | None = None,
+        kind: type[InputError] = InputError,
+    ) -> InputError:
         """Make an error that says where in the input its cause is."""
-        return InputError(self._placed(cause, column, row))
+        return kind(self._placed(cause, column, row))
 
     def note(self, text: str, row: int | None = None) -> None:
         """Tell the user of something that was left out or assumed."""
@@ -92,7 +105,7 @@ class Source:
             row = faults.arg_true()[0]
             cell = self.frame[column][row]
             shown = "an empty cell" if cell is None else repr(cell)[:60]
-            raise kind(self._placed(f"{shown} {cause}", column, row))
+            raise self.error(f"{shown} {cause}", column, row, kind)
 
     def export(self, frame: pl.DataFrame, keep: Sequence[str] | None = None) -> Any:
         """Return `frame` in the user's frame type.
@@ -103,7 +116,7 @@ class Source:
         if self.native is None:
             return frame
         if keep is not None:
-            keep = [name for name in keep if name != self.added] if self.aligned else None
+            keep = [name for name in keep if name not in self.added] if self.aligned else None
         if self.native.implementation.is_pyarrow():
             converted = frame.to_arrow()
             for name in keep or ():
@@ -133,6 +146,19 @@ def _column(column: nw.Series[Any]) -> pl.Series:
     return pl.Series([None if empty else str(cell) for cell, empty in cells], dtype=pl.String)
 
 
+def _index_levels(table: Any) -> dict[str, Any]:
+    """Return a pandas index as columns, but for a level that only numbers the rows."""
+    levels = {}
+    for i, name in enumerate(table.index.names):
+        values = table.index.get_level_values(i)
+        dated = str(values.dtype).startswith(("datetime", "period"))
+        if name is None and (dated or table.index.nlevels > 1 or values.dtype.kind == "O"):
+            name = "index" if table.index.nlevels == 1 else f"level_{i}"
+        if name is not None and name not in table.columns:
+            levels[str(name)] = values
+    return levels
+
+
 def from_frame(table: Any) -> Source:
     if isinstance(table, Mapping):
         try:
@@ -143,8 +169,8 @@ def from_frame(table: Any) -> Source:
         return Source(table.lazy().collect())
     levels: list[str] = []
     if nw.dependencies.is_pandas_dataframe(table):
-        levels = [name for name in table.index.names if name and name not in table.columns]
-        table = table.assign(**{str(name): table.index.get_level_values(name) for name in levels})
+        index = _index_levels(table)
+        table, levels = table.assign(**index), list(index)
         table.columns = names = [str(name) for name in table.columns]
     elif nw.dependencies.is_pyarrow_table(table):
         names = table.column_names
@@ -156,12 +182,27 @@ def from_frame(table: Any) -> Source:
         raise InputError(problem)
     native = nw.from_native(table, eager_only=True)
     frame = pl.DataFrame({name: _column(native[name]) for name in names})
-    return Source(frame, native=native, index_columns=tuple(map(str, levels)))
+    return Source(frame, native=native, index_columns=tuple(levels))
 
 
 def folded(name: str) -> str:
     """Return a column's name in the form in which "Unique ID" is `unique_id`."""
     return "_".join(name.casefold().split())
+
+
+def matching(name: str, columns: Sequence[str]) -> list[str]:
+    """Return the column of this name, or else those that differ in letter case or spaces."""
+    if name in columns:
+        return [name]
+    return list(_by_folded_name(tuple(columns)).get(folded(name), ()))
+
+
+@lru_cache(maxsize=4)
+def _by_folded_name(columns: tuple[str, ...]) -> dict[str, list[str]]:
+    alike = defaultdict(list)
+    for column in columns:
+        alike[folded(column)].append(column)
+    return alike
 
 
 def repeated_names(names: Sequence[str]) -> str | None:

@@ -5,6 +5,8 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import polars as pl
@@ -12,23 +14,24 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.tables.limits import check_cells
 from hedgerow.tables.margins import MOST_TITLE_ROWS, column_names, find_header, trimmed
-from hedgerow.tables.source import Reading, Source, folded
+from hedgerow.tables.source import Reading, Source
 
 # A table has too few words to tell one legacy code page from another, so only the commonest is
 # a candidate. The others need `encoding`.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE_ROWS = MOST_TITLE_ROWS + 50
 _SAMPLE_CHARACTERS = 50_000
-_LARGE = 1 << 20
-_SURE_FRACTION = re.compile(r"-?\d+\.(\d{1,2}|\d{4,})")
 _FEWEST_ROWS = 8  # Among fewer, a single short row may be the file's custom.
 
 
 def _as_utf8(raw: bytes, file: str, given: str | None) -> bytes:
+    if raw.isascii() and b"\0" not in raw and not given:
+        return raw
     import chardet
 
-    guess = None if given else chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)
-    encoding = given or (guess and guess["encoding"])
+    encoding = (
+        given or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    )
     if not encoding:
         raise InputError(
             f"{file}: is neither CSV text, Excel nor Parquet; if it is text, give its --encoding"
@@ -36,20 +39,22 @@ def _as_utf8(raw: bytes, file: str, given: str | None) -> bytes:
     if encoding == "Windows-1252" and not raw.isascii():
         Source(pl.DataFrame(), file).note("read as Windows-1252; --encoding names another")
     try:
-        if encoding in ("ascii", "utf-8", "Windows-1252") and raw.isascii():
-            return raw
         return unicodedata.normalize("NFC", raw.decode(encoding).removeprefix("\ufeff")).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{file}: cannot be read as {encoding}: {error}; see --encoding") from None
 
 
 def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     if declared := re.match(r'"?sep=([,;\t|])', lines[0]):  # Excel's own hint.
         return declared[1]
     sample = "".join(lines)[: max(_SAMPLE_CHARACTERS, 2 * len(lines[0]))]
-    dialect = Detector().detect(sample, delimiters=list(",;\t|"))
+    table = re.sub(r"(?m)^#.*", "", sample)
+    marks = [mark for mark in ",;\t|" if mark in table]
+    if len(marks) < 2:
+        return marks[0] if marks else " " if " " in table.strip() else ","
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=marks)
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
@@ -72,19 +77,6 @@ def _rewritten(body: bytes, separator: str, width: int, file: str, first: int) -
     except csv.Error as error:
         raise InputError(f"{file}, row {number + 1}: a quote is left open ({error})") from None
     return clean.getvalue().encode()
-
-
-def _fractional(names: list[str], sample: list[list[str]], reading: Reading) -> set[str]:
-    """Name the columns that plainly hold fractions, which need never be held as text."""
-    if reading.keys is None or reading.decimal == "," or "output_type_id" in map(folded, names):
-        return set()
-    keys = {folded(name) for name in reading.keys}
-    return {
-        name
-        for i, name in enumerate(names)
-        if folded(name) not in keys
-        and any(len(row) > i and _SURE_FRACTION.fullmatch(row[i]) for row in sample)
-    }
 
 
 def refuse_cut_row(source: Source, body: bytes, separator: str, first: int) -> None:
@@ -116,7 +108,10 @@ def read_text(raw: bytes, file: str, reading: Reading) -> Source:
     if b"\n" not in text:
         text = text.replace(b"\r", b"\n")
     lines = list(islice(io.BytesIO(text), _SAMPLE_ROWS))
-    separator = _separator([line.decode() for line in lines])
+    if (separator := _separator([line.decode() for line in lines])) == " ":
+        text = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", text)  # Columns may be aligned.
+        text = re.sub(rb"(?m)^#[^\r\n]*", b"", text)
+        lines = list(islice(io.BytesIO(text), _SAMPLE_ROWS))
     reader = csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
     starts, sample = [0], []
     for record in reader:
@@ -127,29 +122,16 @@ def read_text(raw: bytes, file: str, reading: Reading) -> Source:
     check_cells(file, body.count(b"\n"), len(sample[titles]))
     names = column_names(sample[titles], file)
 
-    def parse(rows: bytes, floats: set[str]) -> pl.DataFrame:
-        types = [pl.Float64 if name in floats else pl.String for name in names]
-        frame = pl.read_csv(rows, separator=separator, infer_schema=False, schema_overrides=types)
-        frame.columns = names
-        return frame
-
+    parse = partial(pl.read_csv, separator=separator, infer_schema=False, new_columns=names)
     frame = None
-    floats = _fractional(names, sample[titles + 1 :], reading) if len(body) > _LARGE else set()
-    if f'{separator} "'.encode() not in body[:_LARGE]:
-        for attempt in (floats, set()) if floats else (floats,):
-            try:
-                frame = parse(body, attempt)
-                break
-            except pl.exceptions.PolarsError:
-                continue
+    if f'{separator} "'.encode() not in body[: 1 << 20]:
+        with suppress(pl.exceptions.PolarsError):
+            frame = parse(body)
     if frame is None:
-        body = _rewritten(body, separator, len(names), file, first)
-        frame = parse(body, set())
+        frame = parse(body := _rewritten(body, separator, len(names), file, first))
     numbers = pl.int_range(first + 1, first + 1 + frame.height, eager=True)
     source = trimmed(
         Source(frame, file, numbers, separator, decimal=reading.decimal), reading.times
     )
     refuse_cut_row(source, body, separator, first)
-    if floats and pl.Float64 in frame.dtypes:
-        source.habits["decimal"] = "."
     return source

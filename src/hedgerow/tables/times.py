@@ -6,13 +6,14 @@ are microseconds since 1970, and plain numbers stand for themselves.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.numerics.arrays import Floats
-from hedgerow.tables.cells import is_text, positions, tidy
+from hedgerow.tables.cells import columns_of_labels, is_text, positions, tidy
 from hedgerow.tables.source import Source
 
 INSTANT, CLOCK = 0, -1
@@ -41,6 +42,13 @@ _WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _PARTS = (
     r"^(?<date>.+?)(?:[T ,]+(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
     r" ?(?<half>[AaPp][Mm])? ?(?<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+# A range stands for its start. A weekly pandas Period is spelt 2024-01-01/2024-01-07.
+_RANGE = r"^(.{7,}?\d(?: ?[AaPp][Mm]|Z)?) (?:-|\u2013|to) .*\d.*$|^(\d{4}-\d\d-[^/]+)/\d{4}-.*$"
+_LIKE_A_DATE = (
+    r"(?i)^(\pL{3,9},? )?(\d{4}[-/.]\d\d?[-/.]\d|(19|20)\d\d(-\d\d$|[- ]?[QW]\d|[01]\d[0-3]\d$)"
+    r"|\d\d?[-/.]\d\d?[-/.]\d\d|Q\d[- ]\d{4}$|\d\d?/\d{4}$"
+    r"|(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ]\d)"
 )
 _ADVICE = "give its layout with --date-format, as in %d/%m/%Y"
 
@@ -97,19 +105,19 @@ def _dates(source: Source, name: str, text: pl.Series) -> pl.Series:
     if any(len(_DATE_FORMATS[shape]) > 1 for shape in shapes):
         readings = {"day": dates, "month": _read_dates(dashed, shapes, month_first=True)}
         best, other = sorted(readings, key=lambda order: readings[order].null_count())
-        if not readings[other].has_nulls() and "first" not in source.habits:
+        if not readings[other].has_nulls() and "first" not in source.inferred:
             differing = distinct.filter(readings[best] != readings[other]).implode()
             cause = f"may have the day or the month first; {_ADVICE}"
             source.refuse(text.is_in(differing), name, cause)
         elif readings[best].null_count() < readings[other].null_count():
-            source.habits["first"] = best
-        dates = readings[source.habits.get("first", best)]
+            source.inferred["first"] = best
+        dates = readings[source.inferred.get("first", best)]
     return text.replace_strict(distinct, dates, default=None, return_dtype=pl.Date)
 
 
 def _from_text(source: Source, name: str, text: pl.Series) -> tuple[pl.Series, Floats | None]:
     """Return wall-clock times, and their offsets from UTC if the text gives any."""
-    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    parts = text.str.replace(_RANGE, "$1$2").str.extract_groups(_PARTS).struct.unnest()
     dates = _dates(source, name, parts["date"])
     if parts["hour"].null_count() == len(text):
         return dates, None
@@ -156,6 +164,31 @@ def _parse(source: Source, name: str, layout: str | None) -> tuple[pl.Series, Fl
     few.refuse(typed.is_null() & text.is_not_null(), name, f"is not a time {like}")
     index = positions(column.cast(pl.String).fill_null("\0"), spellings.fill_null("\0"))
     return typed.gather(index), None if offsets is None else offsets[index]
+
+
+def like_dates(text: pl.Series) -> pl.Series:
+    return text.str.contains(_LIKE_A_DATE)
+
+
+def _first_cells(column: pl.Series) -> pl.Series:
+    return tidy(column.head(200)).drop_nulls()
+
+
+def columns_of_dates(frame: pl.DataFrame, names: Sequence[str]) -> list[str]:
+    """Return those columns that are typed as dates, or begin with text that looks like dates."""
+
+    def dated(column: pl.Series) -> bool:
+        if not (is_text(column) or column.dtype.is_integer()):
+            return column.dtype in (pl.Date, pl.Datetime)
+        cells = _first_cells(column)
+        return bool(len(cells) and like_dates(cells).all())
+
+    return [name for name in columns_of_labels(frame, names) if dated(frame[name])]
+
+
+def holds_time_of_day(column: pl.Series) -> bool:
+    clock = is_text(column) or column.dtype == pl.Time
+    return clock and bool(_first_cells(column)[:1].str.contains(r"^\d\d?:\d\d").any())
 
 
 def holds_serial_dates(source: Source, name: str, column: pl.Series) -> bool:

@@ -30,12 +30,22 @@ _CALENDAR_UNITS = ("d", "w", "mo", "q", "y")
 _LARGEST_COUNT = 10**12
 
 
+def duration_text(microseconds: int) -> str:
+    """Spell a duration in the largest unit that divides it, up to days."""
+    sizes = {"d": int(DAY), "h": 3_600_000_000, "min": 60_000_000, "s": 1_000_000, "us": 1}
+    return next(f"{microseconds // n}{unit}" for unit, n in sizes.items() if microseconds % n == 0)
+
+
+def split_duration(duration: str) -> tuple[int, str]:
+    """Return a canonical duration's count, and its unit as Polars spells it."""
+    unit = duration.lstrip("0123456789")
+    return int(duration.removesuffix(unit)), unit.replace("min", "m")
+
+
 def canonical_span(span: Span, option: str) -> int | str:
     """Return a count, or a duration such as "36h"."""
     if isinstance(span, timedelta):
-        ticks = span // timedelta(microseconds=1)
-        sizes = {"d": int(DAY), "h": 3_600_000_000, "min": 60_000_000, "s": 1_000_000, "us": 1}
-        span = next(f"{ticks // size}{unit}" for unit, size in sizes.items() if ticks % size == 0)
+        span = duration_text(span // timedelta(microseconds=1))
     if isinstance(span, Integral | str) and not isinstance(span, bool):
         text = str(span).strip().lower()
         if text.isdecimal() and int(text) <= _LARGEST_COUNT:
@@ -103,6 +113,24 @@ class Timing:
         )
         _find_cutoffs(series, heads, instants, clocks, edge, self.hidden_times, cutoffs)
         return cutoffs
+
+    def issue_times(self, time: Floats, issued: Floats) -> Floats:
+        """Return when each row was forecast, at the latest, to compare with publication dates."""
+        if self.block:
+            return self.block_starts(time[:, CLOCK]) + (time[:, INSTANT] - time[:, CLOCK])
+        return (issued if issued.size else time)[:, INSTANT]
+
+    def first_unpublished(
+        self, series: Ints, time: Floats, issued: Floats, published: Floats
+    ) -> Floats:
+        """Return the earliest time of each row's series whose outcome was published after the row
+        was forecast, or inf if no earlier one was. Rows are sorted by series and time."""
+        moments, n = self.issue_times(time, issued), len(series)
+        ranks = np.unique(np.concatenate([published[:, 0], moments]), return_inverse=True)[1]
+        ranks += np.tile(series, 2) * 2 * n  # Now they rise from one series to the next.
+        first = np.searchsorted(np.maximum.accumulate(ranks[:n]), ranks[n:], "right")
+        earliest = time[np.minimum(first, np.arange(n)), INSTANT]
+        return np.where(earliest < time[:, INSTANT], earliest, np.inf)
 
     def next_cutoffs(self, series: Ints, time: Floats, n_series: int, issued: bool) -> Floats:
         """Return each series' cutoff for a row after its last; inf if that depends on its time."""

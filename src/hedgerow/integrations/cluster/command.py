@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -20,8 +19,8 @@ from hedgerow.integrations.cluster.result import ClusterSummary
 from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.tasks import gathered
 from hedgerow.integrations.cluster.totals import merge
-from hedgerow.tables.columns import ColumnOptions
 from hedgerow.tables.files import write_file
+from hedgerow.tables.options import OPTION_NAMES
 
 _CONNECT_SECONDS = 10
 _LOCAL = {
@@ -98,10 +97,9 @@ def combine_files(
         folders.check_output_folder(output)
     if state:
         folders.check_state_folder(state)
-    names = {field.name for field in fields(ColumnOptions)}
-    columns = {name: value for name, value in options.items() if name in names}
+    columns = {name: value for name, value in options.items() if name in OPTION_NAMES}
     job = ClusterCombiner.resume(
-        state, **{name: options[name] for name in options if name not in names}
+        state, **{name: options[name] for name in options if name not in OPTION_NAMES}
     )
     partitions = from_parquet(inputs)
 

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import polars as pl
-
 from hedgerow.combining.combiner import Combiner
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.saving import KIND, restore_state, saved_memories
@@ -16,7 +14,7 @@ from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.frames import Frames
-from hedgerow.integrations.cluster.partitions import Origins, Partitions, from_dask
+from hedgerow.integrations.cluster.partitions import Partitions, from_dask
 from hedgerow.integrations.cluster.pooling import (
     SharedState,
     learn_together,
@@ -31,9 +29,8 @@ from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, 
 from hedgerow.integrations.cluster.totals import Totals, merge, total_up
 from hedgerow.jobs.job import Job
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.numerics.arrays import Ints
 from hedgerow.state import StateFiles, blaming, flatten, nest
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 MOST_SHARDS = 100_000
 _KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
@@ -63,12 +60,6 @@ def take_totals(output: ShardOutput | None) -> Totals | None:
 
 def take_state(output: ShardOutput | None) -> ShardState | None:
     return ShardState(nest(*flatten(saved_memories(output.memories)))) if output else None
-
-
-def _address(origins: Origins, series: tuple[str, ...], n_shards: int, rows: pl.DataFrame) -> Ints:
-    absent = [pl.lit(None).alias(name) for name in series if name not in rows.columns]
-    find = partial(shard_of, series=series, n_shards=n_shards)
-    return origins.read(rows.with_columns(absent), find)
 
 
 class ClusterCombiner(Job[CombinerState]):
@@ -118,7 +109,9 @@ class ClusterCombiner(Job[CombinerState]):
     def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Prepared:
         found = survey(self.state, partitions, columns, backtest)
         plan, n = found.plan, self.shards or found.n_shards
-        address = partial(_address, plan.origins, plan.layout.series, n)
+        address = partial(
+            shard_of, plan.layout.series, n, plan.template.reader.options.spelling == "merge"
+        )
         routed = route(partitions.tasks, address, range(n), plan.blank)
         shards, told = persisted(task(pack, rows) for rows in routed), constant(plan)
         states = self._states or [None] * n

@@ -29,7 +29,7 @@ class ClusterSummary(Result):
         super().__init__()
         self._survey, self._totals, trial = survey, totals, survey.trial
         self.method, self.loss, self.timing = trial.method, trial.loss, trial.timing
-        self.experts = trial.experts
+        self.experts, self.roles = trial.experts, trial.table.roles
         self.counts: dict[str, int] = dict(totals.counts)
 
     @cached_property

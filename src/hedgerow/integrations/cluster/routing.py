@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hedgerow.integrations.cluster.partitions import stack
+from hedgerow.integrations.cluster.partitions import ORIGIN, stack
 from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, task, unpack
 from hedgerow.numerics.arrays import Ints
 from hedgerow.numerics.jit import kernel
-from hedgerow.tables.cells import encode_labels
+from hedgerow.tables.cells import encode_labels, first_appearances, label_text
 from hedgerow.tables.ordering import group_order, group_starts
 from hedgerow.tables.source import Source
 
@@ -45,11 +45,19 @@ def label_hashes(labels: pl.Series) -> Ints:
     return hashes
 
 
-def shard_of(source: Source, series: Sequence[str], n_shards: int) -> Ints:
-    if not series or not len(source.frame):
-        return np.zeros(len(source.frame), np.int64)
-    codes, labels = encode_labels(source, series)
-    return (label_hashes(labels) % n_shards)[codes]
+def shard_of(series: Sequence[str], n_shards: int, fold_case: bool, rows: pl.DataFrame) -> Ints:
+    """Return each row's shard. An empty label counts as NA, and is left for the shard to judge."""
+    if not series or not len(rows):
+        return np.zeros(len(rows), np.int64)
+    keys = rows.select(
+        name if name in rows.columns else pl.lit(None).alias(name) for name in (ORIGIN, *series)
+    )
+    firsts, codes = first_appearances(keys.drop(ORIGIN).hash_rows())
+    texts = [
+        label_text(keys[name].gather(firsts)).replace("", None).fill_null("NA") for name in series
+    ]
+    own, labels = encode_labels(Source(pl.DataFrame(texts)), series, fold_case)
+    return (label_hashes(labels) % n_shards)[own][codes]
 
 
 def _cut(address: Address, edges: list[int], frame: pl.DataFrame) -> list[Parcel | None]:

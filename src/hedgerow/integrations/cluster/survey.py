@@ -1,7 +1,8 @@
 """Decide once what one process decides for the whole table: experts, classes, levels, layouts.
 
-An ordinary job reads a sample: the table's first rows, and the first row to show each thing
-that could change a decision. Emptied of what it learned, it is the template for every shard.
+An ordinary job reads a sample: the table's first rows, a few whole series, and the first row to
+show each thing that could change a decision. Emptied of what it learned, it is the template for
+every shard.
 """
 
 import math
@@ -17,17 +18,21 @@ from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import blank_memory
 from hedgerow.combining.run import Run
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
-from hedgerow.integrations.cluster.tasks import gathered, task
-from hedgerow.jobs.intake import optional_names
+from hedgerow.integrations.cluster.tasks import Task, gathered, task
+from hedgerow.jobs.intake import after
 from hedgerow.jobs.ledger import blank_ledger
-from hedgerow.tables.cells import tidy
-from hedgerow.tables.columns import ColumnOptions, Layout, find_layout, matching
-from hedgerow.tables.grids import hub_layout, is_hub
-from hedgerow.tables.keys import filled
-from hedgerow.tables.reshaping import LONG_NAMES
-from hedgerow.tables.source import Source
+from hedgerow.tables.cells import label_text, tidy
+from hedgerow.tables.doubts import Doubt, stop
+from hedgerow.tables.keys import SAMPLE_ROWS, SAMPLE_SERIES, filled, respelt, spelling_doubt
+from hedgerow.tables.layouts.long import MODEL_NAMES
+from hedgerow.tables.options import TableOptions
+from hedgerow.tables.roles.columns import KeyColumns
+from hedgerow.tables.roles.quantile_columns import VALUE_NAMES
+from hedgerow.tables.source import matching
+from hedgerow.tables.standard import UNUSED
 
 Names = tuple[str, ...]
+_OF_LEVELS = ("output_type", "output_type_id", "quantile_level", "quantile", "type")
 _FIRST_ROWS = 5_000
 _MOST_SHAPES = 500
 _SKETCH = 256
@@ -41,14 +46,16 @@ class Plan:
 
     template: CombinerState
     origins: Origins
-    layout: Layout
+    layout: KeyColumns
     ignored: list[str]
     blank: pl.DataFrame  # The table's columns and their types.
 
     def may_repeat(self, rows: pl.DataFrame) -> bool:
         """Rule out, quickly, that two files hold one event."""
         keys = rows.select(name for name in self.layout.keys if name in rows.columns)
-        return rows.schema[self.layout.time] == pl.String or keys.hash_rows().n_unique() < len(rows)
+        return rows.schema.get(
+            self.layout.time, pl.String
+        ) == pl.String or keys.hash_rows().n_unique() < len(rows)
 
 
 class Survey(NamedTuple):
@@ -69,7 +76,7 @@ def _named(rows: pl.DataFrame, given: str | None, usual: Names) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: Names) -> set[int]:
+def _witnesses(rows: pl.DataFrame, options: TableOptions, series: Names) -> set[int]:
     """Find the first row with each kind of cell in each column, and with each model and level."""
     found: set[int] = set()
     for column in rows.drop(ORIGIN, INDEX, *series, strict=False):
@@ -81,8 +88,11 @@ def _witnesses(rows: pl.DataFrame, options: ColumnOptions, series: Names) -> set
             found.update((column.fill_nan(None) != column.round()).arg_true()[:1])
         else:
             found.update(column.is_not_null().arg_true()[:1])
-    models = _named(rows, options.model, (*LONG_NAMES["model"], "output_type", "output_type_id"))
-    if models and (values := _named(rows, options.value, LONG_NAMES["value"])):
+    for name, value, _ in options.conditions:
+        for own in matching(name, rows.columns):
+            found.update((label_text(rows[own]) == value).arg_true()[:1])
+    models = _named(rows, options.model, (*MODEL_NAMES, *_OF_LEVELS))
+    if models and (values := _named(rows, options.value, VALUE_NAMES)):
         empty = (filled(rows[name]).is_null() for name in values)
         found.update(
             rows.select(*(m for m in models if m not in series), *empty).to_struct().arg_unique()
@@ -94,6 +104,7 @@ class _Look(NamedTuple):
     """At one partition."""
 
     witnesses: pl.DataFrame
+    followed: pl.DataFrame  # Its rows of the series that are sampled whole.
     rows: int
     series: pl.Series  # Sketches; see `_count`.
     times: pl.Series
@@ -111,9 +122,37 @@ def _count(sketches: Iterable[pl.Series]) -> float:
     return len(smallest) if len(smallest) < _SKETCH else _SKETCH * 2.0**64 / int(smallest[-1])
 
 
-def _look(options: ColumnOptions, series: Names, times: Names, rows: pl.DataFrame) -> _Look:
-    witnesses = rows[sorted(_witnesses(rows, options, series))]
-    return _Look(witnesses, len(rows), _sketch(rows, series), _sketch(rows, times))
+def _look(
+    options: TableOptions, followed: pl.DataFrame, times: Names, rows: pl.DataFrame
+) -> tuple[_Look, pl.DataFrame]:
+    """Look at a partition, and list its series if their labels are text."""
+    series = tuple(name for name in followed.columns if name in rows.columns)
+    witnesses, labels = rows[sorted(_witnesses(rows, options, series))], rows.select(series)
+    own = rows.clear()
+    if len(followed) and series:
+        wanted = followed.select(series).cast(labels.schema, strict=False).hash_rows()
+        own = _head(rows.filter(labels.hash_rows().is_in(wanted.implode())), SAMPLE_ROWS)
+    look = _Look(witnesses, own, len(rows), _sketch(rows, series), _sketch(rows, times))
+    return look, _distinct(labels.select(pl.col(pl.String)).unpivot())
+
+
+def _distinct(*labels: pl.DataFrame) -> pl.DataFrame:
+    return stack(labels).unique(maintain_order=True)
+
+
+def _spelling_doubts(labels: pl.DataFrame) -> list[Doubt]:
+    return [
+        doubt
+        for (name,), own in labels.group_by("variable", maintain_order=True)
+        for doubt in spelling_doubt(f"in {name!r}, the series", respelt(own["value"].drop_nulls()))
+    ]
+
+
+def _check_spelling(labels: list[Task]) -> Task:
+    """Compare all series' labels on the workers, a few partitions at a time."""
+    while len(labels) > 1:
+        labels = [task(_distinct, *labels[i : i + 8]) for i in range(0, len(labels), 8)]
+    return task(_spelling_doubts, labels[0])
 
 
 def _enough_shards(looks: list[_Look], width: int, sampled: CombinerState) -> int:
@@ -141,16 +180,6 @@ def _first_rows(partitions: Partitions) -> pl.DataFrame:
     return stack(heads)[:_FIRST_ROWS]
 
 
-def _key_columns(job: CombinerState, options: ColumnOptions, source: Source) -> tuple[Names, Names]:
-    """Return the columns that name the series, and those that hold times."""
-    if job.hub is not None or (not job.memories and is_hub(source)):
-        found, _, series = hub_layout(source, options)
-        return tuple(series), tuple(filter(None, (found["time"], found["issued"])))
-    # The trial checks these names, which in a long table may be those of models.
-    layout = find_layout(source, options, optional_names(options) + optional_names(job.columns))
-    return layout.series, tuple(filter(None, (layout.time, layout.issued)))
-
-
 def _emptied(job: CombinerState) -> CombinerState:
     ledgers = {level: memory.ledger for level, memory in job.memories.items()}
     memories = {
@@ -164,18 +193,31 @@ def survey(
     job: CombinerState, partitions: Partitions, columns: dict[str, Any], backtest: bool
 ) -> Survey:
     """`job` is the template so far."""
-    origins, options = partitions.origins, replace(job.columns, **columns)
-    head = _first_rows(partitions)
-    series, times = origins.read(head, partial(_key_columns, job, options))
-    looks = gathered(task(partial(_look, options, series, times), p) for p in partitions.tasks)
-    rows = stack([head, *(look.witnesses for look in looks)])
+    origins, options = partitions.origins, job.reader.options.changed(**columns)
+    head, request = _first_rows(partitions), after(job.ledgers, job.request(backtest))
+    keys = origins.read(head, lambda source: job.reader.key_columns(source, options, request))
+    series, times = keys.series, (*keys.parts, keys.time, keys.issued or "")
+    followed = head.select(series).unique(maintain_order=True)
+    # Timing is judged along series, and the first rows may hold only one time of each.
+    whole = not (job.memories or job.reader.timed or keys.issued or len(head) < _FIRST_ROWS)
+    look = partial(
+        _look, options, followed[: SAMPLE_SERIES * (whole and len(followed) > 16)], times
+    )
+    tasks = [task(look, part) for part in partitions.tasks]
+    spelling = [] if options.spelling else _check_spelling([own[1] for own in tasks])
+    *looks, doubts = gathered([*(own[0] for own in tasks), spelling])
+    first = stack([head, *(look.followed for look in looks)]).unique(ORIGIN, maintain_order=True)
+    rows = stack([first, *(look.witnesses for look in looks)])
     rows = rows.unique(ORIGIN, keep="first", maintain_order=True)
-    sample = rows[sorted(_witnesses(rows, options, series).union(range(len(head))))]
+    sample = rows[sorted(_witnesses(rows, options, series).union(range(len(first))))]
 
     sampled, trial = origins.read(
         sample, lambda source: job.run(source, columns, backtest), merge=True, quiet=False
     )
+    if doubts:
+        raise stop(None, doubts, doubts[0].options)
     table = trial.first.table
-    plan = Plan(_emptied(sampled), origins, table.layout, table.ignored, sample.clear())
-    aligned = trial.grid.hub is None and trial.grid.source.aligned
+    ignored = [name for name, role in trial.table.roles.items() if role == UNUSED]
+    plan = Plan(_emptied(sampled), origins, table.layout, ignored, sample.clear())
+    aligned = trial.table.aligned and not (table.source.added or options.where)
     return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, sampled))

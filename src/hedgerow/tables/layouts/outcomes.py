@@ -9,36 +9,33 @@ import polars as pl
 
 from hedgerow.errors import listed
 from hedgerow.numerics.arrays import Floats
-from hedgerow.tables.cells import is_text, label_text, parse_numbers, split_labels
+from hedgerow.tables.cells import (
+    blanked,
+    is_text,
+    label_text,
+    loose_text,
+    parse_numbers,
+    split_labels,
+)
 from hedgerow.tables.clock_changes import unfolded
-from hedgerow.tables.columns import USUAL_NAMES, ColumnOptions, matching
-from hedgerow.tables.keys import filled, first_rows, same_cells
+from hedgerow.tables.doubts import Doubt, ask, flags
+from hedgerow.tables.forecast_table import refuse_words
+from hedgerow.tables.keys import filled, first_rows, same_cells, series_text
+from hedgerow.tables.options import TableOptions
+from hedgerow.tables.roles.columns import (
+    OUTCOME_NAMES,
+    TARGET_DATES,
+    USUAL_NAMES,
+    KeyColumns,
+    first_match,
+    named,
+)
+from hedgerow.tables.roles.derived_times import with_times
 from hedgerow.tables.several import stacked
 from hedgerow.tables.source import Source
-from hedgerow.tables.times import INSTANT, Kind, as_datetimes, read_times
+from hedgerow.tables.times import INSTANT, Kind, as_datetimes, columns_of_dates, read_times
 
-_OUTCOMES = (
-    "y",
-    "observation",
-    "oracle_value",
-    "actual",
-    "actuals",
-    "observed",
-    "outcome",
-    "truth",
-    "value",
-)
-TIME_NAMES = ("target_end_date", "target_date", *USUAL_NAMES["time"])
-
-
-class Roles(NamedTuple):
-    """The forecast table's columns."""
-
-    time: str
-    series: Sequence[str]
-    id: str | None
-    target: str
-    shared: bool  # Whether several rows, issued at different times or by hub models, share one.
+TIME_NAMES = (*TARGET_DATES, *USUAL_NAMES["time"])
 
 
 class Remembered(NamedTuple):
@@ -50,16 +47,21 @@ class Remembered(NamedTuple):
     outcome: Floats
 
 
-def _find(told: Source, names: Sequence[str], among: Sequence[str] | None = None) -> str | None:
-    among = told.frame.columns if among is None else among
-    return next((column for name in names for column in matching(name, among)), None)
+def time_column(told: Source, own: str = "") -> str | None:
+    """Return the outcomes' column of times, given the forecasts' `own`."""
+    names = told.frame.columns
+    if found := first_match([own, *TIME_NAMES], names):
+        return found
+    dates = [name for name in columns_of_dates(told.frame, names) if name.lower() != "as_of"]
+    return dates[0] if len(dates) == 1 else None
 
 
 def _keys(
-    source: Source, time: str, labels: Sequence[str], options: ColumnOptions, shared: bool
+    source: Source, time: str, labels: Sequence[str], options: TableOptions, shared: bool
 ) -> tuple[pl.DataFrame, Kind]:
     times = read_times(source, time, options.date_format)
-    keys = pl.DataFrame({str(i): label_text(source.frame[name]) for i, name in enumerate(labels)})
+    texts = [series_text(source.frame[name], options) for name in labels]
+    keys = pl.DataFrame({str(i): text for i, text in enumerate(texts)})
     if not shared and not options.id and times.typed.dtype == pl.Datetime:
         series = first_rows(keys).to_numpy() if labels else np.zeros(source.frame.height)
         times = unfolded(source, time, times, series.astype(np.int64))
@@ -67,27 +69,44 @@ def _keys(
     return pl.DataFrame([instants, *keys]), times.kind
 
 
-def _usable(told: Source) -> Source:
+def _usable(told: Source, version: str | None) -> Source:
     """Of a hub's outcomes keep those on the forecasts' scale, the earliest version first."""
     frame = told.frame
     rows = pl.int_range(frame.height, eager=True)
-    if version := _find(told, ["as_of"]):
+    if version:
         rows = pl.Series(read_times(told, version, None).values[:, INSTANT].argsort(kind="stable"))
-    if kind := _find(told, ["output_type"]):
+    if kind := first_match(["output_type"], frame.columns):
         rows = rows.filter(~label_text(frame[kind]).is_in(["pmf", "cdf"]).fill_null(False)[rows])
     return told.rows(rows, frame[rows], {}) if version or kind else told
 
 
-def _outcome_cells(told: Source, name: str, options: ColumnOptions) -> pl.Series:
+def _check_spelling(told: Source, name: str, wanted: pl.Series, given: pl.Series) -> None:
+    """Refuse a label that misses its outcomes only by letter case or leading zeros."""
+    wanted, given = (labels.drop_nulls().unique(maintain_order=True) for labels in (wanted, given))
+    sides = [
+        own.filter(~own.is_in(other.implode())).to_frame("label")
+        for own, other in ((wanted, given), (given, wanted))
+    ]
+    ours, theirs = (
+        s.with_columns(loose=loose_text(s["label"]).str.strip_chars_start("0")) for s in sides
+    )
+    for label, _, spelt in ours.join(theirs, "loose", maintain_order="left").head(1).rows():
+        cause = f"{label!r} has no outcomes, but {spelt!r} has; spell them alike in both tables"
+        if label.lower() == spelt.lower():
+            ask([Doubt(f"{cause}, or give --spelling merge", {"spelling": "merge"})])
+        raise told.error(cause, name)
+
+
+def _outcome_cells(told: Source, name: str, options: TableOptions) -> pl.Series:
     """Return numbers, or else the text of classes. A typo is refused here, where its row is."""
-    column = filled(told.frame[name])
+    column = blanked(filled(told.frame[name]), told.missing)
     if not is_text(column):
         return column
     numbers, faults = parse_numbers(told, [name], options.decimal)
     if name not in faults:
         return column if column.str.contains(r"^0\d").any() else numbers[name]
     if numbers[name].count() > faults[name].sum():
-        told.refuse(faults[name], name, "is not a number")
+        refuse_words(told, name, faults[name])
     return column
 
 
@@ -106,7 +125,7 @@ def _spelt_like(column: pl.Series, instants: Floats, kind: Kind) -> pl.Series:
 
 
 def _earlier_rows(
-    roles: Roles, held: Remembered, today: pl.DataFrame
+    roles: KeyColumns, held: Remembered, today: pl.DataFrame, shared: bool
 ) -> tuple[pl.DataFrame, Floats]:
     """Return the keys of remembered rows that today's table lacks, and their outcomes so far."""
     labels = [*split_labels(held.series, len(roles.series)), *([held.ids] if roles.id else [])]
@@ -114,12 +133,14 @@ def _earlier_rows(
     rows = keys.with_columns(before=held.outcome).join(
         today, keys.columns, "anti", maintain_order="left"
     )
-    if roles.shared:
+    if shared:
         rows = rows.unique(keys.columns, keep="last", maintain_order=True)
     return rows.drop("before"), rows["before"].to_numpy()
 
 
-def _look_up(wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bool) -> pl.Series:
+def _look_up(
+    wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bool, versioned: bool
+) -> pl.Series:
     """Return each wanted key's row of `told`. Several events of one key go by position."""
     on = wanted.columns
     if given.n_unique(on) == len(given) and (shared or wanted.n_unique() == len(wanted)):
@@ -130,7 +151,7 @@ def _look_up(wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bo
     repeat = (pl.col("n") == 1) & ~pl.struct(*on, "cell").is_first_distinct()
     given = given.filter(~repeat)
     given = given.filter((pl.col("n") > 1) | pl.col("cell").is_not_null())
-    if _find(told, ["as_of"]):
+    if versioned:
         given = given.filter(place < pl.col("n"))
     if len(uneven := given.filter(count != pl.col("n"))):
         found = len(uneven.join(uneven.tail(1), on, "semi"))
@@ -144,47 +165,76 @@ def _look_up(wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bo
 
 
 def with_outcomes(
-    source: Source, told: Source, roles: Roles, options: ColumnOptions, held: Remembered | None
-) -> Source:
-    """Add the outcomes as a column. Remembered rows that they settle or revise are appended."""
-    told, labels = _usable(told), [*roles.series, *filter(None, [roles.id])]
-    time = _find(told, [roles.time, *TIME_NAMES])
+    source: Source,
+    roles: KeyColumns,
+    told: Source,
+    options: TableOptions,
+    held: Remembered | None,
+    unnamed: str,
+) -> tuple[Source, KeyColumns]:
+    """Add the outcomes of `told` as a column, called `unnamed` unless the table or user names it.
+
+    Remembered rows that they settle or revise are appended.
+    """
+    version = first_match([options.published, "as_of"], told.frame.columns)
+    told, labels = _usable(told, version), [*roles.series, *filter(None, [roles.id])]
+    parts = tuple(filter(None, (first_match([part], told.frame.columns) for part in roles.parts)))
+    if parts and len(parts) == len(roles.parts):
+        alone = roles._replace(parts=parts, fold=None, horizon=None)
+        told, alone = with_times(told, alone, options)
+        time: str | None = alone.time
+    else:
+        time = time_column(told, roles.time)
     if time is None:
         raise told.error(f"no column {roles.time!r} among {listed(told.frame.columns)}")
-    usual = USUAL_NAMES["series"]
-    own = [_find(told, [name, *(usual if name.lower() in usual else ())]) for name in labels]
-    rest = [name for name in told.frame.columns if name not in (time, *own)]
-    target = _find(told, [roles.target, *_OUTCOMES], rest) or (rest[0] if len(rest) == 1 else None)
-    if target is None:
+    usual, names = (*USUAL_NAMES["series"], "item_id"), told.frame.columns
+    own = [first_match([n, *(usual if n.lower() in usual else ())], names) for n in labels]
+    rest = [name for name in names if name not in (time, version, *parts, *own)]
+    target = first_match([roles.target or options.target, *OUTCOME_NAMES, "value"], rest)
+    if (target := target or (rest[0] if len(rest) == 1 else None)) is None:
         raise told.error(f"no outcome column among {listed(rest)}; name it with --target")
 
-    keys, kind = _keys(source, roles.time, labels, options, roles.shared)
-    given, told_kind = _keys(told, time, list(filter(None, own)), options, roles.shared)
+    shared = bool(roles.issued)  # Forecasts of one event, issued at several times, share one.
+    keys, kind = _keys(source, roles.time, labels, options, shared)
+    given, told_kind = _keys(told, time, list(filter(None, own)), options, shared)
     if kind != told_kind and len(given) and len(keys):
         raise told.error(f"it holds {told_kind}, but the forecasts have {kind}", time)
     n, before = len(keys), np.empty(0)
     if held is not None:
-        earlier, before = _earlier_rows(roles, held, keys)
+        earlier, before = _earlier_rows(roles, held, keys, shared)
         keys = pl.concat([keys, earlier])
     common = ["time", *(str(i) for i, name in enumerate(own) if name)]
     given.columns = common
     if len(common) < keys.width and keys.select(common).n_unique() < keys.n_unique():
-        lacking = [name for name, found in zip(labels, own, strict=True) if not found]
-        raise told.error(f"no column {listed(lacking)}, which tells the forecasts' rows apart")
+        i = next(i for i, name in enumerate(own) if not name and keys[str(i)].n_unique() > 1)
+        cause = f"the outcomes have no column {labels[i]!r}, which tells the forecasts' rows apart"
+        one = flags(where=f"{labels[i]}={keys[0, i + 1]}")
+        ask([Doubt(f"{cause}; add it, or keep those that they are for, as in {one}")])
+    for name, key in zip(filter(None, own), common[1:], strict=True):
+        _check_spelling(told, name, keys[key], given[key])
     cells = _outcome_cells(told, target, options)
     given = given.with_columns(cell=cells).with_row_index("row")
-    rows = _look_up(keys.select(common), given, told, roles.shared)
+    rows = _look_up(keys.select(common), given, told, shared, bool(version))
     if held is None and n and len(given) and not rows.count():
         told.note(f"no outcome has the {listed([roles.time, *labels])} of any forecast")
-    outcome = cells.gather(rows).alias(roles.target)
+    name = roles.target or options.target or unnamed
+    outcome = cells.gather(rows).alias(name)
+    added = outcome.to_frame()
+    if version and not named(options.exclude, [version]):
+        roles = roles._replace(published=version)
+        added = added.with_columns(read_times(told, version, None).typed.gather(rows))
 
     frame, today = source.frame, outcome.head(n)
-    if roles.target in frame.columns:
-        inline = _outcome_cells(source, roles.target, options)
-        source.refuse(~same_cells(inline, today), roles.target, "differs from the outcomes' table")
+    if roles.target:
+        inline = _outcome_cells(source, name, options)
+        source.refuse(~same_cells(inline, today), name, "differs from the outcomes' table")
         both = stacked([inline.to_frame(), today.to_frame()]).to_series()
         today = both.head(n).fill_null(both.tail(n))
-    source = replace(source, frame=frame.with_columns(today), added=roles.target)
+    joined = frame.with_columns(*added.head(n).with_columns(today))
+    source, roles = (
+        replace(source, frame=joined, added=(*source.added, name)),
+        roles._replace(target=name),
+    )
     later = outcome.slice(n)
     changed = later.cast(pl.Float64, strict=False) != pl.Series(before)
     news = later.is_not_null() & (pl.Series(np.isnan(before)) | changed).fill_null(False)
@@ -192,14 +242,14 @@ def with_outcomes(
     group = first_rows(keys.slice(n))
     news = group.is_in(group.filter(news).implode())
     if not news.any():
-        return source
+        return source, roles
     keys = keys.slice(n).filter(news)
     times = _spelt_like(frame[roles.time], keys["time"].to_numpy(), kind).alias(roles.time)
-    names = [
+    spelt = [
         keys[str(i)].alias(name).cast(frame[name].dtype, strict=False)
         if frame[name].dtype.is_numeric()
         else keys[str(i)].alias(name)
         for i, name in enumerate(labels)
     ]
-    longer = stacked([source.frame, pl.DataFrame([times, *names, later.filter(news)])])
-    return source.extended(longer, told, rows.slice(n).filter(news))
+    longer = stacked([source.frame, pl.DataFrame([times, *spelt, *added.slice(n).filter(news)])])
+    return source.extended(longer, told, rows.slice(n).filter(news)), roles

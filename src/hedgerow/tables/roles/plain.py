@@ -1,0 +1,108 @@
+"""Find what is plain from the contents of a job's first table, and write it into the options.
+
+The job keeps those options, so later tables are read alike, however few rows they have.
+"""
+
+from dataclasses import replace
+
+import polars as pl
+
+from hedgerow.errors import listed
+from hedgerow.tables.cells import mostly_numbers
+from hedgerow.tables.doubts import Doubt, OpenDoubts, flags
+from hedgerow.tables.options import TableOptions
+from hedgerow.tables.roles.columns import TARGET_DATES, KeyColumns, first_match, named
+from hedgerow.tables.roles.derived_times import CALENDAR_NAMES, step_between
+from hedgerow.tables.source import Source, folded
+from hedgerow.tables.times import columns_of_dates, holds_time_of_day
+from hedgerow.tables.timing import Span
+
+ROUND_DATES = ("reference_date", "origin_date", "forecast_date", "nowcast_date")
+HORIZON_NAMES = ("horizon", "h", "lead", "lead_time", "leadtime", "step", "steps_ahead")
+_CALENDARS = (("month", "day"), ("month",), ("week",), ("quarter",), ())
+
+
+def free_columns(source: Source, columns: KeyColumns, options: TableOptions) -> list[str]:
+    """List the columns that have no role yet."""
+    names = source.frame.columns
+    taken = {*columns.used, *named([*options.experts, *options.exclude], names)}
+    return [name for name in names if name not in taken]
+
+
+def _time_columns(source: Source, columns: KeyColumns, free: list[str]) -> list[str]:
+    """Return the columns that make up the time, or nothing if that is not plain."""
+    frame = source.frame
+    parts = {unit: first_match(names, free) for unit, names in CALENDAR_NAMES.items()}
+    dates = [n for n in columns_of_dates(frame, free) if folded(n) not in (*ROUND_DATES, "as_of")]
+    if columns.time:
+        found = [columns.time]
+    elif len(dates) == 1:
+        found = dates
+    elif parts["year"] and not dates:
+        units = next(units for units in _CALENDARS if all(parts[unit] for unit in units))
+        found = [str(parts[unit]) for unit in ("year", *units)]
+    else:
+        return []
+    clocks = [name for name in free if holds_time_of_day(frame[name])]
+    clocks = clocks or list(filter(None, [parts["hour"]]))
+    days = len(found) == 3 or _holds_days(frame, found[0])
+    if not (days and clocks):
+        return found
+    # A time of day that divides no series' day is a measurement, such as that of sunrise.
+    keys = frame.select(*columns.series, *found)
+    divides = keys.with_columns(frame[clocks[0]]).n_unique() > keys.n_unique()
+    return found + clocks[:1] if divides or frame.select(found).n_unique() == 1 else found
+
+
+def _holds_days(frame: pl.DataFrame, name: str) -> bool:
+    text = frame[name].head(1000).cast(pl.String)
+    hours = text.str.extract(r"[ T](\d\d?):\d\d").cast(pl.Int64)
+    return bool(columns_of_dates(frame, [name])) and not hours.sum()
+
+
+def plain_options(source: Source, columns: KeyColumns, options: TableOptions) -> TableOptions:
+    """Return `options` with the keys that go by no usual name, but leave no doubt."""
+    free = free_columns(source, columns, options)
+    target = None if columns.target or options.target else first_match(["target"], free)
+    if target and mostly_numbers(source.frame[target]):
+        options = replace(options, target=target)
+    if not columns.series and (item := first_match(["item_id"], free)):
+        options = replace(options, series=(item,))
+    if not (options.time or options.row_order or columns.parts):
+        time = _time_columns(
+            source, columns._replace(series=columns.series or options.series), free
+        )
+        options = replace(options, time=tuple(time)) if time != [columns.time] else options
+    timed = bool(columns.time or options.time or columns.parts or options.row_order)
+    if not (columns.issued or options.issued) and (
+        not timed or folded(columns.time) in TARGET_DATES
+    ):
+        options = replace(options, issued=first_match(ROUND_DATES, free))
+    if not timed and (columns.issued or options.issued) and not options.horizon:
+        options = replace(options, horizon=first_match(HORIZON_NAMES, free))
+    return options
+
+
+def with_step(
+    source: Source, columns: KeyColumns, options: TableOptions, known: Span | None
+) -> TableOptions:
+    """Add the length of a horizon's step, if it is needed. `known` is that of the outcomes."""
+    timed = bool(columns.time or columns.parts or options.row_order)
+    if options.step or not columns.horizon or timed == bool(columns.issued):
+        return options
+    own = columns.time or columns.issued
+    guess = step_between(source, own, options) if own else None
+    if step := known or (guess if timed else 1 if options.row_order else None):
+        return replace(options, step=step)
+    text = f"{columns.horizon!r} counts steps; say how long one is, as in --step 1d or --step 1w"
+    raise OpenDoubts([Doubt(text, {"step": guess} if guess else {})])
+
+
+def time_doubt(source: Source, columns: KeyColumns, options: TableOptions, whole: bool) -> Doubt:
+    """Ask for the time of a table that has none. `whole` says that no other table will follow."""
+    text = f"no time column among {listed(source.frame.columns)}; name it with --time"
+    if dates := columns_of_dates(source.frame, free_columns(source, columns, options)):
+        return Doubt(f"{text}, as in {flags(time=dates[0])}", {"time": dates[:1]})
+    if not whole:
+        return Doubt(text)
+    return Doubt(f"{text}, or give --row-order if the rows are in order", {"row_order": True})
