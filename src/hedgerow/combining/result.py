@@ -108,7 +108,7 @@ class CombineResult(Result):
     @property
     def losses(self) -> dict[str, Any]:
         """Mean losses: `combined`, `mean`, `best_mix` and `experts`; None where there is none."""
-        return self.run.losses
+        return self.run.loss_sums.means()
 
     def summary(self) -> str:
         return write_summary(self.run.digest)

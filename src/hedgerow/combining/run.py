@@ -1,5 +1,6 @@
 """A finished run of `combine`, all levels together, as Polars tables. All are lazy."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,8 @@ import polars as pl
 
 from hedgerow.combining.figures import Figures
 from hedgerow.combining.settings import Settings
-from hedgerow.combining.summary import COUNTS, Digest
+from hedgerow.combining.summary import COUNTS
+from hedgerow.combining.totals import Digest, LossSums, added, by_comparator, largest_regret, level_means
 from hedgerow.tables.forecast_table import Level
 from hedgerow.tables.standard import StandardTable
 
@@ -26,11 +28,14 @@ def _beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*columns, *values])
 
 
-def _mean(total: float, rows: float) -> float | None:
-    return float(total / rows) if rows else None
+def _loss_sums(figures: Figures) -> LossSums:
+    (rows, combined, mean, experts), best = figures.totals, figures.best_mix_loss
+    ours = {"rows": rows, "combined": combined, "mean": mean}
+    own = ({name: experts.get(name, (0.0, 0.0))[i] for name in figures.experts} for i in (0, 1))
+    return LossSums(ours | {"best_mix": math.nan if best is None else best}, *own)
 
 
-class Run:
+class CombineRun:
     """`CombineResult` says what the tables hold, and gives them in the user's frame type."""
 
     def __init__(
@@ -69,24 +74,12 @@ class Run:
         return {name: int(count) for name, count in counts.items()}
 
     @cached_property
-    def losses(self) -> dict[str, Any]:
-        totals, best = [f.totals for f in self.main], [f.best_mix_loss for f in self.main]
-        rows = sum(t.rows for t in totals)
-        experts = {
-            name: _mean(*np.sum([t.experts.get(name, (0, 0)) for t in totals], axis=0))
-            for name in dict.fromkeys(name for f in self.main for name in f.experts)
-        }
-        return {
-            "rows": int(rows),
-            "combined": _mean(sum(t.combined for t in totals), rows),
-            "mean": _mean(sum(t.mean for t in totals), rows),
-            "best_mix": None if None in best else _mean(sum(filter(None, best)), rows),
-            "experts": experts,
-        }
+    def loss_sums(self) -> LossSums:
+        return LossSums.merged(map(_loss_sums, self.main))
 
     @cached_property
     def digest(self) -> Digest:
-        certificate = self.certificate
+        whole = certificate = self.certificate
         weights = pl.concat([f.next_weights[1] for f in self.main], how="diagonal").fill_null(0)
         if None in self.figures and "level" in certificate.columns:
             certificate = certificate.filter(pl.col("level").is_null())
@@ -94,19 +87,26 @@ class Run:
             self.settings,
             self.loss,
             self.timing,
-            self.counts,
-            self.losses,
-            certificate,
-            self.certificate,
-            weights.mean().row(0, named=True),
-            self.levels,
-            self.flagged,
+            self.table.notes(),
+            no_guarantee=getattr(self.first.output.method.learner, "no_guarantee", None),
+            counts=self.counts,
+            sums=self.loss_sums,
+            certificate=by_comparator(certificate),
+            worst=largest_regret(whole),
+            checked=len(whole),
+            broken=int((~(whole["regret"] <= whole["bound"])).sum()),
+            weights=weights.sum().row(0, named=True),
+            level_sums=self._level_sums,
+            flagged=self.flagged,
             n_series=len(self.first.output.after.ledger.series_labels),
             n_tracks=len(weights),
             resumed=self.first.resumed,
-            table_notes=self.table.notes(),
-            no_guarantee=getattr(self.first.output.method.learner, "no_guarantee", None),
         )
+
+    def add_earlier(self, counts: dict[str, int], flagged: pl.DataFrame) -> None:
+        """Count in the table's earlier pieces. All other figures cover them already."""
+        self.counts = added([counts, self.counts]) | {"pending": self.counts["pending"]}
+        self.flagged = pl.concat([flagged, self.flagged], how="diagonal_relaxed")
 
     @cached_property
     def forecasts(self) -> pl.DataFrame:
@@ -168,15 +168,15 @@ class Run:
         return _beside(self.first.table.keys.typed[found["row"]], found.drop("row"))
 
     @cached_property
-    def levels(self) -> pl.DataFrame:
+    def _level_sums(self) -> pl.DataFrame:
         lines = [
-            (
-                level,
-                int(f.totals.rows),
-                *(_mean(x, f.totals.rows) for x in (f.totals.combined, f.totals.mean, f.covered)),
-            )
+            (level, int(f.totals.rows), f.totals.combined, f.totals.mean, f.covered)
             for level, f in self.figures.items()
             if level is not None
         ]
         schema = {"level": float, "rows": int, "pinball": float, "mean": float, "coverage": float}
         return pl.DataFrame(lines, schema, orient="row")
+
+    @property
+    def levels(self) -> pl.DataFrame:
+        return level_means(self._level_sums)

@@ -3,7 +3,7 @@
 A backtest equals a job fed in pieces, so the file is simply fed in pieces that end between times.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -29,14 +29,6 @@ from hedgerow.tables.times import INSTANT, read_times
 
 class _NotStreamable(Exception):
     pass
-
-
-class _Streamed(Run):
-    """The last piece's run, with the counts and flags of all. Its per-row tables are partial."""
-
-    def __init__(self, last: Run, counts: dict[str, int], flagged: pl.DataFrame) -> None:
-        super().__init__(last.table, last.settings, last.figures)
-        self.counts, self.flagged = counts, flagged
 
 
 def _joined(blocks: list[Source]) -> Source:
@@ -95,26 +87,23 @@ def stream(
     """
     if not is_large(path):
         return None
-    counts: Counter[str] = Counter()
-    flagged, last = [], deque[Run](maxlen=1)
+    run: CombineRun | None = None
 
     def remembered() -> int:
         return sum(len(memory.ledger.rows.open) for memory in job.memories.values())
 
     def forecasts() -> Iterator[pl.DataFrame]:
-        nonlocal job
+        nonlocal job, run
         start, sample = job, list[Source]()
         for piece in _pieces(path, job, job.reader.options.changed(**columns), remembered):
-            last.clear()
-            job, result = job.run(piece, columns, backtest and not counts)
-            last.append(result)
-            del result  # Or it would live through the next run.
-            counts.update(last[0].counts)
-            if last[0].table.assumed_timing and not start.memories:
-                _extend_sample(sample, piece, last[0].table.first.layout.series)
-            flagged.append(last[0].flagged)
-            announce(f"Combined {counts['rows']:,} rows")
-            yield last[0].forecast_table(typed=output is not None and is_parquet(output))
+            earlier, run = run and (run.counts, run.flagged), None  # Frees the last piece's rows.
+            job, run = job.run(piece, columns, backtest and not earlier)
+            if earlier:
+                run.add_earlier(*earlier)
+            if run.table.assumed_timing and not start.memories:
+                _extend_sample(sample, piece, run.table.first.layout.series)
+            announce(f"Combined {run.counts['rows']:,} rows")
+            yield run.forecast_table(typed=output is not None and is_parquet(output))
         if len(sample) > 1:  # The first piece may have held too few times to show the timing.
             read_for_job(start.reader, _joined(sample), None, columns, {}, start.request(backtest))
 
@@ -129,7 +118,4 @@ def stream(
         return None
     except (_NotStreamable, InputError):  # The whole file may settle what a piece leaves unclear.
         return None
-    totals = dict(counts) | {"pending": last[0].counts["pending"]}
-    return job, CombineResult(
-        _Streamed(last[0], totals, pl.concat(flagged, how="diagonal_relaxed"))
-    )
+    return (job, CombineResult(run)) if run else None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hedgerow.combining.settings import Settings
+from hedgerow.combining.totals import Digest
 from hedgerow.errors import listed
 from hedgerow.jobs.wording import aligned, number, plural, relation, short, wrapped
 
@@ -28,25 +28,6 @@ COUNTS = {
 }
 
 
-class Digest(NamedTuple):
-    settings: Settings
-    loss: str
-    timing: str
-    counts: dict[str, int]
-    losses: dict[str, Any]
-    certificate: pl.DataFrame  # Of the forecasts that `losses` is about.
-    whole_certificate: pl.DataFrame
-    next_weights: dict[str, float | None]
-    levels: pl.DataFrame
-    flagged: pl.DataFrame
-    n_series: int
-    n_tracks: int
-    resumed: bool
-    table_notes: list[str]
-    no_guarantee: str | None
-    checks: tuple[int, int] | None = None  # See `checks`; for a `whole_certificate` that is cut.
-
-
 class Score(NamedTuple):
     """One line of the table of losses."""
 
@@ -60,8 +41,7 @@ class Score(NamedTuple):
 
 
 def _against(digest: Digest) -> dict[str, Any]:
-    sums = digest.certificate.group_by("comparator").agg(pl.col("rows", "regret", "bound").sum())
-    return {name: figures for name, *figures in sums.iter_rows()}
+    return {name: figures for name, *figures in digest.certificate.iter_rows()}
 
 
 def baselines(digest: Digest) -> list[Score]:
@@ -83,12 +63,12 @@ def baselines(digest: Digest) -> list[Score]:
 
 def ranked(digest: Digest) -> list[Score]:
     """Return the experts, the one with the largest regret first."""
-    scores, against = [], _against(digest)
+    scores, against, weights = [], _against(digest), digest.next_weights
     for name, loss in digest.losses["experts"].items():
         rows, regret, bound = against.get(name, (0, None, None))
         change = regret / (loss * rows) if loss and rows else None
         scores.append(
-            Score(name, loss, rows, change, digest.next_weights[name] or 0.0, regret, bound)
+            Score(name, loss, rows, change, weights[name] or 0.0, regret, bound)
         )
     return sorted(
         scores, key=lambda x: (math.inf if x.regret is None else -x.regret, -(x.weight or 0))
@@ -153,16 +133,8 @@ def legend(digest: Digest) -> str:
     return text
 
 
-def checks(digest: Digest) -> tuple[int, int]:
-    """Count the comparisons, and those whose regret is above their bound."""
-    certificate = digest.whole_certificate
-    broken = certificate.filter(~(pl.col("regret") <= pl.col("bound")))
-    return digest.checks or (certificate.height, broken.height)
-
-
 def verdict(digest: Digest) -> str:
-    certificate, no_guarantee = digest.whole_certificate, digest.no_guarantee
-    worst = certificate.row(certificate["regret"].arg_max() or 0, named=True)
+    worst, no_guarantee = digest.worst.row(0, named=True), digest.no_guarantee
     place = "".join(
         f" {word} {short(worst[key])!r}"
         for key, word in (("series", "in series"), ("horizon", "at horizon"), ("level", "at level"))
@@ -182,8 +154,7 @@ def verdict(digest: Digest) -> str:
         text += f"; its bound is {number(worst['bound'])} ({terms})."
         if worst["bound"] > worst["trivial"]:
             text += f" That is above the trivial bound of {number(worst['trivial'])}."
-    total, failed = checks(digest)
-    checked = plural(total, "comparison")
+    failed, checked = digest.broken, plural(digest.checked, "comparison")
     state = f"FAILS in {failed:,} of {checked}" if failed else f"holds in {checked}"
     return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
 
@@ -201,7 +172,7 @@ def notes(digest: Digest) -> list[str]:
         notes.append(
             f"The first flagged value is {number(value)} in {short(column)!r}, at {place}."
         )
-    if absent := [name for name in digest.settings.prior if name not in digest.losses["experts"]]:
+    if absent := [name for name in digest.settings.prior if name not in digest.sums.experts]:
         notes.append(f"The prior names experts not seen so far: {listed(map(short, absent), 5)}.")
     return notes
 

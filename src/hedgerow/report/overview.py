@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.combining import summary
-from hedgerow.combining.summary import Digest
+from hedgerow.combining.totals import Digest
 from hedgerow.jobs.wording import number, plural, short
 from hedgerow.report import charts
 from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, Tile, signed, tabulated
@@ -33,7 +33,7 @@ def _tiles(digest: Digest) -> list[Tile]:
         title = "Against the best expert" if everywhere else "Against the hardest expert"
         where = "" if everywhere else f", on its {plural(best.rows, 'row')}"
         tiles.append(Tile(title, signed(change), short(best.name) + where))
-    checked, broken = summary.checks(digest)
+    checked, broken = digest.checked, digest.broken
     if digest.no_guarantee:
         return [*tiles, Tile("Certificate", "No guarantee", f"from {digest.settings.method}")]
     remark = f"in {plural(broken or checked, 'comparison')}"

@@ -13,12 +13,11 @@ import polars as pl
 
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.integrations.cluster import folders
-from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state, take_totals
+from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state
 from hedgerow.integrations.cluster.partitions import from_parquet
-from hedgerow.integrations.cluster.result import ClusterSummary
+from hedgerow.integrations.cluster.result import ClusterSummary, take_digest
 from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.tasks import gathered
-from hedgerow.integrations.cluster.totals import merge
 from hedgerow.tables.files import write_file
 from hedgerow.tables.options import OPTION_NAMES
 
@@ -115,15 +114,15 @@ def combine_files(
 
         def takers(i: int) -> list[Taker]:
             return [
-                take_totals,
+                take_digest,
                 partial(_write_part, draft, schema, i),
                 partial(_write_state, generation, i),
             ]
 
-        totals, parts, shards = map(list, zip(*gathered(run.play(takers)), strict=True))
+        digests, parts, shards = map(list, zip(*gathered(run.play(takers)), strict=True))
         if output and draft:
             folders.publish(draft, [name for name in parts if name], output)
         if generation:  # Last, so that a run that fails before here can simply be repeated.
             job.adopt(run, [None] * len(shards))
             job.commit(generation, shards)
-    return ClusterSummary(run.survey, merge([found for found in totals if found]))
+    return ClusterSummary(run.survey, digests)

@@ -21,12 +21,11 @@ from hedgerow.integrations.cluster.pooling import (
     restore_shared,
     saved_shared,
 )
-from hedgerow.integrations.cluster.result import ClusterResult
+from hedgerow.integrations.cluster.result import ClusterResult, take_digest
 from hedgerow.integrations.cluster.routing import route, shard_of
 from hedgerow.integrations.cluster.shard import ShardOutput, ShardState, forecast_shard
 from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
-from hedgerow.integrations.cluster.totals import Totals, merge, total_up
 from hedgerow.jobs.job import Job
 from hedgerow.losses.custom import CustomLoss
 from hedgerow.state import StateFiles, blaming, flatten, nest
@@ -52,10 +51,6 @@ class Prepared(NamedTuple):
 def _play(takers: list[Taker], *arguments: Any) -> tuple[Any, ...]:
     output = forecast_shard(*arguments)
     return tuple(take(output) for take in takers)
-
-
-def take_totals(output: ShardOutput | None) -> Totals | None:
-    return total_up(output) if output else None
 
 
 def take_state(output: ShardOutput | None) -> ShardState | None:
@@ -93,18 +88,18 @@ class ClusterCombiner(Job[CombinerState]):
         run = self.prepare(partitions, columns, backtest)
         frames = Frames(run.survey, partitions)
         takers = [
-            take_totals,
+            take_digest,
             *map(frames.taker, _KEPT_FRAMES),
             *([] if backtest else [take_state]),
         ]
         played, n = run.play(lambda _: takers), len(takers)
         kept = persisted(shard[i] for shard in played for i in range(n))
-        totals = merge([found for found in gathered(kept[::n]) if found])
+        digests = gathered(kept[::n])
         parcels = {name: kept[i::n] for i, name in enumerate(_KEPT_FRAMES, 1)}
         parcels["weights"] = [shard[0] for shard in run.play(lambda _: [frames.taker("weights")])]
         if not backtest:
             self.adopt(run, kept[n - 1 :: n])
-        return ClusterResult(run.survey, totals, lambda name: frames.assemble(name, parcels[name]))
+        return ClusterResult(run.survey, digests, lambda name: frames.assemble(name, parcels[name]))
 
     def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Prepared:
         found = survey(self.state, partitions, columns, backtest)

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import polars as pl
 
@@ -12,12 +12,25 @@ from hedgerow.combining.result import PLAIN_FIELDS
 from hedgerow.combining.summary import write_summary
 from hedgerow.errors import InputError
 from hedgerow.integrations.cluster.survey import Survey
-from hedgerow.integrations.cluster.totals import LEVEL_MEANS, LOSSES, Totals
+from hedgerow.combining.totals import Digest
+from hedgerow.integrations.cluster.partitions import ORIGIN
+from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.jobs.result import Result
 
 
-def _mean(total: float, rows: float) -> float | None:
-    return total / rows if rows and not math.isnan(total) else None
+class ShardDigest(NamedTuple):
+    first_flag: float  # Where in the input the first flagged row is, or inf.
+    digest: Digest
+
+
+def take_digest(output: ShardOutput | None) -> ShardDigest | None:
+    if output is None:
+        return None
+    digest = output.result.digest
+    rows = pl.concat(figures.flagged["row"] for figures in output.result.figures.values())
+    # Near enough if rows were reshaped.
+    first = output.rows[ORIGIN].gather(rows.clip(0, len(output.rows) - 1)).min() or 0 if len(rows) else math.inf
+    return ShardDigest(cast(float, first), digest._replace(flagged=digest.flagged[:1].rechunk()))
 
 
 class ClusterSummary(Result):
@@ -25,46 +38,21 @@ class ClusterSummary(Result):
 
     job_name = "combining"
 
-    def __init__(self, survey: Survey, totals: Totals) -> None:
+    def __init__(self, survey: Survey, shards: Iterable[ShardDigest | None]) -> None:
         super().__init__()
-        self._survey, self._totals, trial = survey, totals, survey.trial
+        trial, ordered = survey.trial, sorted(filter(None, shards), key=lambda own: own.first_flag)
+        self._digest = digest = trial.digest.with_sums_of([own.digest for own in ordered])
         self.method, self.loss, self.timing = trial.method, trial.loss, trial.timing
         self.experts, self.roles = trial.experts, trial.table.roles
-        self.counts: dict[str, int] = dict(totals.counts)
-
-    @cached_property
-    def losses(self) -> dict[str, Any]:
-        """Mean losses: `combined`, `mean`, `best_mix` and `experts`; None where there is none."""
-        totals, rows = self._totals, int(self._totals.losses["rows"])
-        awake = dict(totals.comparisons.select("comparator", "rows").iter_rows())
-        means = {name: _mean(totals.losses[name], rows) for name in LOSSES}
-        experts = {
-            name: _mean(totals.expert_losses[name], awake.get(name, 0)) for name in self._headline
-        }
-        earlier_rows_gone = {"best_mix": None} if totals.resumed else {}
-        return {"rows": rows, **means, **earlier_rows_gone, "experts": experts}
+        self.counts, self.losses = digest.counts, digest.losses
 
     @property
     def levels(self) -> Any:
         """Per quantile level, as a pandas frame: mean `pinball` loss, the mean's, `coverage`."""
-        return self._levels.to_pandas()
+        return self._digest.levels.to_pandas()
 
     def summary(self) -> str:
-        totals = self._totals
-        digest = self._survey.trial.digest._replace(
-            counts=self.counts,
-            losses=self.losses,
-            certificate=totals.comparisons,
-            whole_certificate=totals.worst,
-            checks=(totals.checked, totals.broken),
-            next_weights=self._mean_weights,
-            levels=self._levels,
-            flagged=totals.first_flagged,
-            n_series=totals.n_series,
-            n_tracks=totals.n_tracks,
-            resumed=totals.resumed,
-        )
-        return write_summary(digest)
+        return write_summary(self._digest)
 
     def to_json(self, rows: bool = False) -> str:
         """Return the totals as JSON. Tables that grow with the rows or series are left out."""
@@ -73,17 +61,17 @@ class ClusterSummary(Result):
     def _json_fields(self, rows: bool) -> dict[str, Any]:
         if rows:
             self._output(typed=False)
-        totals = self._totals
+        digest = self._digest
         verdict = {
-            "comparisons": totals.checked,
-            "broken": totals.broken,
-            "by_comparator": json.loads(totals.comparisons.write_json()),
-            "largest_regret": next(iter(json.loads(totals.worst.write_json())), None),
+            "comparisons": digest.checked,
+            "broken": digest.broken,
+            "by_comparator": json.loads(digest.certificate.write_json()),
+            "largest_regret": next(iter(json.loads(digest.worst.write_json())), None),
         }
         return (
             self._attributes(*PLAIN_FIELDS)
-            | {"series": totals.n_series, "mean_next_weights": self._mean_weights}
-            | {"certificate_totals": verdict, "levels": self._levels}
+            | {"series": digest.n_series, "mean_next_weights": digest.next_weights}
+            | {"certificate_totals": verdict, "levels": digest.levels}
         )
 
     def _output(self, typed: bool) -> NoReturn:
@@ -99,18 +87,6 @@ class ClusterSummary(Result):
         size = f"{self.counts['rows']:,} rows, {len(self.experts):,} experts"
         return f"<{type(self).__name__}: {size}>"
 
-    @property
-    def _headline(self) -> list[str]:
-        return [name for name in self.experts if name in self._totals.weights]
-
-    @property
-    def _mean_weights(self) -> dict[str, float | None]:
-        return {k: _mean(self._totals.weights[k], self._totals.n_tracks) for k in self._headline}
-
-    @property
-    def _levels(self) -> pl.DataFrame:
-        return self._totals.levels.with_columns(pl.col(LEVEL_MEANS) / pl.col("rows"))
-
 
 class ClusterResult(ClusterSummary):
     """Like `CombineResult`, with Dask frames for the tables that grow with the input.
@@ -119,8 +95,8 @@ class ClusterResult(ClusterSummary):
     per model they have a partition per shard, as the other frames do.
     """
 
-    def __init__(self, survey: Survey, totals: Totals, frame: Callable[[str], Any]) -> None:
-        super().__init__(survey, totals)
+    def __init__(self, survey: Survey, shards: Iterable[ShardDigest | None], frame: Callable[[str], Any]) -> None:
+        super().__init__(survey, shards)
         self._frame = frame
 
     @cached_property

@@ -1,0 +1,104 @@
+"""A run of `combine` boiled down to sums, which add up over quantile levels and over shards."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hedgerow.combining.settings import Settings
+
+_LEVEL_MEANS = ("pinball", "mean", "coverage")
+
+
+def added(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part)  # Unlike +, this keeps what is not positive.
+    return dict(total)
+
+
+def _mean(total: float, count: float) -> float | None:
+    return float(total / count) if count and not math.isnan(total) else None
+
+
+class LossSums(NamedTuple):
+    ours: dict[str, float]  # `rows`, and the losses `combined`, `mean` and `best_mix`, or NaN.
+    experts: dict[str, float]
+    expert_rows: dict[str, float]
+
+    @classmethod
+    def merged(cls, parts: Iterable["LossSums"]) -> "LossSums":
+        return cls(*map(added, zip(*parts, strict=True)))
+
+    def means(self) -> dict[str, Any]:
+        rows = int(self.ours["rows"])
+        experts = {name: _mean(own, self.expert_rows[name]) for name, own in self.experts.items()}
+        ours = {name: _mean(total, rows) for name, total in self.ours.items()}
+        return ours | {"rows": rows, "experts": experts}
+
+
+def level_means(sums: pl.DataFrame) -> pl.DataFrame:
+    return sums.with_columns((pl.col(_LEVEL_MEANS) / pl.col("rows")).fill_nan(None))
+
+
+def by_comparator(certificate: pl.DataFrame) -> pl.DataFrame:
+    sums = pl.col("rows", "regret", "bound").sum()
+    return certificate.group_by("comparator", maintain_order=True).agg(sums)
+
+
+def largest_regret(certificate: pl.DataFrame) -> pl.DataFrame:
+    return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
+
+
+class Digest(NamedTuple):
+    """All that the summary shows. The first fields describe the run, and the rest add up."""
+
+    settings: Settings
+    loss: str
+    timing: str
+    table_notes: list[str]
+    no_guarantee: str | None
+    counts: dict[str, int]
+    sums: LossSums
+    certificate: pl.DataFrame  # By comparator, for the forecasts that `sums` is about.
+    worst: pl.DataFrame  # The whole certificate's row of largest regret.
+    checked: int  # Rows of the whole certificate,
+    broken: int  # and those whose regret is above their bound.
+    weights: dict[str, float]  # For the next row, summed over the tracks.
+    level_sums: pl.DataFrame
+    flagged: pl.DataFrame
+    n_series: int
+    n_tracks: int
+    resumed: bool
+
+    @property
+    def losses(self) -> dict[str, Any]:
+        return self.sums.means()
+
+    @property
+    def next_weights(self) -> dict[str, float | None]:
+        return {name: _mean(total, self.n_tracks) for name, total in self.weights.items()}
+
+    @property
+    def levels(self) -> pl.DataFrame:
+        return level_means(self.level_sums)
+
+    def with_sums_of(self, parts: Sequence["Digest"]) -> "Digest":
+        """Describe like this one the runs on several sets of series, with experts in its order."""
+        each: dict[str, Any] = dict(zip(self._fields, zip(*parts, strict=True), strict=True))
+        frames = ("certificate", "worst", "level_sums", "flagged")
+        stacked = {name: pl.concat(each[name], how="diagonal_relaxed") for name in frames}
+        zeros = LossSums(*(dict.fromkeys(own, 0.0) for own in self.sums))
+        return self._replace(
+            counts=added(each["counts"]),
+            sums=LossSums.merged([zeros, *each["sums"]]),
+            certificate=by_comparator(stacked["certificate"]),
+            worst=largest_regret(stacked["worst"]),
+            weights=added([dict.fromkeys(self.weights, 0.0), *each["weights"]]),
+            level_sums=stacked["level_sums"].group_by("level", maintain_order=True).sum(),
+            flagged=stacked["flagged"],
+            resumed=any(each["resumed"]),
+            **{name: sum(each[name]) for name in ("checked", "broken", "n_series", "n_tracks")},
+        )
