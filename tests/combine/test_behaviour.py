@@ -46,7 +46,9 @@ def test_no_look_ahead(scenario, rng):
     y = table["y"].shuffle(row) if scenario.options["loss"] not in REAL_LOSSES else table["y"] * 99
     visible = scenario.visible(shared=scenario.options["method"] == "auto")[row]
     changed = table.with_columns(table["y"].zip_with(pl.Series(visible), y))
-    assert_array_equal(backtest(scenario, changed, experts=scenario.experts)[row], backtest(scenario)[row])
+    assert_array_equal(
+        backtest(scenario, changed, experts=scenario.experts)[row], backtest(scenario)[row]
+    )
 
 
 @given(scenario=scenarios(longest=50), rng=seeds, name=st.sampled_from(["state.json", "state"]))

@@ -10,7 +10,7 @@ from hedgerow.experts import SquintC
 from hedgerow.experts.registry import learner_for
 from hedgerow.jobs.ledger import Shape
 from hedgerow.losses import named_loss
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 
 def choose_method(

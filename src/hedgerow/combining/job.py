@@ -11,7 +11,7 @@ from hedgerow.combining.figures import Figures
 from hedgerow.combining.memory import LevelMemory, blank_memory
 from hedgerow.combining.methods import Method
 from hedgerow.combining.playing import draft_run, finish_run
-from hedgerow.combining.run import Run
+from hedgerow.combining.run import CombineRun
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.uncrossing import uncross
 from hedgerow.errors import suggestion
@@ -50,7 +50,7 @@ class CombinerState:
 
     def run(
         self, given: Any, columns: Mapping[str, Any], backtest: bool, outcomes: Any = None
-    ) -> tuple[Self, Run]:
+    ) -> tuple[Self, CombineRun]:
         """`columns` gives table options anew. A backtest needs outcomes, and all its experts."""
         request, drafts = self.request(backtest), {}
         reader, table = read_for_job(self.reader, given, outcomes, columns, self.ledgers, request)
@@ -70,7 +70,7 @@ class CombinerState:
             self, reader=reader, memories={at: own.after for at, own in outputs.items()}
         )
         figures = {at: Figures(table.levels[at], own, table.timing) for at, own in outputs.items()}
-        return after, Run(table, self.settings, figures)
+        return after, CombineRun(table, self.settings, figures)
 
     def _check_experts(self, table: StandardTable, backtest: bool) -> None:
         names = (

@@ -154,6 +154,9 @@ def draft_run(
     to_play = RowsToPlay(
         track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
     )
+    if rows.published.size:
+        issued_at = timing.issue_times(rows.time, rows.issued)
+        to_play = to_play._replace(published=rows.published[:, 0], issued=issued_at)
     batch, counts["late"] = _as_batch(before, merged, to_play, timing)
     kept = cell[rows.open]
     parts, played = play_copy(method, before, batch, kept)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.combining.run import Run
+from hedgerow.combining.run import CombineRun
 from hedgerow.combining.summary import write_summary
 from hedgerow.jobs.result import Result
 from hedgerow.tables.files import is_parquet, write_file
@@ -25,7 +25,7 @@ class CombineResult(Result):
 
     job_name = "combining"
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: CombineRun) -> None:
         super().__init__(run.first.table.source)
         self.run = run
 

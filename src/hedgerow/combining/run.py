@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from hedgerow.combining.figures import Figures
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.summary import COUNTS
-from hedgerow.combining.totals import Digest, LossSums, added, by_comparator, largest_regret, level_means
+from hedgerow.combining.totals import (
+    Digest,
+    LossSums,
+    added,
+    by_comparator,
+    largest_regret,
+    level_means,
+)
 from hedgerow.tables.forecast_table import Level
 from hedgerow.tables.standard import StandardTable
 

@@ -12,10 +12,14 @@ from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.methods import Parts, Start
 from hedgerow.combining.settings import Settings
-from hedgerow.jobs.ledger_state import checked_habits, ledger_from_version_1, restore_ledger
+from hedgerow.jobs.ledger_state import (
+    ledger_from_version_1,
+    reader_from_version_1,
+    restore_ledger,
+    restore_reader,
+)
 from hedgerow.state import Saved, StateKind, check_indices, require, restore, saved_form
-from hedgerow.tables.columns import ColumnOptions
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 
 def memories_from_version_1(saved: Saved) -> None:
@@ -28,7 +32,13 @@ def memories_from_version_1(saved: Saved) -> None:
     saved.pop("members", None)
 
 
-KIND = StateKind("Combiner", {1: memories_from_version_1})
+def _from_version_1(saved: Saved) -> None:
+    hub = saved.pop("hub")
+    reader_from_version_1(saved, by_level=hub is not None, strict=bool(hub))
+    memories_from_version_1(saved)
+
+
+KIND = StateKind("Combiner", {1: _from_version_1})
 
 
 def _symmetric(part: Any) -> dict[str, Any]:
@@ -96,14 +106,11 @@ def restore_memories(job: CombinerState, saved: list[Saved]) -> dict[Level, Leve
 def _saved_state(job: CombinerState) -> Saved:
     return {
         "settings": job.settings,
-        "columns": job.columns,
-        "hub": job.hub,
-        "habits": job.habits,
+        "reader": job.reader,
         "memories": saved_memories(job.memories),
     }
 
 
 def restore_state(saved: Saved) -> CombinerState:
-    settings, columns = Settings.checked(**saved["settings"]), ColumnOptions(**saved["columns"])
-    job = CombinerState(settings, columns, {}, saved["hub"], checked_habits(saved["habits"]))
+    job = CombinerState(Settings.checked(**saved["settings"]), restore_reader(saved["reader"]))
     return replace(job, memories=restore_memories(job, saved["memories"]))

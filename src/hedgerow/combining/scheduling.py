@@ -25,6 +25,8 @@ class RowsToPlay(NamedTuple):
     outcome: Floats
     scorable: Flags  # Whether the loss is defined for that outcome.
     open: Flags  # Scheduling closes the rows that it has the driver learn.
+    published: Floats = np.zeros(0)  # When the outcome was; empty if no table has said.
+    issued: Floats = np.zeros(0)  # When the row was forecast; empty likewise.
 
 
 @kernel
@@ -34,15 +36,22 @@ def _fill(
     n = late = 0
     for track in range(len(learned_until)):
         out.starts[track] = n
-        behind = bounds[track]
+        behind = unpublished = bounds[track]
+        due = np.inf  # When the first outcome that was passed over is published.
         for ahead in range(bounds[track], bounds[track + 1]):
             row = order[ahead]
             if not to_play.wanted[row]:
                 continue
+            if len(to_play.published) and due <= to_play.issued[row]:
+                behind, due = unpublished, np.inf
             while behind < ahead and to_play.time[order[behind]] <= to_play.cutoff[row]:
                 past = order[behind]
                 behind += 1
                 if not to_play.open[past] or np.isnan(to_play.outcome[past]):
+                    continue
+                if len(to_play.published) and to_play.published[past] > to_play.issued[row]:
+                    unpublished = min(unpublished, behind - 1) if due < np.inf else behind - 1
+                    due = min(due, to_play.published[past])
                     continue
                 to_play.open[past] = False
                 learned_until[track] = max(learned_until[track], to_play.time[past])

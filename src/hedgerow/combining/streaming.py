@@ -14,7 +14,7 @@ import polars as pl
 
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.result import CombineResult
-from hedgerow.combining.run import Run
+from hedgerow.combining.run import CombineRun
 from hedgerow.errors import DoubtError, InputError
 from hedgerow.jobs.intake import after, read_for_job
 from hedgerow.numerics.threads import announce

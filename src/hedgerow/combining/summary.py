@@ -67,9 +67,7 @@ def ranked(digest: Digest) -> list[Score]:
     for name, loss in digest.losses["experts"].items():
         rows, regret, bound = against.get(name, (0, None, None))
         change = regret / (loss * rows) if loss and rows else None
-        scores.append(
-            Score(name, loss, rows, change, weights[name] or 0.0, regret, bound)
-        )
+        scores.append(Score(name, loss, rows, change, weights[name] or 0.0, regret, bound))
     return sorted(
         scores, key=lambda x: (math.inf if x.regret is None else -x.regret, -(x.weight or 0))
     )

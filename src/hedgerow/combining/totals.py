@@ -91,6 +91,7 @@ class Digest(NamedTuple):
         frames = ("certificate", "worst", "level_sums", "flagged")
         stacked = {name: pl.concat(each[name], how="diagonal_relaxed") for name in frames}
         zeros = LossSums(*(dict.fromkeys(own, 0.0) for own in self.sums))
+        counted: Any = {n: sum(each[n]) for n in ("checked", "broken", "n_series", "n_tracks")}
         return self._replace(
             counts=added(each["counts"]),
             sums=LossSums.merged([zeros, *each["sums"]]),
@@ -100,5 +101,5 @@ class Digest(NamedTuple):
             level_sums=stacked["level_sums"].group_by("level", maintain_order=True).sum(),
             flagged=stacked["flagged"],
             resumed=any(each["resumed"]),
-            **{name: sum(each[name]) for name in ("checked", "broken", "n_series", "n_tracks")},
+            **counted,
         )

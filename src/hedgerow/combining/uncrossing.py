@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.combining.playing import DraftRun
 from hedgerow.experts.tally import OURS
 from hedgerow.numerics.arrays import Floats
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 
 def _ordered(quantiles: Floats, levels: Floats, point: Floats) -> Floats:

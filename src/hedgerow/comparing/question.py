@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, suggestion
 from hedgerow.evidence.checks import checked_alpha
 from hedgerow.experts.checks import checked_count
 from hedgerow.losses import canonical_name

@@ -14,7 +14,6 @@ from hedgerow.comparing import claims
 from hedgerow.comparing.estimates import means, more_rounds
 from hedgerow.comparing.question import AUTO, Question
 from hedgerow.comparing.totals import EvidencePath, RunningTotals
-from hedgerow.errors import listed
 from hedgerow.evidence.asymptotic import FEWEST_BATCHES, FEWEST_ROUNDS, estimate
 from hedgerow.jobs.result import Result
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped

@@ -15,7 +15,7 @@ from hedgerow.report import charts, outcomes
 from hedgerow.report.charts import GREY, OURS, Chart
 from hedgerow.report.page import Section, applying
 from hedgerow.report.replay import Replay, spans_time
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 from hedgerow.tables.times import CLOCK, INSTANT
 
 MOST_TRACKS = 12

@@ -198,7 +198,7 @@ def encode_labels(
 
 
 def loose_text(labels: pl.Series) -> pl.Series:
-    """Spell alike the labels that differ only in letter case, width, outer spaces or a final dot."""
+    """Spell alike labels that differ only in case, width, outer spaces or a final dot."""
     text = labels.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     return text.str.replace(r"(.)\.$", "$1")
 

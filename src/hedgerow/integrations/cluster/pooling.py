@@ -36,7 +36,7 @@ from hedgerow.jobs.ledger import seats_among
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.state import Saved, restore
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 _FLOATS_PER_SPAN = 16_000_000
 

@@ -10,11 +10,11 @@ import polars as pl
 
 from hedgerow.combining.result import PLAIN_FIELDS
 from hedgerow.combining.summary import write_summary
-from hedgerow.errors import InputError
-from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.combining.totals import Digest
+from hedgerow.errors import InputError
 from hedgerow.integrations.cluster.partitions import ORIGIN
 from hedgerow.integrations.cluster.shard import ShardOutput
+from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.jobs.result import Result
 
 
@@ -29,7 +29,11 @@ def take_digest(output: ShardOutput | None) -> ShardDigest | None:
     digest = output.result.digest
     rows = pl.concat(figures.flagged["row"] for figures in output.result.figures.values())
     # Near enough if rows were reshaped.
-    first = output.rows[ORIGIN].gather(rows.clip(0, len(output.rows) - 1)).min() or 0 if len(rows) else math.inf
+    first = (
+        output.rows[ORIGIN].gather(rows.clip(0, len(output.rows) - 1)).min() or 0
+        if len(rows)
+        else math.inf
+    )
     return ShardDigest(cast(float, first), digest._replace(flagged=digest.flagged[:1].rechunk()))
 
 
@@ -95,7 +99,9 @@ class ClusterResult(ClusterSummary):
     per model they have a partition per shard, as the other frames do.
     """
 
-    def __init__(self, survey: Survey, shards: Iterable[ShardDigest | None], frame: Callable[[str], Any]) -> None:
+    def __init__(
+        self, survey: Survey, shards: Iterable[ShardDigest | None], frame: Callable[[str], Any]
+    ) -> None:
         super().__init__(survey, shards)
         self._frame = frame
 

@@ -24,13 +24,13 @@ from hedgerow.combining.default.sharing import forecast_shared, observe_panel, s
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
 from hedgerow.combining.methods import Parts
-from hedgerow.combining.run import Run
+from hedgerow.combining.run import CombineRun
 from hedgerow.combining.saving import restore_memories
 from hedgerow.integrations.cluster.survey import Plan
 from hedgerow.integrations.cluster.tasks import Parcel, unpack
 from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.state import Saved, flatten
-from hedgerow.tables.grids import Level
+from hedgerow.tables.forecast_table import Level
 
 BUCKETS_PER_MARK = 64
 
@@ -69,7 +69,7 @@ def joined(pieces: Sequence[PerBucket]) -> PerBucket:
 
 def _run(
     plan: Plan, rows: pl.DataFrame, state: ShardState | None, stages: Mapping[Level, Stages]
-) -> tuple[CombinerState, Run]:
+) -> tuple[CombinerState, CombineRun]:
     job = replace(plan.template, stages=stages)
     saved, memories = restore_memories(job, state.memories) if state else {}, {}
     for level, method in job.methods().items():
@@ -158,7 +158,7 @@ def _forecasting(given: tuple[Panel, PerBucket] | None, play: Play) -> None:
 class ShardOutput(NamedTuple):
     rows: pl.DataFrame
     memories: Mapping[Level, LevelMemory]
-    result: Run
+    result: CombineRun
 
 
 def forecast_shard(

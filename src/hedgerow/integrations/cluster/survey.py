@@ -16,7 +16,7 @@ import polars as pl
 
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import blank_memory
-from hedgerow.combining.run import Run
+from hedgerow.combining.run import CombineRun
 from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, Origins, Partitions, stack
 from hedgerow.integrations.cluster.tasks import Task, gathered, task
 from hedgerow.jobs.intake import after
@@ -60,7 +60,7 @@ class Plan:
 
 class Survey(NamedTuple):
     plan: Plan
-    trial: Run  # On the sample: it has the columns that results will have.
+    trial: CombineRun  # On the sample: it has the columns that results will have.
     aligned: bool  # Whether results have one row per row of the input.
     n_shards: int  # Enough for this table.
 
