@@ -297,4 +297,4 @@ def test_published_files_read_whole(shared, season):
         path, target="FTHG", experts=["B365A", "WHA", "IWA"], id="HomeTeam", delay=0
     )
     assert result.counts["forecast"] == 380
-    assert result.forecasts[:, 0].dt.year().unique().sort()[0] == int(season[:4])
+    assert result.forecasts.select(pl.selectors.temporal())[:, 0].dt.year().unique().sort()[0] == int(season[:4])

@@ -50,7 +50,7 @@ class _Sample:
         rows = np.flatnonzero(~np.isnan(outcome))
         if len(rows) > most:  # Steps of the golden ratio fall in with no period of the table.
             drawn = (np.arange(most) * 0.6180339887 % 1 * len(rows)).astype(np.int64)
-            rows = rows[np.append(range(_FEWEST_ROWS), drawn)]
+            rows = rows[np.union1d(range(_FEWEST_ROWS), drawn)]
         self.names, self.y, self.level = list(columns), outcome[rows], level
         self.x = np.column_stack([values[rows] for values in columns.values()])
         self.known = ~np.isnan(self.x)
@@ -83,6 +83,7 @@ class _Sample:
         _, which, copies = np.unique(self.y, return_inverse=True, return_counts=True)
         surprise = self.mean(np.log2(len(self.y) / copies[which])[:, None]) * self.counts
         found = ((gap == 0) | (scaled & (left < 0.01 * gap))) & (surprise >= 24)
+        found &= self.counts >= max(_FEWEST_ROWS, len(self.y) / 2)
         return dict.fromkeys(np.flatnonzero(found).tolist(), "mirrors the outcome")
 
     def _error_of(self, column: int) -> int | None:
