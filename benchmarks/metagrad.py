@@ -17,7 +17,7 @@ from timing import heading, line
 
 from hedgerow import convex
 from hedgerow.domains import Box, L2Ball, Slab
-from hedgerow.tables.streaming import read_blocks
+from hedgerow.tables.files.streaming import read_blocks
 
 SKETCHES = (2, 11, 26, 51)
 FACTORS = [*2.0 ** np.arange(-7, -3), *np.linspace(1 / 8, 3, 24)]

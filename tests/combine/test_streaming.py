@@ -8,7 +8,7 @@ from scenarios import make_scenario
 
 import hedgerow as hr
 from hedgerow.combining.streaming import stream
-from hedgerow.tables import streaming
+from hedgerow.tables.files import streaming
 
 
 @pytest.fixture(autouse=True)

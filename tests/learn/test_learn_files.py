@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import hedgerow as hr
-from hedgerow.tables import streaming
+from hedgerow.tables.files import streaming
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import xlsxwriter
 from numpy.testing import assert_allclose
 
 import hedgerow as hr
-from hedgerow.tables.files import read_file
+from hedgerow.tables.files.single import read_file
 
 KEYS = ["series", "time"]
 
@@ -274,9 +274,9 @@ def test_learn_reads_the_same_arrangements(tmp_path, monkeypatch):
     assert_allclose(hr.learn(folder).predictions, expected)
 
     text = table.write_csv()
-    monkeypatch.setattr("hedgerow.tables.streaming.SMALL_FILE", 1000)
-    monkeypatch.setattr("hedgerow.tables.streaming.BLOCK", 700)
-    monkeypatch.setattr("hedgerow.tables.streaming._SAMPLE_LINES", 5)
+    monkeypatch.setattr("hedgerow.tables.files.streaming.SMALL_FILE", 1000)
+    monkeypatch.setattr("hedgerow.tables.files.streaming.BLOCK", 700)
+    monkeypatch.setattr("hedgerow.tables.files.streaming._SAMPLE_LINES", 5)
     (path := tmp_path / "large.csv").write_text(text + "Total,,1,2\n")
     assert_allclose(hr.learn(path).predictions, expected)
     path.write_text(text + "51.5,2021-03-01,4")
@@ -297,4 +297,6 @@ def test_published_files_read_whole(shared, season):
         path, target="FTHG", experts=["B365A", "WHA", "IWA"], id="HomeTeam", delay=0
     )
     assert result.counts["forecast"] == 380
-    assert result.forecasts.select(pl.selectors.temporal())[:, 0].dt.year().unique().sort()[0] == int(season[:4])
+    assert result.forecasts.select(pl.selectors.temporal())[:, 0].dt.year().unique().sort()[
+        0
+    ] == int(season[:4])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
-from hedgerow.tables.libsvm import MOST_FEATURES, parse_libsvm
+from hedgerow.tables.files.libsvm import MOST_FEATURES, parse_libsvm
 
 PIECES = [
     *(bytes([byte]) for byte in b'0159.:,;-+e \t\n\r"#\0\xff'),

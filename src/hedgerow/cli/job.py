@@ -24,7 +24,7 @@ class Outputs:
     def working(self, inputs: Iterable[Path | None]) -> Iterator[None]:
         """Check the paths, show progress meanwhile, and then print what was delivered."""
         from hedgerow.cli.progress import progress
-        from hedgerow.tables.files import check_writable
+        from hedgerow.tables.files.single import check_writable
 
         tables = {"--output": self.output, "--weights": self.weights}
         check_paths(inputs, {"--state": self.state, **tables, "--report": self.report})

@@ -10,7 +10,7 @@ import polars as pl
 from hedgerow.combining.run import CombineRun
 from hedgerow.combining.summary import write_summary
 from hedgerow.jobs.result import Result
-from hedgerow.tables.files import is_parquet, write_file
+from hedgerow.tables.files.single import is_parquet, write_file
 
 PLAIN_FIELDS = "method", "loss", "timing", "experts", "roles", "counts", "losses"
 

@@ -18,12 +18,12 @@ from hedgerow.combining.run import CombineRun
 from hedgerow.errors import DoubtError, InputError
 from hedgerow.jobs.intake import after, read_for_job
 from hedgerow.numerics.threads import announce
-from hedgerow.tables.files import is_parquet
+from hedgerow.tables.files.single import is_parquet
+from hedgerow.tables.files.streaming import is_large, read_blocks, write_blocks
 from hedgerow.tables.keys import SAMPLE_ROWS, SAMPLE_SERIES
 from hedgerow.tables.opening import reading_for
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.source import Source, matching
-from hedgerow.tables.streaming import is_large, read_blocks, write_blocks
 from hedgerow.tables.times import INSTANT, read_times
 
 

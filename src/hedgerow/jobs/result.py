@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow import hooks
-from hedgerow.tables.files import is_parquet
+from hedgerow.tables.files.single import is_parquet
+from hedgerow.tables.files.streaming import write_blocks
 from hedgerow.tables.source import Source
-from hedgerow.tables.streaming import write_blocks
 
 
 def _plain(field: Any) -> Any:

@@ -14,10 +14,10 @@ from hedgerow.learning.features import Features
 from hedgerow.learning.rows import FeatureRows
 from hedgerow.learning.settings import LearnerSettings
 from hedgerow.numerics.arrays import Floats, owned
-from hedgerow.tables.libsvm import SparseBlock
-from hedgerow.tables.several import is_paths, list_files
+from hedgerow.tables.files.libsvm import SparseBlock
+from hedgerow.tables.files.several import is_paths, list_files
+from hedgerow.tables.files.streaming import is_large, read_blocks
 from hedgerow.tables.source import Reading, Source, from_frame, matching
-from hedgerow.tables.streaming import is_large, read_blocks
 
 _USUAL_TARGETS = ("y", "target", "label")
 

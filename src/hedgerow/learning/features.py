@@ -14,7 +14,7 @@ from hedgerow.learning.rows import FeatureRows, as_sparse, dense_rows
 from hedgerow.learning.sparse import sparse_rows
 from hedgerow.numerics.arrays import Floats, Records, owned
 from hedgerow.tables.cells import is_text, label_text, mostly_numbers, parse_numbers, tidy
-from hedgerow.tables.libsvm import MOST_FEATURES, SparseBlock
+from hedgerow.tables.files.libsvm import MOST_FEATURES, SparseBlock
 from hedgerow.tables.source import Source
 from hedgerow.tables.times import holds_serial_dates
 

@@ -10,7 +10,7 @@ from hedgerow.learning.rows import Columns, FeatureRows
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.numerics.jit import kernel
 from hedgerow.numerics.threads import in_halves
-from hedgerow.tables.libsvm import MOST_FEATURES
+from hedgerow.tables.files.libsvm import MOST_FEATURES
 
 
 @kernel

@@ -16,7 +16,7 @@ from hedgerow.learning.certificate import Certificate, certify
 from hedgerow.learning.result import LearnResult
 from hedgerow.numerics.arrays import Floats
 from hedgerow.report.charts import evenly
-from hedgerow.tables.libsvm import SparseBlock
+from hedgerow.tables.files.libsvm import SparseBlock
 from hedgerow.tables.source import Source
 
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 24, 4

@@ -1,1 +1,4 @@
-"""From a file or data frame to checked arrays, and who knew what when."""
+"""From a file or data frame to one standard table: files, then layouts, then roles.
+
+`reader.Reader.read` is the way in, and `arranging.Attempt.table` calls the steps in order.
+"""

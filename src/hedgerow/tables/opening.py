@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hedgerow.numerics.threads import announce
+from hedgerow.tables.files.several import is_paths, read_files
 from hedgerow.tables.layouts import hub
 from hedgerow.tables.layouts.outcomes import TIME_NAMES
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import USUAL_NAMES
-from hedgerow.tables.several import is_paths, read_files
 from hedgerow.tables.source import Reading, Source, from_frame
 
 

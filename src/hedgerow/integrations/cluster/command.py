@@ -18,7 +18,7 @@ from hedgerow.integrations.cluster.partitions import from_parquet
 from hedgerow.integrations.cluster.result import ClusterSummary, take_digest
 from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.tasks import gathered
-from hedgerow.tables.files import write_file
+from hedgerow.tables.files.single import write_file
 from hedgerow.tables.options import OPTION_NAMES
 
 _CONNECT_SECONDS = 10

@@ -9,13 +9,13 @@ import polars as pl
 
 from hedgerow.errors import InputError, listed
 from hedgerow.tables.cells import label_text, parse_numbers
+from hedgerow.tables.files.several import files_in
 from hedgerow.tables.layouts.by_level import TYPES, cell_columns
 from hedgerow.tables.layouts.long import MODEL_NAMES
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import TARGET_DATES, USUAL_NAMES, KeyColumns, first_match
 from hedgerow.tables.roles.plain import HORIZON_NAMES, ROUND_DATES, free_columns
 from hedgerow.tables.roles.repeats import FOLD_NAME
-from hedgerow.tables.several import files_in
 from hedgerow.tables.source import Source, folded, matching
 from hedgerow.tables.times import columns_of_dates
 

@@ -19,6 +19,7 @@ from hedgerow.tables.cells import (
 )
 from hedgerow.tables.clock_changes import unfolded
 from hedgerow.tables.doubts import Doubt, ask, flags
+from hedgerow.tables.files.several import stacked
 from hedgerow.tables.forecast_table import refuse_words
 from hedgerow.tables.keys import filled, first_rows, same_cells, series_text
 from hedgerow.tables.options import TableOptions
@@ -31,7 +32,6 @@ from hedgerow.tables.roles.columns import (
     named,
 )
 from hedgerow.tables.roles.derived_times import with_times
-from hedgerow.tables.several import stacked
 from hedgerow.tables.source import Source
 from hedgerow.tables.times import INSTANT, Kind, as_datetimes, columns_of_dates, read_times
 

@@ -8,8 +8,13 @@ from typing import Any
 import polars as pl
 
 from hedgerow.errors import InputError, listed, suggestion
+from hedgerow.tables.files.headers_and_footers import (
+    MOST_TITLE_ROWS,
+    column_names,
+    find_header,
+    trimmed,
+)
 from hedgerow.tables.limits import check_cells, most_unpacked, too_large
-from hedgerow.tables.margins import MOST_TITLE_ROWS, column_names, find_header, trimmed
 from hedgerow.tables.source import Reading, Source, folded
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

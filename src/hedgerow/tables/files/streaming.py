@@ -16,13 +16,19 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.state import replacing
-from hedgerow.tables.files import STANDARD_INPUT, check_writable, is_parquet, read_file, write_file
-from hedgerow.tables.libsvm import SparseBlock, looks_like_libsvm, parse_libsvm
+from hedgerow.tables.files.headers_and_footers import trimmed
+from hedgerow.tables.files.libsvm import SparseBlock, looks_like_libsvm, parse_libsvm
+from hedgerow.tables.files.several import list_files, read_files
+from hedgerow.tables.files.single import (
+    STANDARD_INPUT,
+    check_writable,
+    is_parquet,
+    read_file,
+    write_file,
+)
+from hedgerow.tables.files.text import refuse_cut_row
 from hedgerow.tables.limits import MOST_COMPRESSION
-from hedgerow.tables.margins import trimmed
-from hedgerow.tables.several import list_files, read_files
 from hedgerow.tables.source import Reading, Source
-from hedgerow.tables.text import refuse_cut_row
 
 SMALL_FILE = 48 << 20  # Bytes, after decompression.
 BLOCK = 8 << 20

@@ -12,7 +12,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.tables.cells import label_text
-from hedgerow.tables.files import read_file
+from hedgerow.tables.files.single import read_file
 from hedgerow.tables.limits import check_cells
 from hedgerow.tables.source import Reading, Source, folded, matching
 

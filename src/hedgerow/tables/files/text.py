@@ -12,8 +12,13 @@ from itertools import islice
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.tables.files.headers_and_footers import (
+    MOST_TITLE_ROWS,
+    column_names,
+    find_header,
+    trimmed,
+)
 from hedgerow.tables.limits import check_cells
-from hedgerow.tables.margins import MOST_TITLE_ROWS, column_names, find_header, trimmed
 from hedgerow.tables.source import Reading, Source
 
 # A table has too few words to tell one legacy code page from another, so only the commonest is

@@ -14,10 +14,10 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.state import replacing
+from hedgerow.tables.files.sheets import SIGNATURES, read_sheet
+from hedgerow.tables.files.text import read_text
 from hedgerow.tables.limits import check_cells, most_bytes, most_unpacked, too_large
-from hedgerow.tables.sheets import SIGNATURES, read_sheet
 from hedgerow.tables.source import Reading, Source
-from hedgerow.tables.text import read_text
 
 STANDARD_INPUT = Path("-")
 _CHUNK = 1 << 24

@@ -1,0 +1,1 @@
+"""From bytes to a frame, and back: text, workbooks, Parquet, Arrow and LIBSVM."""
