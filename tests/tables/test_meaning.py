@@ -57,6 +57,12 @@ LEAKS = {
     "smape": (200 * (A - Y).abs() / (A + Y)).round(2),
     "accuracy": (1 - (B - Y).abs() / Y).round(3),
     "copy": Y,
+    "rounded": Y.round(0),
+    "winner": pl.when((A - Y).abs() < (B - Y).abs()).then(A).otherwise(B),
+    "trailing_mean": Y.rolling_mean(3).over("series").round(1),
+    "centred_mean": Y.rolling_mean(7, center=True).over("series"),
+    "smoothed": Y.ewm_mean(alpha=0.3, adjust=False).over("series"),
+    "year_to_date": Y.cum_sum().over("series"),
     "with_tax": (1.19 * Y).round(2),
     "log": Y.log(),
     "price": 3.99 + (A > 220),
@@ -73,6 +79,45 @@ def test_a_column_that_is_no_forecast_is_told_by_what_it_holds(name):
     options, result = settled(PANEL.with_columns(c=LEAKS[name]))
     assert options == {"exclude": ["c"]}
     same(result)
+
+
+def test_averages_of_earlier_outcomes_are_forecasts():
+    earlier = {name: LEAKS[name].shift().over("series") for name in ("trailing_mean", "smoothed")}
+    assert hr.combine(PANEL.with_columns(**earlier)).experts == ["a", "b", *earlier]
+
+
+def test_columns_of_any_other_kind_are_left_alone():
+    others = {"list": pl.concat_list(A, B), "bytes": pl.lit(b"x"), "took": pl.duration(seconds=3)}
+    same(hr.combine(PANEL.with_columns(**others, exported=date(2030, 1, 1))))
+
+
+def test_zeros_for_outcomes_still_to_come():
+    known = pl.when(TIME.lt(date(2021, 11, 1))).then(Y)
+    same(settled(PANEL.with_columns(known.otherwise(0)))[1], PANEL.with_columns(known))
+
+
+@pytest.mark.parametrize(
+    ("table", "advice"),
+    [
+        (
+            windows(False).with_columns(lead=TIME - pl.col("cutoff")).drop("h", "cutoff"),
+            "--horizon",
+        ),
+        (PANEL.join(pl.DataFrame({"case": ["high", "low"]}), how="cross"), "--where case=high"),
+    ],
+    ids=["durations", "scenarios"],
+)
+def test_a_doubt_with_no_likeliest_answer(table, advice):
+    with pytest.raises(hr.DoubtError, match=advice) as stop:
+        hr.combine(table)
+    assert not stop.value.options
+
+
+def test_periods_in_a_column_of_numbers_are_offered_as_the_time():
+    months = ONE.drop("time").with_columns(
+        period=202001 + pl.int_range(48) // 12 * 88 + pl.int_range(48)
+    )
+    assert settled(months)[0] == {"time": ["period"]}
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
@@ -302,6 +347,10 @@ def test_long_tables_under_other_names():
     options, result = settled(long.rename({"model": "method", "value": "estimate"}))
     assert options == {"model": "method"}
     same(result)
+    with_actuals = PANEL.rename({"y": "ACTUAL"}).unpivot(
+        index=["series", "time"], variable_name="key"
+    )
+    same(settled(with_actuals)[1])
     options, result = settled(long.rename({"series": "store"}))
     assert options == {"series": ["store"]}
     same(result)

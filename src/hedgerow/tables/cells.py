@@ -134,7 +134,10 @@ def mostly_numbers(column: pl.Series) -> bool:
 def columns_of_labels(frame: pl.DataFrame, names: Sequence[str]) -> list[str]:
     """Return those columns that begin with words, dates or whole numbers, not with fractions."""
     schema = frame.schema
-    names = [name for name in names if not schema[name].is_nested() and schema[name] != pl.Object]
+    plain = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+    names = [
+        n for n in names if schema[n] in plain or schema[n].is_numeric() or schema[n].is_temporal()
+    ]
     own = frame.select(pl.nth([*map(frame.get_column_index, names)]))
     top = own.head(32)
     if any(column.has_nulls() for column in top):  # An expert may join late.

@@ -170,6 +170,21 @@ def _numeric_outcomes(
     return column
 
 
+def _check_trailing_zeros(source: Source, name: str, outcome: Floats, time: Floats) -> None:
+    """Spreadsheets show 0 for the outcomes that are still to come."""
+    zero, other = outcome == 0, np.abs(outcome) > 0
+    if zero.sum() < 2 or len(np.unique(outcome[other][:100])) < 8:
+        return
+    if time[other].max() < time[zero].min():
+        text = (
+            f"{source.place(name, int(zero.argmax()))}: the outcomes are 0 from here on, and never"
+        )
+        text += (
+            " before; if they are not known yet, give --missing 0, and if they are, --missing NA"
+        )
+        ask([Doubt(text, {"missing": ["0"]})])
+
+
 def without_forecasts(
     source: Source,
     columns: KeyColumns,
@@ -186,6 +201,8 @@ def without_forecasts(
     else:
         shown = _numeric_outcomes(source, *target, expect)
         outcome = shown.to_numpy(writable=True)
+        if not (expect.experts or source.missing):
+            _check_trailing_zeros(source, shown.name, outcome, keys.time[:, INSTANT])
         shown = source.frame[columns.target] if columns.target and not source.separator else shown
     advice, advised = np.empty((n, max(len(classes), 1), 0)), np.zeros(n, bool)
     return ForecastTable(

@@ -209,7 +209,10 @@ def with_outcomes(
         i = next(i for i, name in enumerate(own) if not name and keys[str(i)].n_unique() > 1)
         cause = f"the outcomes have no column {labels[i]!r}, which tells the forecasts' rows apart"
         one = flags(where=f"{labels[i]}={keys[0, i + 1]}")
-        ask([Doubt(f"{cause}; add it, or keep those that they are for, as in {one}")])
+        advice = (
+            f"add it, keep the rows that they are for, as in {one}, or name the others in --series"
+        )
+        ask([Doubt(f"{cause}; {advice}")])
     for name, key in zip(filter(None, own), common[1:], strict=True):
         _check_spelling(told, name, keys[key], given[key])
     cells = _outcome_cells(told, target, options)

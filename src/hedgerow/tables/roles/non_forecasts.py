@@ -16,7 +16,7 @@ from hedgerow.tables.times import CLOCK
 
 CALENDAR = "repeats a part of the time"
 _FEWEST_ROWS = 8  # A pattern in fewer rows may be chance.
-_SAMPLE_CELLS, _SCREENED_PAIRS, _SCREENED_ROWS = 40_000, 2000, 6
+_SAMPLE_CELLS, _SCREENED_PAIRS, _SCREENED_ROWS, _AVERAGED_ROWS = 40_000, 2000, 6, 120
 # In a table too short to show what a column holds, whole numbers under these names are doubted.
 _LABEL_NAME = re.compile(
     r"unnamed:_\d+|index|row|horizon|h|lead|step|fold|store|shop|item|sku|(.+_)?(id|no|nr|code)"
@@ -85,6 +85,26 @@ class _Sample:
         found = ((gap == 0) | (scaled & (left < 0.01 * gap))) & (surprise >= 24)
         found &= self.counts >= max(_FEWEST_ROWS, len(self.y) / 2)
         return dict.fromkeys(np.flatnonzero(found).tolist(), "mirrors the outcome")
+
+    def hindsight(self, others: Collection[int]) -> dict[int, str]:
+        """Judge the best column: is it the outcome rounded, or the nearest other forecast?"""
+        rest = [c for c in range(len(self.names)) if c not in others and self.counts[c] >= 20]
+        if not rest:
+            return {}
+        best = rest.pop(int(self.errors[rest].argmin()))
+        own, y, rivals = (
+            part[self.known[:, best]] for part in (self.x[:, best], self.y, self.x[:, rest])
+        )
+        if len(np.unique(own)) > 10 and any((own == y.round(d)).all() for d in range(-3, 7)):
+            return {best: "mirrors the outcome"}
+        gaps, gap = abs(rivals - y[:, None]), abs(own - y)
+        copied = (rivals == own[:, None]) & (np.fmax.reduce(gaps, axis=1, initial=0) > gap)[:, None]
+        picks = copied.sum(axis=0)
+        if (
+            np.fmin.reduce(gaps, axis=1, initial=np.inf) == gap
+        ).all() and picks.sum() - picks.max() > 4:
+            return {best: "is the forecast that came nearest the outcome"}
+        return {}
 
     def _error_of(self, column: int) -> int | None:
         """Return a column of whose error this one is a measure."""
@@ -167,6 +187,33 @@ class _Sample:
         return {column: why for column, why in reasons.items() if enough[column]}
 
 
+def _moving_averages(x: Floats, y: Floats) -> Ints:
+    """Find the columns of one series whose steps are those of an average that is not shifted."""
+    half = len(y) // 2
+    if half < _FEWEST_ROWS or np.isnan(y).any():
+        return np.zeros(0, np.int64)
+    now = np.arange(half, half + max(half // 2, _FEWEST_ROWS))
+    steps, surprise = x[now] - x[now - 1], y[now, None] - x[now - 1]
+    windows = [
+        (k, ahead) for k in range(2, half + 1) for ahead in (0, k // 2) if now[-1] + ahead < len(y)
+    ]
+    means = np.array([(y[now + ahead] - y[now + ahead - k]) / k for k, ahead in windows])
+    with np.errstate(all="ignore"):
+        size = (steps**2).sum(axis=0)
+        plain = (size - 2 * means @ steps + (means**2).sum(axis=1)[:, None]).min(axis=0)
+        rate = (steps * surprise).sum(axis=0) / (surprise**2).sum(axis=0)
+        smoothed = np.where(
+            (rate > 0) & (rate < 0.9), ((steps - rate * surprise) ** 2).sum(axis=0), np.inf
+        )
+        # On a smooth series honest forecasts move so too, but then one step foretells the next.
+        rough = (np.diff(steps, axis=0) ** 2).sum(axis=0)
+        copies = ((steps - (y[now] - y[now - 1])[:, None]) ** 2).sum(axis=0)
+        left, varied = np.fmin(plain, smoothed), (np.diff(y[now]) != 0).mean() > 0.5
+        return np.flatnonzero(
+            (left < 1e-3 * np.minimum(rough, copies)) & (rough > 1e-3 * size) & varied
+        )
+
+
 def _counts_up(values: Floats, series_heads: np.ndarray | None = None) -> bool:
     """Whether values rise by 1 from row to row, but for starting over at the top or per series."""
     steps = np.diff(values)
@@ -222,11 +269,16 @@ def non_forecasts(
             found = sample.mirrors()
             found = sample.error_columns(found) | found
             found = sample.other_scales(found) | found
+            found = sample.hindsight(found) | found
             misses = np.where(sample.errors > 0, sample.errors / sample.constant_errors, 0.0)
     reasons = {sample.names[column]: why for column, why in found.items()}
     tops = np.column_stack([values[:64] for values in columns.values()])
     whole = np.flatnonzero((tops == tops.round()).all(axis=0))
-    rows = first_series(keys) if len(whole) else whole
+    rows = first_series(keys)
+    longest = rows[keys.series[rows] == np.bincount(keys.series[rows]).argmax()][:_AVERAGED_ROWS]
+    starts = np.column_stack([values[longest] for values in columns.values()])
+    for column in _moving_averages(starts, outcome[longest]):
+        reasons[sample.names[column]] = "is a moving average that takes in the row's own outcome"
     for column in whole:
         values = columns[name := sample.names[column]]
         if (values == values.round()).all():

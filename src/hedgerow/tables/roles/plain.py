@@ -8,7 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgerow.errors import listed
-from hedgerow.tables.cells import mostly_numbers
+from hedgerow.tables.cells import columns_of_labels, mostly_numbers
 from hedgerow.tables.doubts import Doubt, OpenDoubts, flags
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import TARGET_DATES, KeyColumns, first_match, named
@@ -101,7 +101,14 @@ def with_step(
 def time_doubt(source: Source, columns: KeyColumns, options: TableOptions, whole: bool) -> Doubt:
     """Ask for the time of a table that has none. `whole` says that no other table will follow."""
     text = f"no time column among {listed(source.frame.columns)}; name it with --time"
-    if dates := columns_of_dates(source.frame, free_columns(source, columns, options)):
+    frame, free = source.frame, free_columns(source, columns, options)
+    numbers = (frame[name].cast(pl.Int64, strict=False) for name in columns_of_labels(frame, free))
+    rising = [
+        own.name
+        for own in numbers
+        if own.is_sorted() and own.n_unique() > 2 and not own.has_nulls()
+    ]
+    if dates := columns_of_dates(frame, free) or rising:
         return Doubt(f"{text}, as in {flags(time=dates[0])}", {"time": dates[:1]})
     if not whole:
         return Doubt(text)

@@ -6,6 +6,7 @@ would mix series, or let forecasts use outcomes that they could not know.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,7 @@ from hedgerow.tables.doubts import Doubt, flags
 from hedgerow.tables.keys import Keys, first_series, read_keys
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.ordering import run_heads
-from hedgerow.tables.roles.columns import KeyColumns, named
+from hedgerow.tables.roles.columns import OUTCOME_NAMES, KeyColumns, first_match, named
 from hedgerow.tables.roles.plain import HORIZON_NAMES, ROUND_DATES
 from hedgerow.tables.source import Source, folded
 from hedgerow.tables.times import CLOCK, INSTANT, as_datetimes, columns_of_dates, read_times
@@ -46,10 +47,12 @@ class _Examination:
     def __init__(
         self, source: Source, columns: KeyColumns, options: TableOptions, long: Sequence[str]
     ) -> None:
-        self.source, self.columns, self.options, self.long = source, columns, options, long
-        frame = source.frame
+        frame = source.frame.with_columns(pl.col(pl.Duration).dt.to_string("polars"))
+        self.source, self.columns, self.options = replace(source, frame=frame), columns, options
+        self.long = long
         taken = {*columns.used, *long, *named(options.experts, frame.columns)}
         self.labels = columns_of_labels(frame, [n for n in frame.columns if n not in taken])
+        self.n_measured = len(set(frame.columns) - {*columns.used, *self.labels})
         self.dates = columns_of_dates(frame, self.labels)
 
     @cached_property
@@ -102,7 +105,8 @@ class _Examination:
         except InputError:
             return None
         later = other - self.keys.time[:, CLOCK]
-        if not (np.abs(later) > 0).any():
+        stamp = not (later < 0).any() and np.nanmin(other) == np.nanmax(other)  # Of an export.
+        if stamp or not (np.abs(later) > 0).any():
             return None
         text = f"{name!r} is a second column of dates. If it says when"
         if not (later > 0).any() or folded(name) in ROUND_DATES:
@@ -120,6 +124,13 @@ class _Examination:
 
     def horizon(self, name: str) -> Doubt | None:
         steps = self.numbers(name, self.sample)
+        if (
+            steps is None
+            and folded(name) in HORIZON_NAMES
+            and self.source.frame[name].n_unique() > 1
+        ):
+            text = f"{name!r} seems to say how far ahead each row looks. Make it a number of steps"
+            return Doubt(f"{text} and give {flags(horizon=name)}, or give --issued; {_ONE_STEP}")
         if steps is None or not -10 <= steps.min() <= steps.max() <= 10_000 or steps.max() == 1:
             return None
         distinct, dated = np.unique(steps), self.keys.kind != "numbers"
@@ -236,7 +247,10 @@ class _Examination:
         text += f"; if models, {flags(**model)}; if separate events, {flags(exclude=names)}"
         if self.repeats_share_outcomes and numbers is not None:
             return Doubt(f"{text}; if folds, {flags(fold=names[0])}", {"fold": names[0]})
-        if self.repeats_share_outcomes:
+        cells = self.source.frame[names[0]].unique().cast(pl.String).drop_nulls().to_list()
+        if self.repeats_share_outcomes and self.n_measured > 1:  # Then it names versions.
+            return Doubt(f"{text}; to keep one, {flags(where=f'{names[0]}={min(cells)}')}")
+        if self.repeats_share_outcomes or first_match(OUTCOME_NAMES, cells):
             return Doubt(text, model)
         if numbers is not None and self.keys.kind == "dates" and 23 <= np.ptp(numbers) <= 24:
             hours = {"time": [self.columns.time, *names]}
