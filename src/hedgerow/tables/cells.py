@@ -1,6 +1,7 @@
 """Turn cells into numbers and labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ _SPELLINGS = {
 
 
 def is_text(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def tidy(column: pl.Series) -> pl.Series:
@@ -74,7 +75,9 @@ def _decimal_mark(source: Source, texts: Sequence[pl.Series]) -> str:
 
 def _evident_mark(texts: pl.DataFrame) -> str | None:
     """Return the decimal mark if the first rows leave no doubt."""
-    cells = pl.concat([column.head(100) for column in texts]) if texts.width else pl.Series([""])
+    if not texts.width:
+        return None
+    cells = pl.concat([column.head(100) for column in texts])
     cells = cells.filter(cells.str.contains(r"^[\d.,+-]+$"))
     for mark, other in (".,", ",."):
         sure = cells.str.contains(rf"^-?\d+[{mark}](\d\d?|\d{{4,}})$").any()
@@ -133,11 +136,14 @@ def mostly_numbers(column: pl.Series) -> bool:
 
 def columns_of_labels(frame: pl.DataFrame, names: Sequence[str]) -> list[str]:
     """Return those columns that begin with words, dates or whole numbers, not with fractions."""
-    schema = frame.schema
+    first: dict[str, Any] = frame.row(0, named=True) if len(frame) else dict.fromkeys(names)
+    # One fraction settles most columns of a wide table, without a call for each.
+    names = [name for name in names if not (isinstance(first[name], float) and first[name] % 1 > 0)]
+    kinds = ((name, frame[name].dtype) for name in names)
     plain = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
-    names = [
-        n for n in names if schema[n] in plain or schema[n].is_numeric() or schema[n].is_temporal()
-    ]
+    names = [n for n, kind in kinds if kind in plain or kind.is_numeric() or kind.is_temporal()]
+    if not names:
+        return []
     own = frame.select(pl.nth([*map(frame.get_column_index, names)]))
     top = own.head(32)
     if any(column.has_nulls() for column in top):  # An expert may join late.

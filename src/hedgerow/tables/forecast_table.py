@@ -24,7 +24,7 @@ MOST_LEVELS = 1000
 # Squares of squared errors stay finite below this.
 LARGEST_VALUE = 1e70
 CHOOSE = "name the forecasts with --experts, or leave this column out with --exclude"
-_PLACEHOLDERS = (-99, -999, -999.9, -9999, -99999, -999999, 9999, 99999, 999999, 9999999)
+_PLACEHOLDERS = {-99, -999, -999.9, -9999, -99999, -999999, 9999, 99999, 999999, 9999999}
 _CLASSES = (
     "If the outcomes are classes, each expert needs a column of probabilities for each, named"
     " expert:class, as in {}; they must sum to 1, so turn odds into probabilities first"
@@ -121,7 +121,7 @@ def _has_values(source: Source, name: str, values: Floats, probability: bool, ne
     """Tell whether a column holds any number, and refuse those that are out of range."""
     low, high = (0, 1) if probability else (-LARGEST_VALUE, LARGEST_VALUE)
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    for extreme in {least, most}.intersection(_PLACEHOLDERS) if new else ():
+    for extreme in {least, most} & _PLACEHOLDERS if new else ():
         rest = values[np.abs(values - extreme) > 0] * np.sign(extreme)
         if not len(rest) or rest.max() > (0 if extreme == -99 else abs(extreme) / 3):
             continue
@@ -172,10 +172,10 @@ def _numeric_outcomes(
 
 def _check_trailing_zeros(source: Source, name: str, outcome: Floats, time: Floats) -> None:
     """Spreadsheets show 0 for the outcomes that are still to come."""
-    zero, other = outcome == 0, np.abs(outcome) > 0
-    if zero.sum() < 2 or len(np.unique(outcome[other][:100])) < 8:
+    if np.count_nonzero(zero := outcome == 0) < 2:
         return
-    if time[other].max() < time[zero].min():
+    other = np.abs(outcome) > 0
+    if len(np.unique(outcome[other][:100])) >= 8 and time[other].max() < time[zero].min():
         text = (
             f"{source.place(name, int(zero.argmax()))}: the outcomes are 0 from here on, and never"
         )

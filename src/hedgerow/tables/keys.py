@@ -11,6 +11,7 @@ from hedgerow.tables.cells import encode_labels, is_text, label_text, loose_text
 from hedgerow.tables.clock_changes import unfolded
 from hedgerow.tables.doubts import Doubt
 from hedgerow.tables.options import TableOptions
+from hedgerow.tables.ordering import sort_order
 from hedgerow.tables.roles.columns import KeyColumns
 from hedgerow.tables.source import Source
 from hedgerow.tables.times import INSTANT, Kind, read_times
@@ -60,15 +61,16 @@ def read_keys(source: Source, columns: KeyColumns, options: TableOptions) -> Key
 
 def first_series(keys: Keys) -> Ints:
     """Return a sample: the first few series, or the start of one, as rows by series and time."""
-    totals = np.bincount(keys.series)[:SAMPLE_SERIES].cumsum()
-    rows = np.flatnonzero(
-        keys.series <= min(int(np.searchsorted(totals, SAMPLE_ROWS)), len(totals) - 1)
-    )
-    time = keys.time[rows, INSTANT]
-    if len(rows) > 4 * SAMPLE_ROWS:
-        early = time <= np.partition(time, 4 * SAMPLE_ROWS)[4 * SAMPLE_ROWS]
-        rows, time = rows[early], time[early]
-    return rows[np.lexsort((time, keys.series[rows]))]
+    rows, time = np.arange(len(keys.series)), keys.time[:, INSTANT]
+    if len(keys.series_labels) > 1:
+        totals = np.bincount(keys.series)[:SAMPLE_SERIES].cumsum()
+        rows = np.flatnonzero(keys.series <= np.searchsorted(totals[:-1], SAMPLE_ROWS))
+        time = time[rows]
+    if len(rows) > (most := 2 * SAMPLE_ROWS):
+        in_front = time[:most].max() <= time[most:].min()
+        rows = rows[:most] if in_front else rows[time <= np.partition(time, most)[most]]
+    order = sort_order(keys.series[rows], SAMPLE_SERIES, keys.time[rows, INSTANT])
+    return rows if order is None else rows[order]
 
 
 def respelt(labels: pl.Series, known: pl.Series | None = None) -> pl.Series:

@@ -178,7 +178,7 @@ def columns_of_dates(frame: pl.DataFrame, names: Sequence[str]) -> list[str]:
     """Return those columns that are typed as dates, or begin with text that looks like dates."""
 
     def dated(column: pl.Series) -> bool:
-        if not (is_text(column) or column.dtype.is_integer()):
+        if not (is_text(column) or (column.dtype.is_integer() and (column[:1] > 1e7).any())):
             return column.dtype in (pl.Date, pl.Datetime)
         cells = _first_cells(column)
         return bool(len(cells) and like_dates(cells).all())

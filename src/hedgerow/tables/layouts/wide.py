@@ -75,7 +75,7 @@ def _numbers(
     frame, readable = source.frame, []
     for name in [*names, *filter(None, [target])]:
         column = frame[name]
-        if is_text(column) or column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        if column.dtype.is_numeric() or is_text(column) or column.dtype in (pl.Boolean, pl.Null):
             readable.append(name)
         elif name in sure or name == target:
             raise source.error(f"it holds {column.dtype}, not numbers", name)
@@ -130,9 +130,11 @@ def read_wide(
     experts, classes = split_classes(source, points, columns.target, expect)
     table = without_forecasts(source, columns, keys, target, classes, expect)
 
-    reasons = {n: "holds true and false" for n in points if source.frame[n].dtype == pl.Boolean}
+    own = {name: values[name] for name in points}
+    reasons = dict.fromkeys(
+        source.frame.select(pl.col(pl.Boolean)).columns & own.keys(), "is true or false"
+    )
     if not classes:
-        own = {name: values[name] for name in points}
         reasons = non_forecasts(own, sure, keys, table.outcome, expect.level) | reasons
     calendar = [name for name, why in reasons.items() if why == CALENDAR]
     points, experts = (

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.keys import Keys, first_series
 from hedgerow.tables.ordering import run_heads
 from hedgerow.tables.roles.columns import OUTCOME_NAMES
@@ -16,7 +16,7 @@ from hedgerow.tables.times import CLOCK
 
 CALENDAR = "repeats a part of the time"
 _FEWEST_ROWS = 8  # A pattern in fewer rows may be chance.
-_SAMPLE_CELLS, _SCREENED_PAIRS, _SCREENED_ROWS, _AVERAGED_ROWS = 40_000, 2000, 6, 120
+_SAMPLE_CELLS, _SCREENED_PAIRS, _SCREENED_ROWS, _AVERAGED_ROWS = 10_000, 2000, 6, 120
 # In a table too short to show what a column holds, whole numbers under these names are doubted.
 _LABEL_NAME = re.compile(
     r"unnamed:_\d+|index|row|horizon|h|lead|step|fold|store|shop|item|sku|(.+_)?(id|no|nr|code)"
@@ -42,21 +42,25 @@ def _error_measures(outcome: Floats, forecasts: Floats) -> Floats:
     return np.concatenate([sizes, 100 * sizes[2:]])
 
 
+def _rows_of(columns: Mapping[str, Floats], rows: Ints | slice) -> Floats:
+    return np.array([values[rows] for values in columns.values()]).T
+
+
 class _Sample:
     """Rows with an outcome: the first few, then some from all over. Columns go by `names`."""
 
     def __init__(self, columns: Mapping[str, Floats], outcome: Floats, level: float) -> None:
-        most = min(max(_SAMPLE_CELLS // len(columns), 64), 2000)
+        most = min(max(_SAMPLE_CELLS // len(columns), 48), 1000)
         rows = np.flatnonzero(~np.isnan(outcome))
         if len(rows) > most:  # Steps of the golden ratio fall in with no period of the table.
             drawn = (np.arange(most) * 0.6180339887 % 1 * len(rows)).astype(np.int64)
             rows = rows[np.union1d(range(_FEWEST_ROWS), drawn)]
         self.names, self.y, self.level = list(columns), outcome[rows], level
-        self.x = np.column_stack([values[rows] for values in columns.values()])
+        self.x = _rows_of(columns, rows)
         self.known = ~np.isnan(self.x)
         self.counts = self.known.sum(axis=0)
 
-    def mean(self, values: Floats) -> Floats:
+    def mean(self, values: Floats | Flags) -> Floats:
         """Average each column of `values` over the rows in which that column has a number."""
         return np.asarray(np.where(self.known, values, 0.0).sum(axis=0) / self.counts)
 
@@ -71,6 +75,12 @@ class _Sample:
     @cached_property
     def constant_errors(self) -> Floats:
         return self.error(float(np.quantile(self.y, self.level)))
+
+    @cached_property
+    def near(self) -> Flags:
+        """Whether each value is within a factor of 2 of its outcome."""
+        x, y = self.x, self.y[:, None]
+        return np.asarray((abs(x - y) <= 0.5 * np.maximum(abs(x), abs(y))) & (y != 0))
 
     def mirrors(self) -> dict[int, str]:
         """Find columns on a straight line through the outcome, but for a forecast's mere bias."""
@@ -88,7 +98,7 @@ class _Sample:
 
     def hindsight(self, others: Collection[int]) -> dict[int, str]:
         """Judge the best column: is it the outcome rounded, or the nearest other forecast?"""
-        rest = [c for c in range(len(self.names)) if c not in others and self.counts[c] >= 20]
+        rest = [c for c in np.flatnonzero(self.counts >= 20).tolist() if c not in others]
         if not rest:
             return {}
         best = rest.pop(int(self.errors[rest].argmin()))
@@ -133,6 +143,9 @@ class _Sample:
         ranked = np.argsort(self.errors)
         n = max(_SCREENED_PAIRS // len(ranked), 8) // 2
         suspects = {*ranked[:n].tolist(), *ranked[-n:].tolist()} - set(others)
+        binary = np.isin(self.y, (0, 0.5, 1)).all()
+        if self.y.min() > 0:  # The error of any useful forecast is then far from the outcome.
+            suspects -= set(np.flatnonzero(self.mean(self.near) > 0.8).tolist())
         partners = {column: self._error_of(column) for column in sorted(suspects)}
         found = {}
         for column, other in partners.items():
@@ -143,14 +156,14 @@ class _Sample:
             ranks = [(far[c], bool(_ERROR_NAME.search(self.names[c])), c) for c in (column, other)]
             if partners.get(other) != column or ranks[0] > ranks[1]:
                 found[column] = f"is computed from the outcome and {self.names[other]!r}"
-        for column in suspects:
+        for column in suspects if binary else ():
             opposite = self.mean(abs(self.x + self.x[:, [column]] - 1)) < 0.01
             opposite &= (
                 (self.errors < self.errors[column])
                 & (np.fmax.reduce(self.x) > np.fmin.reduce(self.x))
                 & (self.counts >= _FEWEST_ROWS)
             )
-            if opposite.any() and np.isin(self.y, (0, 0.5, 1)).all():
+            if opposite.any():
                 found[column] = (
                     f"is the chance of the opposite of {self.names[opposite.argmax()]!r}"
                 )
@@ -160,20 +173,23 @@ class _Sample:
         """Find columns that are far worse than a constant, and seldom of the outcome's size."""
         x, y = self.x, self.y[:, None]
         size, typical = self.mean(abs(x)), self.mean(abs(y))
-        near = (abs(x - y) <= 0.5 * np.maximum(abs(x), abs(y))) & (y != 0)
         worse = 3 if y.min() < 0 < y.max() else 1.25  # Around 0, a ratio of sizes says little.
-        seldom = (self.mean(near) < 0.1 * self.mean(y != 0)) & (
+        seldom = (self.mean(self.near) < 0.1 * self.mean(y != 0)) & (
             self.errors > worse * self.constant_errors
         )
         inside = self.mean((x >= y.min()) & (x <= y.max()) | (abs(x) < 2.5 * typical))
         found = seldom & ((inside < 0.1) | (size < typical / 2.5))
-        honest = [c for c in range(len(size)) if c not in others and self.counts[c] >= _FEWEST_ROWS]
+        honest = [
+            c for c in np.flatnonzero(self.counts >= _FEWEST_ROWS).tolist() if c not in others
+        ]
         best = np.fmin.reduce((self.errors / self.constant_errors)[honest], initial=np.inf)
         if y.min() >= 0:  # Where outcomes are spread widely, a constant is a weak yardstick.
             largest = np.fmax.reduce(abs(x))
             poor = self.errors > 1.25 * best * self.constant_errors
             found |= poor & (largest > 0) & (largest < typical / 10)
-        found &= near[:_FEWEST_ROWS].mean(axis=0) < 0.8  # Else it began well, and then went wrong.
+        found &= (
+            self.near[:_FEWEST_ROWS].mean(axis=0) < 0.8
+        )  # Else it began well, and then went wrong.
         reasons = dict.fromkeys(
             np.flatnonzero(found).tolist(), "is on another scale than the outcome"
         )
@@ -192,15 +208,16 @@ def _moving_averages(x: Floats, y: Floats) -> Ints:
     half = len(y) // 2
     if half < _FEWEST_ROWS or np.isnan(y).any():
         return np.zeros(0, np.int64)
-    now = np.arange(half, half + max(half // 2, _FEWEST_ROWS))
+    now = np.arange(half, half + _FEWEST_ROWS)
     steps, surprise = x[now] - x[now - 1], y[now, None] - x[now - 1]
-    windows = [
-        (k, ahead) for k in range(2, half + 1) for ahead in (0, k // 2) if now[-1] + ahead < len(y)
-    ]
-    means = np.array([(y[now + ahead] - y[now + ahead - k]) / k for k, ahead in windows])
+    lengths = np.tile(np.arange(2, half + 1), 2)[:, None]
+    ends = now + lengths // 2 * (np.arange(len(lengths)) >= half - 1)[:, None]  # Or centred.
+    means = (y[np.minimum(ends, len(y) - 1)] - y[ends - lengths]) / lengths
     with np.errstate(all="ignore"):
         size = (steps**2).sum(axis=0)
-        plain = (size - 2 * means @ steps + (means**2).sum(axis=1)[:, None]).min(axis=0)
+        plain = (
+            size - 2 * np.einsum("wt,tc->wc", means, steps) + (means**2).sum(axis=1)[:, None]
+        ).min(axis=0)
         rate = (steps * surprise).sum(axis=0) / (surprise**2).sum(axis=0)
         smoothed = np.where(
             (rate > 0) & (rate < 0.9), ((steps - rate * surprise) ** 2).sum(axis=0), np.inf
@@ -214,7 +231,7 @@ def _moving_averages(x: Floats, y: Floats) -> Ints:
         )
 
 
-def _counts_up(values: Floats, series_heads: np.ndarray | None = None) -> bool:
+def _counts_up(values: Floats, series_heads: Flags | None = None) -> bool:
     """Whether values rise by 1 from row to row, but for starting over at the top or per series."""
     steps = np.diff(values)
     restarts = steps == values.min() - values.max()
@@ -272,12 +289,11 @@ def non_forecasts(
             found = sample.hindsight(found) | found
             misses = np.where(sample.errors > 0, sample.errors / sample.constant_errors, 0.0)
     reasons = {sample.names[column]: why for column, why in found.items()}
-    tops = np.column_stack([values[:64] for values in columns.values()])
+    tops = _rows_of(columns, slice(16))
     whole = np.flatnonzero((tops == tops.round()).all(axis=0))
     rows = first_series(keys)
     longest = rows[keys.series[rows] == np.bincount(keys.series[rows]).argmax()][:_AVERAGED_ROWS]
-    starts = np.column_stack([values[longest] for values in columns.values()])
-    for column in _moving_averages(starts, outcome[longest]):
+    for column in _moving_averages(_rows_of(columns, longest), outcome[longest]):
         reasons[sample.names[column]] = "is a moving average that takes in the row's own outcome"
     for column in whole:
         values = columns[name := sample.names[column]]
@@ -285,6 +301,6 @@ def non_forecasts(
             why = _why_a_label(name, values, keys, rows, misses[column])
             reasons |= {name: why} if why else {}
     for name in columns.keys() - reasons.keys():
-        if folded(name) in OUTCOME_NAMES:
+        if name.lower() in OUTCOME_NAMES:
             reasons[name] = "is named like a second outcome (see --target)"
     return {name: reasons[name] for name in columns if name in reasons and name not in known}

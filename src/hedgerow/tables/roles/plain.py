@@ -31,22 +31,22 @@ def free_columns(source: Source, columns: KeyColumns, options: TableOptions) -> 
 
 def _time_columns(source: Source, columns: KeyColumns, free: list[str]) -> list[str]:
     """Return the columns that make up the time, or nothing if that is not plain."""
-    frame = source.frame
-    parts = {unit: first_match(names, free) for unit, names in CALENDAR_NAMES.items()}
-    dates = [n for n in columns_of_dates(frame, free) if folded(n) not in (*ROUND_DATES, "as_of")]
-    if columns.time:
-        found = [columns.time]
-    elif len(dates) == 1:
-        found = dates
-    elif parts["year"] and not dates:
-        units = next(units for units in _CALENDARS if all(parts[unit] for unit in units))
-        found = [str(parts[unit]) for unit in ("year", *units)]
-    else:
-        return []
-    clocks = [name for name in free if holds_time_of_day(frame[name])]
+    frame, found = source.frame, [columns.time]
+    if columns.time and not _holds_days(frame, columns.time):
+        return found
+    labels = columns_of_labels(frame, free)
+    parts = {unit: first_match(names, labels) for unit, names in CALENDAR_NAMES.items()}
+    if not columns.time:
+        dates = columns_of_dates(frame, labels)
+        found = [name for name in dates if folded(name) not in (*ROUND_DATES, "as_of")]
+        if parts["year"] and not found:
+            units = next(units for units in _CALENDARS if all(parts[unit] for unit in units))
+            found = [str(parts[unit]) for unit in ("year", *units)]
+        elif len(found) != 1:
+            return []
+    clocks = [name for name in labels if holds_time_of_day(frame[name])]
     clocks = clocks or list(filter(None, [parts["hour"]]))
-    days = len(found) == 3 or _holds_days(frame, found[0])
-    if not (days and clocks):
+    if not (clocks and (len(found) == 3 or _holds_days(frame, found[0]))):
         return found
     # A time of day that divides no series' day is a measurement, such as that of sunrise.
     keys = frame.select(*columns.series, *found)
@@ -55,9 +55,10 @@ def _time_columns(source: Source, columns: KeyColumns, free: list[str]) -> list[
 
 
 def _holds_days(frame: pl.DataFrame, name: str) -> bool:
-    text = frame[name].head(1000).cast(pl.String)
-    hours = text.str.extract(r"[ T](\d\d?):\d\d").cast(pl.Int64)
-    return bool(columns_of_dates(frame, [name])) and not hours.sum()
+    if not columns_of_dates(frame[name].to_frame(), [name]):
+        return False
+    hours = frame[name].head(1000).cast(pl.String).str.extract(r"[ T](\d\d?):\d\d")
+    return not hours.cast(pl.Int64).sum()
 
 
 def plain_options(source: Source, columns: KeyColumns, options: TableOptions) -> TableOptions:
