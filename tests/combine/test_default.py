@@ -1,5 +1,8 @@
 """What the default promises beyond the common behaviours."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -201,6 +204,19 @@ def test_sharing_in_chunks_changes_nothing(monkeypatch):
     whole = forecasts(table := panel(3))
     monkeypatch.setattr(buckets, "_FLOATS_AT_ONCE", 500)
     assert_allclose(forecasts(table), whole, rtol=1e-12)
+
+
+def test_a_run_leaves_no_arrays_for_the_garbage_collector():
+    forecasts(table := panel(20, n=1000))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        forecasts(table)
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < 0.05 * peak
 
 
 def test_a_crowd_that_outgrows_the_regression_midway():

@@ -72,9 +72,9 @@ def copied(parts: Parts) -> Parts:
 
 
 def drive(
-    state: Any, tally: Tally, masses: Floats, loss: Loss, batch: Batch, slot: Ints, weights: Floats
+    state: Any, tally: Any, masses: Floats, loss: Loss, batch: Batch, slot: Ints, weights: Floats
 ) -> None:
-    """Run one learner over a batch. A cell's weights go to its `slot` in `weights`."""
+    """Run one learner over a batch, with a tally or None. A cell's weights go to its `slot`."""
     rounds = Rounds(batch.advice, np.zeros((0, 0)), batch.outcome, batch.forecast, weights, slot)
     play(state, masses, loss, rounds, batch.schedule, tally)
 

@@ -194,7 +194,7 @@ def play_tracks(
     loss: Loss,
     rounds: Rounds,
     schedule: Schedule,
-    tallies: Tally,
+    tallies: Any,  # A Tally, or None, to keep none.
     scratch: Scratch,
 ) -> None:
     steps, masses, regret = schedule.steps, scratch.masses, scratch.regret
@@ -242,15 +242,15 @@ def play_tracks(
                 largest = observe(state, loss, learned, tally, scratch)
                 learn(state, Feedback(prior, masses, regret, largest))
                 current = False
-                if loss.linear:
+                if tallies is not None and loss.linear:
                     tally.totals[ROUNDING] += 2.0 * scratch.rounding[0] + _UNDERFLOW
-                elif len(tally.rows):  # A tally of no experts is not kept.
+                elif tallies is not None:
                     issued, outcome = rounds.forecast[row], rounds.outcome[row]
                     record(tally, loss, advice, outcome, issued, scratch.forecast, regret)
 
 
 def play(
-    states: Any, prior: Floats, loss: Loss, rounds: Rounds, schedule: Schedule, tallies: Tally
+    states: Any, prior: Floats, loss: Loss, rounds: Rounds, schedule: Schedule, tallies: Any
 ) -> None:
     """Follow `schedule` on all cores, changing `states`, `tallies` and `rounds` in place."""
     over_tracks(

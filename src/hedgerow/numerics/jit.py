@@ -140,7 +140,7 @@ def _type_select(context: Any) -> Any:
     return lambda bundle, index: _selected(bundle)
 
 
-@lower_builtin(select, numba.types.BaseTuple, numba.types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(select, numba.types.Any, numba.types.Integer)  # type: ignore[untyped-decorator]
 def _lower_select(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     def pick(kind: Any, value: Any) -> Any:
         if isinstance(kind, numba.types.BaseTuple):

@@ -12,7 +12,6 @@ from hedgerow.combining.default.history import moving_average
 from hedgerow.experts.driver import LearnedRow, Scratch, linearise, observe
 from hedgerow.experts.hedge import exponential_weights
 from hedgerow.experts.protocol import Feedback, learn, weigh
-from hedgerow.experts.tally import Tally
 from hedgerow.losses import Loss, target_of, value, values
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
@@ -53,10 +52,9 @@ def _weigh(blend: Blend, prior: Floats, weights: Floats) -> None:
 
 
 @inline
-def linear_regrets(
-    loss: Loss, advice: Floats, outcome: float, awake: Floats, scratch: Scratch
-) -> float:
+def linear_regrets(loss: Loss, advice: Floats, outcome: float, scratch: Scratch) -> float:
     """`linearise` the mix that is in `scratch`, for a learner that keeps no tally."""
+    awake = scratch.awake_prior
     return linearise(loss, LearnedRow(advice, outcome, awake, awake[:0], advice), None, scratch)
 
 
@@ -80,7 +78,7 @@ def scaled_regrets(
 ) -> float:
     """Write the regrets to learn. Return their size before scaling, or 0 if there are none."""
     state, share = blend.state, blend.constants.loss_share
-    size = linear_regrets(loss, advice, outcome, scratch.awake_prior, scratch)
+    size = linear_regrets(loss, advice, outcome, scratch)
     if size < 1e-290:
         return 0.0
     if loss.level:  # Dividing by the rare, steep side's size would bias the quantile.
@@ -101,7 +99,7 @@ def scaled_regrets(
 
 
 @observe.register(Blend)
-def _observe(blend: Blend, loss: Loss, row: LearnedRow, tally: Tally, scratch: Scratch) -> float:
+def _observe(blend: Blend, loss: Loss, row: LearnedRow, tally: None, scratch: Scratch) -> float:
     if row.outcome != row.outcome:  # The guard flagged it.
         return 0.0
     return scaled_regrets(blend, loss, row.advice, row.outcome, scratch)

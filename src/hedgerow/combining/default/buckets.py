@@ -13,7 +13,6 @@ from hedgerow.combining.default.buffers import Play
 from hedgerow.combining.methods import Batch
 from hedgerow.experts.driver import ACTIONS, FORECAST, LEARN, UNINFORMED
 from hedgerow.numerics.arrays import Floats, Ints
-from hedgerow.numerics.jit import kernel
 from hedgerow.tables.ordering import group_order, group_starts
 
 _FLOATS_AT_ONCE = 2_000_000
@@ -31,28 +30,10 @@ class Buckets(NamedTuple):
     forecasts: Events  # The cell is -1 for a row that came too late to be told anything.
 
 
-@kernel
-def _locate(distinct: Floats, values: Floats, out: Ints) -> None:
-    """Like searchsorted, but quick when the next value is the last or the one after it."""
-    place = 0
-    for i in range(len(values)):
-        if place + 1 < len(distinct) and distinct[place + 1] == values[i]:
-            place += 1
-        elif distinct[place] != values[i]:
-            place, high = 0, len(distinct) - 1
-            while place < high:
-                middle = (place + high) // 2
-                place, high = (
-                    (middle + 1, high) if distinct[middle] < values[i] else (place, middle)
-                )
-        out[i] = place
-
-
 def _ranks(values: Floats) -> tuple[Floats, Ints]:
     """Return the distinct values in order, and each value's place among them."""
     distinct = pl.Series(values).unique().sort().to_numpy(writable=True)
-    _locate(distinct, values, places := np.empty(len(values), np.int64))
-    return distinct, places
+    return distinct, distinct.searchsorted(values)
 
 
 def _within(events: Events, index: Ints, first: int) -> Events:

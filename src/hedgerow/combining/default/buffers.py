@@ -10,7 +10,6 @@ from hedgerow.combining.default.history import N_FEATURES
 from hedgerow.combining.default.member import BoundMember, InputColumns, Member, Row
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.methods import Batch, Parts
-from hedgerow.experts.driver import Scratch
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Flags, Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import inline
@@ -83,8 +82,8 @@ class Workspace(NamedTuple):
 
     awake: Floats  # As in `Row`.
     losses: Floats  # As in `Observation`.
-    base_mixes: Scratch  # Each array has a row for each.
-    members: Scratch
+    base_mixes: Floats  # Four rows for the `Scratch` of each.
+    members: Floats
     mix_weights: Floats  # (base mixes, experts)
 
 
@@ -92,10 +91,8 @@ def new_workspace(play: Play) -> Workspace:
     _, width, k = play.batch.advice.shape
     size = -(-max(k + N_FEATURES, width) // 8) * 8  # Each row starts on a cache line.
     n_mixes, n_members = len(play.recipe.base_mixes), len(play.recipe.members)
-    own = (Scratch(*aligned_zeros((len(Scratch._fields), n, size))) for n in (n_mixes, n_members))
-    return Workspace._make(
-        [aligned_zeros((k,)), aligned_zeros((k,)), *own, aligned_zeros((n_mixes, k))]
-    )
+    shapes = (k,), (k,), (n_mixes, 4, size), (n_members, 4, size), (n_mixes, k)
+    return Workspace(*map(aligned_zeros, shapes))
 
 
 @inline

@@ -53,8 +53,7 @@ def blend_members(play: Play) -> None:
     batch = play.batch._replace(advice=cache.members, outcome=outcome, forecast=cache.blend)
     masses = np.array([member.mass for member in play.recipe.members], float)
     blend = Blend(play.parts["blend"], constants)
-    no_tally = empty_tally(len(blend.state.rows), 0)
-    drive(blend, no_tally, masses, loss, batch, buffers.slot, play.blend_weights)
+    drive(blend, None, masses, loss, batch, buffers.slot, play.blend_weights)
     in_halves(
         lambda span: _lay_out(cache.guarded[span], cache.blend[span], prior, play.columns[span]),
         len(outcome),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hedgerow.experts.driver import Scratch
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats
-from hedgerow.numerics.jit import inline, method, select
+from hedgerow.numerics.jit import inline, method
 from hedgerow.numerics.lanes import blocks
 
 PREFIX = "member "
@@ -89,11 +89,16 @@ class BoundMember(NamedTuple):
 
 
 @inline
+def _scratch(row: Row, space: Floats) -> Scratch:
+    return Scratch(row.awake, space[0], space[1], space[2], space[3])
+
+
+@inline
 def forecast_member(
-    member: BoundMember, row: Row, scratches: Scratch, forecasts: Floats, weights: Floats
+    member: BoundMember, row: Row, spaces: Floats, forecasts: Floats, weights: Floats
 ) -> None:
     """Write the member's column of `forecasts` and its row of `weights`, unless it sleeps."""
-    scratch = select(scratches, member.column)
+    scratch = _scratch(row, spaces[member.column])
     share = _forecast(member.rule, member.state, row, scratch) if member.mass else 0.0
     if share:
         for c in range(len(forecasts)):
@@ -104,6 +109,6 @@ def forecast_member(
 
 
 @inline
-def update_member(member: BoundMember, row: Row, scratches: Scratch, seen: Observation) -> None:
+def update_member(member: BoundMember, row: Row, spaces: Floats, seen: Observation) -> None:
     if member.mass:
-        _update(member.rule, member.state, row, seen, select(scratches, member.column))
+        _update(member.rule, member.state, row, seen, _scratch(row, spaces[member.column]))

@@ -7,6 +7,7 @@ Sums, totals and fits are dicts with an entry for each shared member, and one fo
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.methods import Parts, Start
 from hedgerow.experts.driver import wake
 from hedgerow.losses import Loss
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.numerics.jit import for_each, inline, kernel, kernel_for, method, select
 from hedgerow.numerics.lanes import blocks
 from hedgerow.numerics.threads import DONE, STOP, in_halves, over_tracks
@@ -117,24 +118,24 @@ def _add_up(
         for_each(update_member, select(members, b), row, context.work.members, seen)
 
 
+def _pairwise(play: Play, panel: Panel, buckets: Buckets, span: slice) -> Parts:
+    """Add up by halves: a fit magnifies the rounding of long sums, which the series' order sets."""
+    if span.stop - span.start > max(_RUN_PER_BUCKET * len(buckets.time), _SHORTEST_RUN):
+        middle = (span.start + span.stop) // 2
+        sums = _pairwise(play, panel, buckets, slice(span.start, middle))
+        add_sums(sums, slice(None), _pairwise(play, panel, buckets, slice(middle, span.stop)))
+        return sums
+    sums = start_sums(play.recipe, len(buckets.time), len(play.setup.prior))
+    context, members = _context(play, panel, buckets), bind(play.recipe.members, sums, shared=True)
+    events = take(buckets.observations, span)
+    play.recipe.compiled(_add_up)(context, members, events, play.batch.times.time, sums[AGES])
+    return sums
+
+
 def sum_across_series(play: Play, panel: Panel, buckets: Buckets) -> Parts:
     """Return the shared members' sums for each bucket."""
-    recipe, k, (cells, bucket) = play.recipe, len(play.setup.prior), buckets.observations
-    longest = max(_RUN_PER_BUCKET * len(buckets.time), _SHORTEST_RUN)
-
-    def total(span: slice) -> Parts:
-        """Pairwise: a fit magnifies the rounding of long sums, which the series' order sets."""
-        if span.stop - span.start > longest:
-            middle = (span.start + span.stop) // 2
-            sums = total(slice(span.start, middle))
-            add_sums(sums, slice(None), total(slice(middle, span.stop)))
-            return sums
-        sums, events = start_sums(recipe, len(buckets.time), k), Events(cells[span], bucket[span])
-        context, members = _context(play, panel, buckets), bind(recipe.members, sums, shared=True)
-        recipe.compiled(_add_up)(context, members, events, play.batch.times.time, sums[AGES])
-        return sums
-
-    first, second = in_halves(total, len(cells), 4 * k)
+    n, cost = len(buckets.observations.cell), 4 * len(play.setup.prior)
+    first, second = in_halves(partial(_pairwise, play, panel, buckets), n, cost)
     add_sums(first, slice(None), second)
     return first
 
@@ -191,7 +192,7 @@ def _forecast(
     limit: Floats,
     ages: Ages,
 ) -> None:
-    cache, buffers, scratches = context.cache, context.buffers, context.work.members
+    cache, buffers, spaces = context.cache, context.buffers, context.work.members
     for i in range(cuts[first], cuts[last]):
         if progress[STOP]:
             return
@@ -199,9 +200,7 @@ def _forecast(
         cell, b = events.cell[i], events.bucket[i]
         if cell >= 0 and ages.latest[b, 0] <= min(limit[cell], 1e308):
             row, weights = _row(context, cell, b), buffers.member_weights[buffers.slot[cell]]
-            for_each(
-                forecast_member, select(members, b), row, scratches, cache.members[cell], weights
-            )
+            for_each(forecast_member, select(members, b), row, spaces, cache.members[cell], weights)
 
 
 def forecast_shared(play: Play, panel: Panel, buckets: Buckets, fits: Parts) -> None:

@@ -29,5 +29,5 @@ class PolyMix(NamedTuple):
     def update(self, state: MLPolyState, row: Row, seen: Observation, scratch: Scratch) -> None:
         if not seen.just_forecast:  # A late outcome is learned at the current weights.
             _forecast(self, state, row, scratch)
-        largest = linear_regrets(row.loss, row.advice, seen.outcome, row.awake, scratch)
+        largest = linear_regrets(row.loss, row.advice, seen.outcome, scratch)
         learn(state, Feedback(row.awake, scratch.masses, scratch.regret, largest))
