@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scenarios import REAL_LOSSES, scenarios
+from test_saved_states import STATES
 
 import hedgerow as hr
 from hedgerow.combining.default import buckets
@@ -217,6 +218,25 @@ def test_a_run_leaves_no_arrays_for_the_garbage_collector():
         tracemalloc.stop()
         gc.enable()
     assert left < 0.05 * peak
+
+
+def test_a_late_row_is_learned_alike_whether_or_not_later_rows_come_with_it():
+    table = pl.DataFrame(problem(120))
+    table = table.with_columns(y=pl.col("y") + 5)  # A bias that only the regression removes.
+    early, late, later = table[:60].filter(pl.col("time") != 50), table[50:51], table[60:]
+    apart, together = hr.Combiner(delay=0), hr.Combiner(delay=0)
+    apart.run(early)
+    assert apart.run(late).counts["late"] == 1
+    together.run(early)
+    expected = apart.run(later).forecasts["forecast"]
+    assert_allclose(together.run(pl.concat([late, later])).forecasts["forecast"][1:], expected)
+
+
+def test_a_regression_that_a_late_row_broke_in_version_1_recovers():
+    job = hr.Combiner.load(STATES / "v1" / "combiner_after_a_late_row.json")
+    table = pl.DataFrame(problem(900))[400:].with_columns(y=pl.col("y") + 5)
+    errors = job.run(table).forecasts["forecast"] - table["y"]
+    assert rmse(errors[250:].to_numpy()) < 1.5
 
 
 def test_a_crowd_that_outgrows_the_regression_midway():

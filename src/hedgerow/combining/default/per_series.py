@@ -229,6 +229,7 @@ def forecast_per_series(play: Play) -> None:
         starts = batch.schedule.starts
         over_tracks("Combining", recipe.compiled(_play_series), starts, 4 * k, arguments)
 
-    run(play.parts, 0)
-    if np.bitwise_or.reduce(batch.schedule.steps) & UNINFORMED:  # Too late for the series' state.
+    # Rows too late for their series' state go first: that state may go on to learn them.
+    if np.bitwise_or.reduce(batch.schedule.steps) & UNINFORMED:
         run({name: start(1, k) for name, start in series_starts(recipe).items()}, UNINFORMED)
+    run(play.parts, 0)

@@ -75,6 +75,9 @@ def method_from_version_1(parts: Saved, notes: Saved) -> Saved:
     history["not_binary"] = 1.0 * ~np.isin(
         history["last_outcome"], (0, 0.5, 1)
     )  # No more is known.
+    fit = parts["regression"]  # A late row could fill it with NaN for good; then it starts afresh.
+    broken = np.isnan(fit["coefficients"]).any(axis=1)
+    fit["coefficients"][broken] = fit["shrinkage"][broken] = 0.0
     parts = {name: renamed_since_1(part) for name, part in renamed_since_1(parts).items()}
     notes |= {"base_mixes": notes.pop("voices"), "base": notes["members"][..., 0].copy()}
     return {"parts": parts | shared, "cache": notes, "member_names": _NAMES_IN_1}
