@@ -75,7 +75,7 @@ def test_the_cluster_listens_on_loopback_only(client):
 
 def test_a_backtest_survives_the_death_of_workers(client, kill_at):
     table = panel(40, horizons=2)
-    kill_at("scout")
+    kill_at("sum_shard")
     kill_at("_play")
     assert_same(hr.combine(spread(table), delay=1), hr.combine(table, delay=1))
 
