@@ -125,7 +125,7 @@ def test_a_workers_error_comes_back_whole_and_leaves_nothing(client, tmp_path):
             scheduler=client.scheduler.address,
             output=tmp_path / "out",
             state=tmp_path / "state",
-            options={"method": "mlpoly"},
+            options={"method": "mlpoly", "delay": 0},
         )
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["in.parquet"]
 

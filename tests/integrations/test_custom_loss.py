@@ -147,7 +147,7 @@ def test_rounding_in_the_formula_is_no_fault():
     )
     fading = 0.8 ** np.arange(200)
     data = {"time": np.arange(200), "y": 0 * fading, "a": fading, "b": 3 * fading}
-    assert hr.combine(data, loss=huber, experts=["a", "b"]).losses["rows"] == 200
+    assert hr.combine(data, loss=huber, experts=["a", "b"], delay=0).losses["rows"] == 200
 
 
 def test_what_cannot_work_is_refused():

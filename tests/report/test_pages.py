@@ -81,8 +81,9 @@ ODD = {
 @pytest.mark.parametrize("oddity", ODD)
 def test_odd_tables_have_pages(oddity, tmp_path):
     table = ODD[oddity](panel())
-    results = [hr.combine(table), hr.combine(table, method="hedge")]
-    for result in results + ([] if oddity == "one expert" else [hr.shortlist(table)]):
+    sure = {"experts": list("abc")} if "perfect" in oddity else {}
+    results = [hr.combine(table, **sure), hr.combine(table, method="hedge", **sure)]
+    for result in results + ([] if oddity == "one expert" else [hr.shortlist(table, **sure)]):
         page = report(result, tmp_path)
         assert "scores" in page.sections
         assert "nan" not in page.text.lower()

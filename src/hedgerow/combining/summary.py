@@ -91,10 +91,10 @@ def finding(digest: Digest) -> str:
 
 
 def _scores(digest: Digest, room: int) -> list[str]:
-    """Lay out the losses in at most `room` lines, if three experts fit in those."""
+    """Lay out the losses in at most `room` lines, if two experts fit in those."""
     scores, experts = baselines(digest), ranked(digest)
     room = min(room - len(scores) - 1, _MOST_EXPERTS + 1)
-    most = len(experts) if len(experts) <= room else max(room - 1, 3)
+    most = len(experts) if len(experts) <= room else max(room - 1, 2)
     rows = [["", "mean loss", "rows", "weight", "regret", "bound"]]
     for name, loss, count, _, weight, regret, bound in scores + experts[:most]:
         share = "" if weight is None else f"{weight:.3f}"

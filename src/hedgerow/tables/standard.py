@@ -79,14 +79,21 @@ class StandardTable:
             keys, target = keys[rows["task"]].with_columns(**named), target.gather(rows["task"])
         return keys.hstack([target]) if with_target else keys
 
+    def _roles_text(self, most: int) -> str:
+        """Name up to `most` columns of each role, and count them where there are more."""
+        named: dict[str, list[str]] = {}
+        for name, role in sorted(self.roles.items(), key=lambda pair: pair[1] == UNUSED):
+            named.setdefault(role, []).append(name)
+        parts = (
+            f"{role} {listed(names) if len(names) <= most else f'({len(names):,})'}"
+            for role, names in named.items()
+        )
+        return f"Columns: {'; '.join(parts)}."
+
     def notes(self) -> list[str]:
         """Say what each column was taken for, and what else a reader of results should know."""
-        roles = dict.fromkeys(sorted(self.roles.values(), key=lambda role: role == UNUSED))
-        named = (
-            f"{role} {listed((name for name, own in self.roles.items() if own == role), 4)}"
-            for role in roles
-        )
-        notes, table = [f"Columns: {'; '.join(named)}."], self.first
+        texts = [self._roles_text(most) for most in (8, 4, 2, 1)]
+        notes, table = [next((t for t in texts if len(t) < 150), texts[-1])], self.first
         if table.layout.target is None:
             notes.append("The table has no outcome column; if it should, name it with --target.")
         if self.assumed_timing:
