@@ -51,7 +51,9 @@ def by_mean(payoffs, lowest, highest, overlap=None, n_stakes=16, mean=0.0):
     bounds = np.maximum(-lowest, highest)
     stakes = CAP * 2.0 ** (4 - HALVINGS[:n_stakes]) / bounds[bounds > 0][0]
     logs = log_factor(stakes, payoffs[:, None], lowest[:, None]) - stakes * mean
-    return _path(logs, PRIOR[:n_stakes], CAP, overlap)
+    capital = _path(logs, PRIOR[:n_stakes], CAP, overlap)
+    seen = np.arange(1, len(logs) + 1) if overlap is None else np.bincount(overlap[0]).cumsum()
+    return np.minimum(capital, np.maximum(capital / np.exp(6 * (1 - seen / 160).clip(0)), 1))
 
 
 def both_sides(payoffs, lowest, highest, overlap=None):
@@ -72,10 +74,10 @@ def since_any_start(payoffs, bounds):
     stakes = CAP / 2.0 ** np.arange(-20, 30) / bounds[0]
     logs = log_factor(stakes, payoffs[:, None], -bounds[:, None])
     late = sum(
-        (1 / np.log2(j + 1) - 1 / np.log2(j + 2)) * np.exp(logs[8 * j :].sum(axis=0)).sum() / 128
+        (4096 / (4095 + j) - 4096 / (4096 + j)) * np.exp(logs[8 * j :].sum(axis=0)).sum() / 128
         for j in range(1, (len(payoffs) + 7) // 8)
     )
-    return 0.75 * by_mean(payoffs, -bounds, bounds)[-1] + 0.25 * late
+    return 0.5 * by_mean(payoffs, -bounds, bounds)[-1] + 0.5 * late
 
 
 def _residuals(parts):
@@ -91,7 +93,7 @@ def asymptotic(payoffs, lag):
     """Return the two-sided e-value after all the payoffs, as a ratio of two Student densities."""
     k, total = len(payoffs) / lag, payoffs.sum()
     r, each = (_residuals(np.split(payoffs, range(h, len(payoffs), h))) for h in (lag, 1))
-    variance = (r @ r + 2 * max(r[1:] @ r[:-1], 0) * (lag > 1)) * k / (k - 1)
+    variance = (r @ r + 2 * abs(r[1:] @ r[:-1]) * (lag > 1)) * k / (k - 1)
     variance *= 1 + 4 * max(-total * (each**3).sum() / (each @ each) ** 2, 0)
 
     def density(scale):

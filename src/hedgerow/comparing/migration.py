@@ -60,6 +60,7 @@ def _totals(saved: Saved) -> dict[str, Any]:
     divisible = shape["issued"] or (counted and (shape["series"] or hub))
     if len(settings["models"]) == 2 and rounds and not divisible:
         _carry_capital(streams, accounts)
+        accounts.capital.seen[0] = rounds
         inherited = {"difference": np.zeros(0), "rows": np.zeros(0), "rounds": 0}
         if settings["delay"]:  # Each stream held bets that did not overlap.
             np.add.at(recent["freed"], np.searchsorted(time[:, 0], streams["busy_until"]), 1.0)
@@ -67,7 +68,7 @@ def _totals(saved: Saved) -> dict[str, Any]:
         for side in (0, 1):
             load = recent["load"] or 1.0
             bettors = Bettors.of(MEAN_GRID, accounts.capital, 0, side, load, open_share)
-            accounts.latest[0, side] = bettors.log_e_value
+            accounts.latest[0, side] = bettors.projected(np.ones(1))[0]
         models["latest"] = accounts.latest[0] - np.log(2)
         models["crossed"][models["latest"] >= -np.log(settings["alpha"])] = time[-1, 0]
     totals = {"models": models, "accounts": nest(*flatten(accounts)), "recent": recent}

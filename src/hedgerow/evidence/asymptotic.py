@@ -19,7 +19,7 @@ EFFECT = 0.25  # The prior's variance of the mean, in units of a batch's varianc
 # A long tail that has not shown itself yet makes the mean look better and the variance smaller
 # together. So the variance is raised by this times what the third moment so far suggests.
 SKEW_MARGIN = 4.0
-FEWEST_ROUNDS, FEWEST_BATCHES = 20, 4  # With less, the e-value stays at 1.
+FEWEST_ROUNDS, FEWEST_BATCHES = 20, 8  # With less, the e-value stays at 1.
 
 
 class BatchSums(NamedTuple):
@@ -84,7 +84,8 @@ def estimate(sums: BatchSums, p: int, lag: int) -> MeanEstimate:
     if sums.rounds[p] < FEWEST_ROUNDS or batches < FEWEST_BATCHES or not sums.unit[p]:
         return MeanEstimate(total, 0.0, 0.0, 0.0)
     products = sums.products[p] + residual * sums.residual[p] * (lag > 1)
-    variance = (sums.squares[p] + residual**2 + 2 * max(products, 0.0)) * batches / (batches - 1)
+    # Few batches make the covariance too low rather than too high, so its size is what counts.
+    variance = (sums.squares[p] + residual**2 + 2 * abs(products)) * batches / (batches - 1)
     squares = max(sums.bet_squares[p], 1e-30)  # The unit itself is 1.
     skew = SKEW_MARGIN * sums.bet_cubes[p] / squares * (variance / squares)
     return MeanEstimate(total, variance, skew, batches)

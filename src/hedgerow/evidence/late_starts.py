@@ -17,9 +17,10 @@ from hedgerow.numerics.jit import inline, routine
 from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread
 from hedgerow.numerics.special import exp
 
-LATE_SHARE = 0.25  # Of the prior. The rest is on the whole record.
+LATE_SHARE = 0.5  # Of the prior. The rest is on the whole record.
 N_LATE = 8
 SPACING = 8  # Rounds from one start to the next.
+_HALFWAY = 4096  # The first so many starts share half of their prior.
 OCTAVES = 64  # Stakes are CAP / (unit * 2**octave), from -OCTAVES up to OCTAVES.
 NEVER = -1e200  # The log capital of a bettor who has not started, or has lost all.
 _WRITE_OFF = float(MEAN_GRID.write_off[0])
@@ -51,8 +52,8 @@ def new_late_starts(n_pairs: int) -> LateStarts:
 def start_masses(rounds: Ints) -> Floats:
     """Return the prior mass of a start at each of these rounds, which count from 0."""
     masses, starts = np.zeros(len(rounds)), (rounds % SPACING == 0) & (rounds > 0)
-    n = rounds[starts] // SPACING
-    masses[starts] = 1 / np.log2(n + 1) - 1 / np.log2(n + 2)
+    n = rounds[starts] / SPACING + _HALFWAY
+    masses[starts] = _HALFWAY / ((n - 1) * n)
     return masses
 
 

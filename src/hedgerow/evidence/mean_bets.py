@@ -22,6 +22,7 @@ from hedgerow.numerics.special import exp, log
 
 N_STAKES = 16
 CAP = 0.65  # A higher one finds a plain difference sooner, and pays more for open bets.
+CAUTIOUS_BETS = 160
 MOST_HALVINGS = 2100  # Enough to go from the largest float to the smallest.
 MOST_PRESSURE = 0.23  # So the least stake never risks more than CAP, and has cost little so far.
 
@@ -31,10 +32,11 @@ class StakeGrid(NamedTuple):
     cap: Floats  # The largest share of its capital that each may risk in the ordinary way.
     write_off: Floats  # The logarithm of the least that a bet still open can leave.
     log_prior: Floats  # By halvings.
+    caution: float  # See `held_back`.
 
 
-def _grid(stakes: Floats, cap: Floats, masses: Floats) -> StakeGrid:
-    return StakeGrid(stakes, cap, np.log(-np.expm1(cap - 1)), np.log(masses / masses.sum()))
+def _grid(stakes: Floats, cap: Floats, masses: Floats, caution: float = 0.0) -> StakeGrid:
+    return StakeGrid(stakes, cap, np.log(-np.expm1(cap - 1)), np.log(masses / masses.sum()), caution)
 
 
 # The unit is the first bound, which says little about the best stake: hence the heavy tail.
@@ -42,6 +44,7 @@ MEAN_GRID = _grid(
     CAP * 2.0 ** (4 - np.arange(N_STAKES)),
     np.full(N_STAKES, CAP),
     1 / (2.5**2 + (np.arange(MOST_HALVINGS + N_STAKES) - 6.0) ** 2),
+    caution=6.0,
 )
 # Wins have a known range, and plain cases are common: half the prior is on stakes above 1/2.
 _WIN_STAKES = np.array([0.93, 0.8, *CAP * 0.5 ** np.r_[0:2:0.5, 2:12]])
@@ -59,11 +62,12 @@ class Capital(NamedTuple):
     unit: Floats  # Stakes are divided by this. It is 0 until the first bet with a risk.
     halvings: Ints  # How many of the boldest stakes have been dropped.
     pressure: Floats  # The sum of squared bounds, times the square of the least stake.
+    seen: Floats  # The bets so far.
 
 
 def new_capital(n_pairs: int) -> Capital:
     growth = np.zeros((n_pairs, 2, N_STAKES))
-    return Capital(growth, np.zeros(n_pairs), np.zeros(n_pairs, np.int64), np.zeros(n_pairs))
+    return Capital(growth, np.zeros(n_pairs), np.zeros(n_pairs, np.int64), *np.zeros((2, n_pairs)))
 
 
 @inline
@@ -71,6 +75,27 @@ def log_factor(stake: Lanes, cap: Lanes, gain: float, risk: float) -> Lanes:
     """Return ln f for a bet that gained `gain` and could have lost `risk`."""
     excess = maximum(stake * risk - cap, 0.0)
     return log(1.0 + maximum(stake * gain + excess, -cap)) - excess
+
+
+@inline
+def held_back(caution: float, seen: Lanes) -> Lanes:
+    """Return how much of a log e-value above 0 is not reported after so many bets.
+
+    Otherwise a few dozen ordinary rounds would decide, before a rare large one has come up.
+    """
+    return caution * maximum(1.0 - seen / CAUTIOUS_BETS, 0.0)
+
+
+@inline
+def _hold_back(caution: float, seen: float, sizes: Floats, out: Floats) -> float:
+    """Lower the log e-values of a chunk, and return the bets seen after it."""
+    for t in range(len(sizes)):
+        seen += sizes[t] > 0
+        if seen < CAUTIOUS_BETS:
+            held = lane_max(held_back(caution, spread(seen)))
+            for side in range(len(out)):
+                out[side, t] -= min(max(out[side, t], 0.0), held)
+    return seen
 
 
 @inline
@@ -196,21 +221,25 @@ def settle(
         end = n if schedule.by_wins else _fitting(capital, pair, payoffs, start, n)
         for k in blocks(N_STAKES):
             stakes[k] = grid.stakes[k] / (capital.unit[pair] or 1.0)
-        own = StakeGrid(stakes, grid.cap, grid.write_off, grid.log_prior[capital.halvings[pair] :])
+        log_prior = grid.log_prior[capital.halvings[pair] :]
+        own = StakeGrid(stakes, grid.cap, grid.write_off, log_prior, grid.caution)
         for side in range(len(out)):
             gain, risk = payoffs.gain[side][start:end], payoffs.risk[side][start:end]
             growth, path = capital.growth[pair, side], out[side][start:end]
             if len(schedule.load) or not _multiply(own, growth, gain, risk, logs[0], path):
                 _add_logs(own, growth, gain, risk, schedule, span[0] + start, logs, path)
         start = end
+    capital.seen[pair] = _hold_back(grid.caution, capital.seen[pair], payoffs.size[:n], out)
 
 
 class Bettors(NamedTuple):
-    """One side of one pair, as it stands. Its log e-value is ln sum exp(`start` + `growth`)."""
+    """One side of one pair, as it stands. Its capital is the sum of exp(`start` + `growth`)."""
 
     start: Floats
     growth: Floats
     rates: Floats  # How fast each one's log capital falls with the sum that is tested.
+    caution: float
+    seen: float
 
     @classmethod
     def of(
@@ -218,18 +247,16 @@ class Bettors(NamedTuple):
     ) -> "Bettors":
         start = grid.log_prior[capital.halvings[pair] :][:N_STAKES] + open_share * grid.write_off
         rates = grid.stakes / (capital.unit[pair] or 1.0) / load
-        return cls(start, capital.growth[pair, side] / load, rates)
-
-    @property
-    def log_e_value(self) -> float:
-        return float(log_sum(self.start + self.growth))
+        return cls(start, capital.growth[pair, side] / load, rates, grid.caution, capital.seen[pair])
 
     def projected(self, multiples: Floats) -> Floats:
         """Return the log e-values if the record went on alike to these multiples of its length."""
-        return log_sum(self.start + multiples[:, None] * self.growth)
+        logs = log_sum(self.start + multiples[:, None] * self.growth)
+        return logs - logs.clip(0.0, held_back(self.caution, multiples * self.seen))
 
     def least_sum(self, level: float) -> float:
-        """Return the sum of expected payoffs at which the log e-value is `level`."""
+        """Return the sum of expected payoffs at which the log e-value is `level`, above 0."""
+        level += held_back(self.caution, self.seen)
         excess, rates = self.start + self.growth - level, self.rates / self.rates[0]
         total = (excess / rates).max()
         for _ in range(50):  # Newton's method on a convex function stays on the safe side.
