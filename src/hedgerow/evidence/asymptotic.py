@@ -1,9 +1,9 @@
 """The asymptotic test of a plain mean, which needs no bounds. docs/theory.md derives it.
 
-It is the Gaussian-mixture confidence sequence of Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas
-(2021), in the form that is exact for normal payoffs of unknown variance. Rounds are gathered in
-batches as long as the lag, so that only neighbouring batches are correlated, and the variance of
-the sum is estimated from each batch's distance to the mean of those before it.
+It is the Gaussian-mixture confidence sequence of Waudby-Smith et al. (2021), in the form that is
+exact for normal payoffs of unknown variance. Rounds are gathered in batches as long as the lag, so
+that only neighbouring batches are correlated, and the variance of the sum is estimated from each
+batch's distance to the mean of those before it.
 """
 
 import math

@@ -36,7 +36,9 @@ class StakeGrid(NamedTuple):
 
 
 def _grid(stakes: Floats, cap: Floats, masses: Floats, caution: float = 0.0) -> StakeGrid:
-    return StakeGrid(stakes, cap, np.log(-np.expm1(cap - 1)), np.log(masses / masses.sum()), caution)
+    return StakeGrid(
+        stakes, cap, np.log(-np.expm1(cap - 1)), np.log(masses / masses.sum()), caution
+    )
 
 
 # The unit is the first bound, which says little about the best stake: hence the heavy tail.
@@ -44,7 +46,7 @@ MEAN_GRID = _grid(
     CAP * 2.0 ** (4 - np.arange(N_STAKES)),
     np.full(N_STAKES, CAP),
     1 / (2.5**2 + (np.arange(MOST_HALVINGS + N_STAKES) - 6.0) ** 2),
-    caution=6.0,
+    caution=7.0,
 )
 # Wins have a known range, and plain cases are common: half the prior is on stakes above 1/2.
 _WIN_STAKES = np.array([0.93, 0.8, *CAP * 0.5 ** np.r_[0:2:0.5, 2:12]])
@@ -247,7 +249,9 @@ class Bettors(NamedTuple):
     ) -> "Bettors":
         start = grid.log_prior[capital.halvings[pair] :][:N_STAKES] + open_share * grid.write_off
         rates = grid.stakes / (capital.unit[pair] or 1.0) / load
-        return cls(start, capital.growth[pair, side] / load, rates, grid.caution, capital.seen[pair])
+        return cls(
+            start, capital.growth[pair, side] / load, rates, grid.caution, capital.seen[pair]
+        )
 
     def projected(self, multiples: Floats) -> Floats:
         """Return the log e-values if the record went on alike to these multiples of its length."""
