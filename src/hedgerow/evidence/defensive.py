@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from hedgerow.errors import InputError
 from hedgerow.evidence.checks import checked_array
 from hedgerow.evidence.process import EProcess, log_sum, logarithm
-from hedgerow.experts import surrogates
 from hedgerow.experts.checks import checked_count, checked_masses, checked_positive, checked_rounds
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertRun
+from hedgerow.experts.surrogates import IPROD, TOLLED, log_factor
+from hedgerow.experts.surrogates import SQUINT as QUADRATIC
 from hedgerow.numerics.arrays import Floats, Ints
 
 
@@ -33,16 +34,18 @@ class Factor(NamedTuple):
 
 
 def _log_factor(surrogate: float, gain: Floats, size: Floats) -> Floats:
-    return np.asarray(surrogates.log_factor(surrogate, gain, size**2 / 2))
+    if surrogate == IPROD:  # Outside compiled code, NumPy's logarithm is the quicker.
+        return np.log1p(gain)
+    return np.asarray(log_factor(surrogate, gain, size**2 / 2))
 
 
 def _hoeffding_slope(size: Floats) -> Floats:
     return np.tanh(np.maximum(size, 1e-100)) / np.maximum(size, 1e-100)
 
 
-LINEAR = Factor(partial(_log_factor, surrogates.IPROD))  # For sizes below 1.
-SQUINT = Factor(partial(_log_factor, surrogates.SQUINT))  # For sizes up to 1/2, or a little more.
-HOEFFDING = Factor(partial(_log_factor, surrogates.TOLLED), _hoeffding_slope)  # For any size.
+LINEAR = Factor(partial(_log_factor, IPROD))  # For sizes below 1.
+SQUINT = Factor(partial(_log_factor, QUADRATIC))  # For sizes up to 1/2, or a little more.
+HOEFFDING = Factor(partial(_log_factor, TOLLED), _hoeffding_slope)  # For any size.
 
 
 class Bets:
@@ -81,11 +84,10 @@ class Bets:
         self.bettor, self.expert, self.stake = bettor, expert, stake
         sizes = np.unique(np.bincount(bettor, stake)).astype(np.float64)
         gains = np.linspace(-1, 1, 65)[:, None] * sizes
-        least = -700 - sizes - sizes**2  # A factor of 0 has a logarithm below this.
         with np.errstate(all="ignore"):
             logs = factor.log(gains, sizes)
             fair = np.exp(logs) <= 1 + factor.slope(sizes) * gains + 1e-12
-        if not (sound := (fair & (logs > least) & (logs >= logs[0])).all(axis=0)).all():
+        if not (sound := (fair & np.isfinite(logs) & (logs >= logs[0])).all(axis=0)).all():
             raise InputError(
                 f"a total stake of {sizes[~sound][0]:g} is too large for this factor, which must"
                 " stay above 0 and at most 1 + slope * gain, and be least at the worst gain"

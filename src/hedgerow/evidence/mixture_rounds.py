@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from hedgerow.experts.squint_integral import integral
-from hedgerow.experts.surrogates import log_factor
+from hedgerow.experts.surrogates import IPROD, TOLLED, log_factor
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import (
@@ -46,8 +46,7 @@ def _log_sum(logarithms: Floats) -> float:
 @inline
 def _peak(regret: Lanes, variance: Lanes) -> Lanes:
     """Return the most that eta R - eta^2 V reaches, for eta from 0 to 1/2."""
-    rising = maximum(regret, 0.0)
-    within = rising * rising / maximum(4.0 * variance, 1e-300)
+    within = regret * maximum(regret, 0.0) / maximum(4.0 * variance, 1e-300)
     return where(regret >= variance, 0.5 * regret - 0.25 * variance, within)
 
 
@@ -58,8 +57,8 @@ def squint_rounds(regrets: Floats, sums: Floats, log_prior: Floats, lag: int, pa
         _add(regrets[t], sums)
         tops, total = spread(-np.inf), spread(0.0)
         for k in blocks(len(log_prior)):
-            peak = _peak(share * sums[0][k] - unsettled, share * sums[1][k] + unsettled)
-            tops = maximum(where(inside(k), log_prior[k] + peak, -np.inf), tops)
+            most = _peak(share * sums[0][k] - unsettled, share * sums[1][k] + unsettled)
+            tops = maximum(where(inside(k), log_prior[k] + most, -np.inf), tops)
         top = lane_max(tops)
         for k in blocks(len(log_prior)):
             r, v = share * sums[0][k] - unsettled, share * sums[1][k] + unsettled
@@ -70,21 +69,16 @@ def squint_rounds(regrets: Floats, sums: Floats, log_prior: Floats, lag: int, pa
 
 @kernel
 def constant_rounds(
-    surrogate: float,
-    regrets: Floats,
-    sums: Floats,
-    stakes: Floats,
-    lag: int,
-    capital: Floats,
-    path: Floats,
+    regrets: Floats, sums: Floats, stakes: Floats, toll: float, lag: int, logs: Floats, path: Floats
 ) -> None:
-    """`capital` holds logarithms, expert by expert and then stake by stake."""
+    """`logs` is the log capital, by expert and stake. A `toll` means Hedge's one stake."""
     share, n = 1 / lag, len(stakes)
     for t in range(len(path)):
         _add(regrets[t], sums)
-        for i in range(1 if n == 1 else regrets.shape[1]):  # With one stake, lanes hold experts.
-            own = capital if n == 1 else capital[i * n : (i + 1) * n]
-            for k in blocks(len(own)):
-                step = stakes[0] * regrets[t][k] if n == 1 else stakes[k] * regrets[t, i]
-                own[k] = own[k] + share * log_factor(surrogate, step, stakes[0] ** 2 / 2)
-        path[t] = _log_sum(capital)
+        for k in blocks(len(logs) if toll else 0):
+            logs[k] = logs[k] + share * log_factor(TOLLED, stakes[0] * regrets[t][k], toll)
+        for expert in range(0 if toll else regrets.shape[1]):
+            own = logs[expert * n : (expert + 1) * n]
+            for k in blocks(n):
+                own[k] = own[k] + share * log_factor(IPROD, stakes[k] * regrets[t, expert], 0.0)
+        path[t] = _log_sum(logs)

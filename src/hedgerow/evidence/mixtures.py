@@ -43,15 +43,15 @@ class _Mixture(EProcess):
 
 
 class _ConstantStakes(_Mixture):
-    def _place(self, surrogate: float, stakes: Floats, masses: Floats) -> None:
-        lost = (1 - 1 / self.lag) * log_factor(surrogate, -stakes, stakes**2 / 2)
-        self._surrogate, self.stakes = surrogate, stakes
+    def _place(self, stakes: Floats, masses: Floats, toll: float = 0.0) -> None:
+        lost = (1 - 1 / self.lag) * log_factor(TOLLED if toll else IPROD, -stakes, toll)
+        self.stakes, self._toll = stakes, toll
         self._capital = np.add.outer(self._log_prior, logarithm(masses) + lost).ravel()
 
     def _advance(self, weights: Floats, regrets: Floats) -> Floats:
         path = np.empty(len(regrets))
         self._sums, self._capital = sums, capital = self._sums.copy(), self._capital.copy()
-        constant_rounds(self._surrogate, regrets, sums, self.stakes, self.lag, capital, path)
+        constant_rounds(regrets, sums, self.stakes, self._toll, self.lag, capital, path)
         return path
 
 
@@ -67,7 +67,7 @@ class HedgeTest(_ConstantStakes):
     ) -> None:
         super().__init__(n_experts, prior, lag)
         self.rate = min(checked_positive(rate, "rate"), 1e100)
-        self._place(TOLLED, np.array([self.rate]), np.ones(1))
+        self._place(np.array([self.rate]), np.ones(1), max(self.rate**2 / 2, 1e-300))
 
 
 class SquintTest(_Mixture):
@@ -107,7 +107,7 @@ class IProdTest(_ConstantStakes):
             raise InputError("stakes is empty")
         if masses is None:
             masses = STAKE_PRIOR if stakes is None else np.ones(len(checked))
-        self._place(IPROD, checked, checked_masses(masses, len(checked), "masses"))
+        self._place(checked, checked_masses(masses, len(checked), "masses"))
 
 
 _NODES, _MASSES = np.polynomial.legendre.leggauss(64)
