@@ -1,11 +1,13 @@
 """The words in which a result says what it claims."""
 
 from hedgerow.comparing.question import ACCURACY, AUTO, SCORES, Question
+from hedgerow.evidence.asymptotic import fewest_rounds
 from hedgerow.jobs.wording import number
+from hedgerow.losses import PROBABILITY_LOSSES
 
 CONTEST = (
     "A contest is one time, forecast at one moment. It goes to the model that does better on more"
-    " of its series."
+    " of its forecasts."
 )
 
 
@@ -67,9 +69,12 @@ def estimand(question: Question, a: str, b: str) -> str:
     )
 
 
-def quicker_tests(question: Question, lag: int) -> str:
+def quicker_tests(question: Question, rounds: int, lag: int) -> str:
     """Name the options that need fewer rounds, each for a claim of its own."""
-    ways = ["--by wins tests who wins more often"] * (not question.by_wins)
-    ways += ["--no-exact is asymptotic"] * question.exact
+    # Wins would favour probabilities that are too confident.
+    by_wins = not question.by_wins and question.loss not in PROBABILITY_LOSSES
+    asymptotic = question.exact and rounds >= fewest_rounds(lag)
+    ways = ["--by wins tests who wins more often"] * by_wins
+    ways += ["--no-exact is asymptotic"] * asymptotic
     ways += ["the nearest horizon alone overlaps less"] * (lag > 1 and not question.delay)
     return f"Other tests may need fewer: {'; '.join(ways)}." if ways else ""

@@ -14,7 +14,7 @@ from hedgerow.comparing import claims
 from hedgerow.comparing.estimates import means, more_rounds
 from hedgerow.comparing.question import AUTO, Question
 from hedgerow.comparing.totals import EvidencePath, RunningTotals
-from hedgerow.evidence.asymptotic import FEWEST_BATCHES, FEWEST_ROUNDS, estimate
+from hedgerow.evidence.asymptotic import estimate, fewest_rounds
 from hedgerow.jobs.result import Result
 from hedgerow.jobs.wording import aligned, cell, heading, plural, wrapped
 from hedgerow.numerics.arrays import Floats
@@ -146,13 +146,13 @@ class Verdict(Result):
         if self.more_rounds is not None:
             more = plural(self.more_rounds, f"more {unit}")
             text = f"If the record goes on as it has, about {more} would {effect}."
-            self.advice = f"{text} {claims.quicker_tests(question, self.lag)}".strip()
+            self.advice = f"{text} {claims.quicker_tests(question, self._tested, self.lag)}".strip()
         elif self.exact or estimate(totals.accounts.batches, pair, self.lag).batches:
             self.advice = (
                 f"If the record goes on as it has, no likely number of {unit}s would {effect}."
             )
         else:
-            least = plural(max(FEWEST_ROUNDS, FEWEST_BATCHES * self.lag), unit)
+            least = plural(fewest_rounds(self.lag), unit)
             self.advice = (
                 f"The asymptotic test starts after {least}, once the models have differed."
             )

@@ -48,6 +48,10 @@ class MeanEstimate(NamedTuple):
     batches: float  # 0 while there are too few to tell.
 
 
+def fewest_rounds(lag: int) -> int:
+    return max(FEWEST_ROUNDS, FEWEST_BATCHES * lag)
+
+
 def new_batch_sums(n_pairs: int) -> BatchSums:
     return BatchSums(*(np.zeros(n_pairs) for _ in BatchSums._fields))
 
