@@ -81,6 +81,16 @@ EARLY, LATE = slice(40), slice(40, None)
 FIXED = ["combiner_squint.json", "freegrad.json", "expert.json", "convex.json"]
 # Header entries that were never read, or that are now spelt differently.
 SUPERSEDED = ("members", "hub", "habits")
+# A Monitor of format 1 bet on weighted rounds, which is no evidence about the plain mean. These
+# held that capital, its scale and its exponents. The sums of squares of its interval become the new
+# bettors' capital, which tests/compare/test_versions.py checks.
+OLD_BETS = (
+    *(f"accounts/{name}" for name in ("capital", "batch", "latest", "peak", "typical")),
+    *(f"models/{name}" for name in ("latest", "peak", "crossed")),
+    *(f"recent/{name}" for name in ("parts", "filled", "overlap")),
+    *(f"streams/{name}" for name in ("squared_differences", "squared_bounds", "busy_until")),
+    "sources",
+)
 pytestmark = pytest.mark.parametrize("folder", sorted(STATES.iterdir()), ids=lambda path: path.name)
 
 
@@ -122,6 +132,8 @@ def loaded_and_live(folder, name):
 def test_all_that_was_stored_is_there(folder, name, tmp_path):
     type(KINDS[name][0]()).load(folder / name).save(tmp_path / name)
     header, arrays = read(folder / name)
+    if name.startswith("monitor") and folder.name == "v1":
+        arrays = {key: own for key, own in arrays.items() if not key.startswith(OLD_BETS)}
     stored = contents({key: header[key] for key in header.keys() - SUPERSEDED}, arrays)
     assert len(stored) > 10
     assert not stored - contents(*read(tmp_path / name))

@@ -53,7 +53,9 @@ def by_mean(payoffs, lowest, highest, overlap=None, n_stakes=16, mean=0.0):
     logs = log_factor(stakes, payoffs[:, None], lowest[:, None]) - stakes * mean
     capital = _path(logs, PRIOR[:n_stakes], CAP, overlap)
     seen = np.arange(1, len(logs) + 1) if overlap is None else np.bincount(overlap[0]).cumsum()
-    return np.minimum(capital, np.maximum(capital / np.exp(7 * (1 - seen / 160).clip(0)), 1))
+    return np.minimum(
+        capital, np.maximum(capital / np.exp(7 * (1 - seen / 160).clip(0)), capital**0.25)
+    )
 
 
 def both_sides(payoffs, lowest, highest, overlap=None):

@@ -109,9 +109,8 @@ def test_winner_p_value_and_interval_always_agree(options, delay):
 
 
 def test_when_the_lead_changes_the_finding_and_its_date_follow():
-    y = np.random.default_rng(0).normal(size=600)
-    first = np.arange(600) < 150
-    table = pl.DataFrame({"time": range(600), "y": y, "old": y + 2 * ~first, "new": y + 2 * first})
+    table = field(600).select("time", "y", old="good", new="poor")
+    table = pl.concat([table[:150], table[150:].select("time", "y", old="new", new="old")])
     assert hr.compare(table[:150], "old", "new").better == "old"
     assert hr.shortlist(table[:150]).models == ["old"]
     assert hr.compare(table[:300], "old", "new").better is None
@@ -119,7 +118,7 @@ def test_when_the_lead_changes_the_finding_and_its_date_follow():
     assert result.better == "new"
     assert result.rejected_at == (against(table, "old", "new") >= 40).argmax() > 300
     assert hr.shortlist(table).models == ["new"]
-    assert not hr.audit(table, "old").rejected_at < 150
+    assert 100 < hr.audit(table, "old").since < 200
 
 
 @pytest.mark.parametrize("options", WAYS)
@@ -139,7 +138,11 @@ def test_a_break_is_noticed_soon_and_dated(options):
 def test_an_alarm_ends_when_the_deployed_model_has_made_up_for_it():
     time = np.arange(900)
     table = pl.DataFrame({"time": time, "y": 0.5, "a": 0.5 + 2 * (time // 200 == 1), "b": 1.5})
-    assert [hr.audit(table[:n], "a").alarm for n in (200, 400, 900)] == [False, True, False]
+    assert [hr.audit(table[:n], "a", experts="b", delay=0).alarm for n in (200, 400, 900)] == [
+        False,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -243,7 +246,7 @@ def test_stakes_follow_a_scale_far_above_the_first(gap):
 def test_a_hopeless_bettor_can_come_back():
     time = np.arange(9000)
     table = {"time": time, "y": np.where(time < 1500, 0.0, 5.0), "a": 0.0 * time}
-    result = hr.compare(table | {"b": 0 * time + 5.0}, "a", "b")
+    result = hr.compare(table | {"b": 0 * time + 5.0}, "a", "b", delay=0)
     stakes = literal.CAP * 2.0 ** (4 - np.arange(16))
     exact = 1500 * literal.log_factor(stakes, -1, -1) + 7500 * literal.log_factor(stakes, 1, -1)
     exact += np.log(literal.PRIOR[:16] / 2)

@@ -189,6 +189,6 @@ def test_the_interval_covers_a_drifting_plain_mean_with_uneven_bounds():
     for _ in range(100):
         gap, chance = rng.lognormal(0, 1.5, 400), np.repeat([0.2, 0.9], 200)
         y = np.where(rng.random(400) < chance, 1e9, -1e9)
-        result = hr.compare({"time": range(400), "y": y, "a": 0 * gap, "b": gap}, "a", "b")
+        result = hr.compare({"time": range(400), "y": y, "a": 0 * gap, "b": gap}, "a", "b", delay=0)
         misses += not result.lower <= (gap * (2 * chance - 1)).mean() <= result.upper
     assert misses <= 5

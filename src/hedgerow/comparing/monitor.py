@@ -50,7 +50,7 @@ class Monitor(Job[MonitorState]):
         columns: `target`, `time`, `series`, `issued`, `experts` and so on, as for `combine`.
 
     >>> monitor = Monitor("old", "new")
-    >>> for day in range(20):
+    >>> for day in range(30):
     ...     result = monitor.run({"time": [day], "y": [20.0], "old": [23.0], "new": [20.5]})
     >>> result.better
     'new'

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.comparing import quantiles
-from hedgerow.comparing.question import AUTO, QUANTILES, Question, with_models
+from hedgerow.comparing.question import ACCURACY, AUTO, QUANTILES, SCORES, Question, with_models
 from hedgerow.comparing.scoring import check_bounds, usual_loss
 from hedgerow.errors import InputError, suggestion
 from hedgerow.jobs.intake import read_for_job
@@ -51,9 +51,15 @@ def read(
     inputs, ledgers = open_inputs(given, outcomes, options), _by_level(ledger, question)
 
     def under(loss: str) -> tuple[Reader, StandardTable]:
-        level = 0.0 if loss in (AUTO, QUANTILES) else named_loss(loss).level
+        level = 0.0 if loss in (AUTO, QUANTILES, ACCURACY, SCORES) else named_loss(loss).level
         expect = Expectation(
-            loss in PROBABILITY_LOSSES, level or 0.5, points_suffice=True, named=question.models
+            probabilities=loss in PROBABILITY_LOSSES,
+            ties=True,
+            labels=None if loss == AUTO else loss == ACCURACY,
+            scores=question.scores,
+            level=level or 0.5,
+            points_suffice=True,
+            named=question.models,
         )
         request = Request(question.timing, backtest, expect)
         return read_for_job(reader, inputs, None, changes, ledgers, request)

@@ -121,6 +121,8 @@ class Verdict(Result):
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
         self.loss, self.bounds = None if question.loss == AUTO else question.loss, question.bounds
         self.timing = question.timing.describe(record.issued).partition(";")[0]
+        if question.scores and not (question.delay or question.block or record.issued):
+            self.timing = "rows are taken in order, and those of one time together"
         self.rounds, self.lag = totals.rounds, totals.recent.lag
         self.by, self.exact, self.scores = question.by, question.exact, question.scores
         self.claim = claims.claim(question)
@@ -132,6 +134,8 @@ class Verdict(Result):
         self.counts = {name: record.counts[name] for name in ("rows", *COUNTS)}
         self._level = -math.log(question.alpha)
         self._unit = "block" if question.block else "time"
+        if record.table.layout.time in record.table.source.added and question.scores:
+            self._unit = "item"
         self._tested = totals.rounds - totals.inherited.rounds
         self._mean_column = "mean_score" if question.scores else "mean_loss"
 

@@ -32,7 +32,7 @@ class RoundBatch(NamedTuple):
     joined: Flags  # Per row, if there are items: the next row belongs to the same one.
     time: Floats  # Per round, its last time.
     issued: Floats  # Per bet; no columns if there is no time of issue.
-    hidden_from: Floats | None  # Per bet, the earliest time that a series' own delay hides.
+    hidden_from: Floats | None  # Per bet, the earliest time of its series that was unknown.
     n_tested: int
     divisible: bool  # Whether a round of this job can ever hold more than one bet.
 
@@ -142,6 +142,9 @@ def _keys(ledger: Ledger, period: Floats, question: Question) -> _Keys:
     by_rounds = len(ledger.series_labels) == 1 and not timing.block  # Counting those is enough.
     hidden = _hidden_from(rows, timing) if timing.hidden_times and not by_rounds else None
     divisible = ledger.shape.issued or bool(timing.hidden_times and (ledger.shape.series or hub))
+    if rows.published.size:
+        unpublished = timing.first_unpublished(rows.series, rows.time, rows.issued, rows.published)
+        hidden, divisible = unpublished if hidden is None else np.minimum(hidden, unpublished), True
     # A quantile forecast wins or loses as a whole: level by level, too narrow a one would win.
     item = _tasks(ledger) if hub and question.by_wins else []
     return _Keys(period, hidden, item, divisible)

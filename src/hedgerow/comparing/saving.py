@@ -102,9 +102,11 @@ def _check_ledger(ledger: Ledger, question: Question) -> None:
     known = rows.outcome[~np.isnan(rows.outcome)]
     if question.loss in PROBABILITY_LOSSES:
         check_within("probabilities", ledger.advice, 0.0, 1.0, math.nan)
-        require(np.isin(known, range(max(shape.width, 2))).all(), "classes")
+        check_within("outcomes", known, 0, max(shape.width - 1, 1))
+        require(not shape.classes or np.isin(known, range(shape.width)).all(), "classes")
     else:
-        check_within("outcomes", known, *question.bounds or (-LARGEST_VALUE, LARGEST_VALUE))
+        limited = ledger.advice[~np.isnan(ledger.advice)] if question.scores else known
+        check_within("outcomes", limited, *question.bounds or (-LARGEST_VALUE, LARGEST_VALUE))
         require(not shape.classes and not (question.loss == AUTO and len(known)), "a loss")
     if question.loss == QUANTILES:
         levels = quantiles.levels(ledger.series_labels)
@@ -139,7 +141,14 @@ def _check_accounts(accounts: Accounts, by_wins: bool) -> None:
         check_within("products", array, -_HUGE, _HUGE)
     counts = [tallies.rows, tallies.defeats, tallies.ties, tallies.tested, late.rows, late.seen]
     counts += [batches.rounds, batches.size, batches.batches, batches.open_size]
-    for array in (*counts, batches.open_rounds, batches.idle, late.calm, capital.pressure):
+    for array in (
+        *counts,
+        batches.open_rounds,
+        batches.idle,
+        late.calm,
+        capital.seen,
+        capital.pressure,
+    ):
         check_within("counts", array, 0, _MOST)
     check_within("halvings", capital.halvings, 0, 0 if by_wins else MOST_HALVINGS)
     check_within("bounds", tallies.risk, 0.0, _HUGE, math.inf)

@@ -31,16 +31,24 @@ _RANGE_FREE = (
 )
 
 
-def usual_loss(table: ForecastTable, earlier_advice: Floats) -> str:
-    """Return Brier loss for probabilities, else absolute loss; AUTO if it is too soon to tell."""
+def usual_loss(table: ForecastTable, earlier: Floats) -> str:
+    """Return Brier loss for probabilities, else absolute loss; AUTO if it is too soon to tell.
+
+    `earlier` holds the forecasts that await their outcomes.
+    """
     if table.classes:
         return "brier"
     for part in (slice(64), slice(None)):
-        y = table.outcome[part]
-        outside = ((advice < 0) | (advice > 1) for advice in (table.advice[part], earlier_advice))
-        if ((y != 0) & (y != 1) & ~np.isnan(y)).any() or any(map(np.any, outside)):
+        if any(
+            ((x < 0) | (x > 1)).any() for x in (table.advice[part], table.outcome[part], earlier)
+        ):
             return "absolute"
-    return AUTO if np.isnan(table.outcome).all() else "brier"
+    zeros, ones, ties = (np.count_nonzero(table.outcome == y) for y in (0, 1, 0.5))
+    if not (known := np.count_nonzero(~np.isnan(table.outcome))):
+        return AUTO
+    # A draw or a dead heat now and then does not make quantities of probabilities.
+    events = zeros + ones + ties == known or (zeros and ones and zeros + ones >= 0.9 * known)
+    return "brier" if events else "absolute"
 
 
 class _Corners(NamedTuple):
@@ -96,13 +104,20 @@ def check_bounds(question: Question, table: ForecastTable) -> None:
         return
     if question.needs_range and math.isinf(_corners(question, 1).reach[0]):
         raise InputError(f"{_lacking(question)}. {_RANGE_FREE}")
-    if bounds and table.layout.target:
-        outside = (table.outcome < bounds[0]) | (table.outcome > bounds[1])
+    if bounds and loss == ACCURACY:
+        raise InputError("bounds limit a numeric outcome, but these outcomes are labels")
+    limited = {table.layout.target: table.outcome}
+    if question.scores:
+        limited = dict(zip(table.experts, table.advice[:, 0].T, strict=True))
+    for name, numbers in limited.items():
+        if not (bounds and name in table.source.frame.columns):
+            continue
+        outside = (numbers < bounds[0]) | (numbers > bounds[1])
         cause = (
             f"is outside the declared bounds {bounds[0]:g} to {bounds[1]:g}, so no finding that"
             " rests on them holds, earlier ones included; start again with true bounds"
-        )
-        table.source.refuse(pl.Series(outside), table.layout.target, cause)
+        ) + ", or --exclude a column that holds no scores" * question.scores
+        table.source.refuse(pl.Series(outside), str(name), cause)
 
 
 @kernel

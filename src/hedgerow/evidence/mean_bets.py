@@ -17,12 +17,21 @@ from hedgerow.evidence.payoffs import LEAST_UNIT, BetSchedule, Payoffs
 from hedgerow.evidence.process import log_sum
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import inline, routine
-from hedgerow.numerics.lanes import Lanes, any_lane, blocks, lane_max, lane_sum, maximum, spread
+from hedgerow.numerics.lanes import (
+    Lanes,
+    any_lane,
+    blocks,
+    lane_max,
+    lane_sum,
+    maximum,
+    minimum,
+    spread,
+)
 from hedgerow.numerics.special import exp, log
 
 N_STAKES = 16
 CAP = 0.65  # A higher one finds a plain difference sooner, and pays more for open bets.
-CAUTIOUS_BETS = 160
+CAUTIOUS_BETS, _LEAST_SHOWN = 160, 0.25
 MOST_HALVINGS = 2100  # Enough to go from the largest float to the smallest.
 MOST_PRESSURE = 0.23  # So the least stake never risks more than CAP, and has cost little so far.
 
@@ -32,7 +41,7 @@ class StakeGrid(NamedTuple):
     cap: Floats  # The largest share of its capital that each may risk in the ordinary way.
     write_off: Floats  # The logarithm of the least that a bet still open can leave.
     log_prior: Floats  # By halvings.
-    caution: float  # See `held_back`.
+    caution: float  # See `reported`.
 
 
 def _grid(stakes: Floats, cap: Floats, masses: Floats, caution: float = 0.0) -> StakeGrid:
@@ -80,12 +89,18 @@ def log_factor(stake: Lanes, cap: Lanes, gain: float, risk: float) -> Lanes:
 
 
 @inline
-def held_back(caution: float, seen: Lanes) -> Lanes:
-    """Return how much of a log e-value above 0 is not reported after so many bets.
+def _held_back(caution: float, seen: Lanes) -> Lanes:
+    return caution * maximum(1.0 - seen / CAUTIOUS_BETS, 0.0)
+
+
+@inline
+def reported(log_capital: Lanes, caution: float, seen: Lanes) -> Lanes:
+    """Return the log e-value after `seen` bets, which at first is below the log capital.
 
     Otherwise a few dozen ordinary rounds would decide, before a rare large one has come up.
     """
-    return caution * maximum(1.0 - seen / CAUTIOUS_BETS, 0.0)
+    least = minimum(log_capital, _LEAST_SHOWN * log_capital)
+    return maximum(log_capital - _held_back(caution, seen), least)
 
 
 @inline
@@ -94,9 +109,8 @@ def _hold_back(caution: float, seen: float, sizes: Floats, out: Floats) -> float
     for t in range(len(sizes)):
         seen += sizes[t] > 0
         if seen < CAUTIOUS_BETS:
-            held = lane_max(held_back(caution, spread(seen)))
             for side in range(len(out)):
-                out[side, t] -= min(max(out[side, t], 0.0), held)
+                out[side, t] = lane_max(reported(spread(out[side, t]), caution, spread(seen)))
     return seen
 
 
@@ -256,11 +270,11 @@ class Bettors(NamedTuple):
     def projected(self, multiples: Floats) -> Floats:
         """Return the log e-values if the record went on alike to these multiples of its length."""
         logs = log_sum(self.start + multiples[:, None] * self.growth)
-        return logs - logs.clip(0.0, held_back(self.caution, multiples * self.seen))
+        return np.asarray(reported(logs, self.caution, multiples * self.seen))
 
     def least_sum(self, level: float) -> float:
         """Return the sum of expected payoffs at which the log e-value is `level`, above 0."""
-        level += held_back(self.caution, self.seen)
+        level = min(level + _held_back(self.caution, self.seen), level / _LEAST_SHOWN)
         excess, rates = self.start + self.growth - level, self.rates / self.rates[0]
         total = (excess / rates).max()
         for _ in range(50):  # Newton's method on a convex function stays on the safe side.

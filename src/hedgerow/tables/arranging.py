@@ -83,6 +83,9 @@ class Attempt:
                 step = step or step_between(told, time, self.options)  # type: ignore[assignment]
             self.options = with_step(source, columns, self.options, step)
         source, timed = with_times(source, columns, self.options)
+        if not timed.time and self.request.expect.scores and self.request.backtest:
+            self.options = replace(self.options, row_order=True)
+            source, timed = with_times(source, columns, self.options)
         if not timed.time:
             ask([time_doubt(source, columns, self.options, self.request.backtest)])
         if self.first:
@@ -95,6 +98,10 @@ class Attempt:
     def _with_outcomes(
         self, source: Source, columns: KeyColumns, unnamed: str
     ) -> tuple[Source, KeyColumns]:
+        if self.request.expect.scores:
+            if self.inputs.outcomes:
+                raise source.error("scores have no outcomes; leave --outcomes out")
+            return source, columns
         if told := self.inputs.outcomes:
             held = self.request.remembered and self.request.remembered()
             told = filtered(told, self.options, check=False)
@@ -177,6 +184,8 @@ class Attempt:
         return self.key_columns(source, tasks=False)
 
     def has_levels(self, source: Source) -> bool:
+        if self.request.expect.scores or self.request.expect.labels:
+            return False
         if not self.first:
             return "layout" in source.inferred
         return by_level.level_column(source, self.options) is not None

@@ -45,6 +45,9 @@ class Expectation(NamedTuple):
     named: Collection[str] = ()  # Forecasts that the user asks about, which are not doubted.
     classes: Sequence[str] = ()
     may_lack: Collection[str] = ()  # Names in the options that need not be columns today.
+    ties: bool = False  # Whether the outcome of a probability may lie between 0 and 1.
+    labels: bool | None = False  # Whether forecasts are class labels. None: ask if they seem so.
+    scores: bool = False  # Whether the columns are scores per item, with no outcome.
 
 
 @dataclass(frozen=True)
@@ -166,7 +169,9 @@ def _numeric_outcomes(
     _has_values(source, name, column.to_numpy(), False, not (expect.experts or source.missing))
     if expect.probabilities:
         cause = "is not 0 or 1; for more classes, name the forecasts expert:class"
-        source.refuse(~column.fill_nan(None).is_in([0.0, 1.0]), name, cause, NoProbabilityError)
+        known = column.fill_nan(None)
+        fits = known.is_between(0, 1) if expect.ties else known.is_in([0.0, 1.0])
+        source.refuse(~fits, name, cause, NoProbabilityError)
     return column
 
 

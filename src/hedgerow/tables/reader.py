@@ -57,7 +57,7 @@ class Reader:
             own = {k.removeprefix(_OUTCOMES): v for k, v in self.inferred.items() if _OUTCOMES in k}
             told = replace(told, inferred=own, missing=options.missing)
         inputs = inputs._replace(forecasts=source, outcomes=told)
-        return Attempt(inputs, options, request, self.timed)
+        return Attempt(inputs, options, request, self.timed or request.expect.scores)
 
     def key_columns(self, source: Source, options: TableOptions, request: Request) -> KeyColumns:
         """Return the keys that `read` would find, given some of a table's rows."""
@@ -95,6 +95,9 @@ class Reader:
                 advice[name] = value
                 if name in ("delay", "block"):
                     reader = replace(reader, timed=True)
+                elif name == "loss":
+                    expect = request.expect._replace(labels=value == "accuracy")
+                    request = request._replace(expect=expect)
                 else:
                     options = options.changed(**{name: value})
             if not new or not all(doubt.options for doubt in new):

@@ -94,7 +94,7 @@ class StandardTable:
         """Say what each column was taken for, and what else a reader of results should know."""
         texts = [self._roles_text(most) for most in (8, 4, 2, 1)]
         notes, table = [next((t for t in texts if len(t) < 150), texts[-1])], self.first
-        if table.layout.target is None:
+        if table.layout.target is None and "score" not in self.roles.values():
             notes.append("The table has no outcome column; if it should, name it with --target.")
         if self.assumed_timing:
             notes.append("No timing was declared, so one step ahead is assumed; see --delay.")

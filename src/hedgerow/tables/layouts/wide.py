@@ -1,5 +1,6 @@
 """Read the forecasts of a table that has a row per event and a column per expert."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,10 @@ from hedgerow.tables.forecast_table import (
     with_forecasts,
     without_forecasts,
 )
-from hedgerow.tables.keys import read_keys
+from hedgerow.tables.keys import Keys, read_keys
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import KeyColumns, select
+from hedgerow.tables.roles.labels import label_codes, label_doubts, non_labels
 from hedgerow.tables.roles.non_forecasts import CALENDAR, non_forecasts
 from hedgerow.tables.roles.quantile_columns import (
     LOWER,
@@ -52,6 +54,7 @@ def _chosen(
     # A column that was named, or that the job already has as an expert, is a point forecast.
     points = {*options.experts, *expect.named, *expect.experts.get(None, ())}
     quantiles = {n: q for n, q in quantile_columns(source, rest).items() if n not in points}
+    quantiles = {} if expect.labels or expect.scores else quantiles
     names = [n for n in everything if n not in quantiles] + [q.model for q in quantiles.values()]
     chosen = select(source, options.experts, names, "experts", expect.may_lack)
     chosen = chosen if options.experts else [n for n in names if n not in source.index_columns]
@@ -118,6 +121,27 @@ def _unknown_width(bounds: dict[str, Quantile], values: dict[str, Floats], y: Fl
     return Doubt(f"{text}; give it, as in {flags(interval=width)}", {"interval": width})
 
 
+def _read_labels(
+    source: Source,
+    columns: KeyColumns,
+    keys: Keys,
+    names: list[str],
+    sure: set[str],
+    expect: Expectation,
+) -> WideForecasts:
+    values, target = {name: label_codes(source, name) for name in names}, columns.target
+    outcome = label_codes(source, target) if target else np.full(len(source.frame), np.nan)
+    reasons = {} if expect.experts else non_labels(values, outcome)
+    for name in reasons.keys() & sure:
+        raise source.error(
+            f"it {reasons[name]}; accuracy needs predicted labels, spelt alike", name
+        )
+    ask([_not_forecasts(reasons, len(reasons) < len(names))] if reasons else [])
+    table = without_forecasts(source, columns, keys, (pl.Series("y", outcome), None), [], expect)
+    table = with_forecasts(table, None, names, values, {}, expect)
+    return WideForecasts({None: table}, dict.fromkeys(names, "label"), [])
+
+
 def read_wide(
     source: Source, columns: KeyColumns, options: TableOptions, expect: Expectation
 ) -> WideForecasts:
@@ -125,17 +149,23 @@ def read_wide(
     points, quantiles = _chosen(source, columns, options, expect)
     known = {*expect.experts.get(None, ()), *expect.named}
     sure = {n for n in points if options.experts or {n, n.rpartition(":")[0]} & known}
-    values, target = _numbers(source, [*points, *quantiles], columns.target, sure, options)
+    if expect.labels:
+        return _read_labels(source, columns, keys, points, sure, expect)
+    if expect.labels is None and columns.target and not expect.experts:
+        ask(label_doubts(source, points, columns.target))
+    outcomes = None if expect.scores else columns.target
+    values, target = _numbers(source, [*points, *quantiles], outcomes, sure, options)
     points = [name for name in points if name in values]
-    experts, classes = split_classes(source, points, columns.target, expect)
+    experts, classes = split_classes(source, points, outcomes, expect)
     table = without_forecasts(source, columns, keys, target, classes, expect)
 
     own = {name: values[name] for name in points}
-    reasons = dict.fromkeys(
-        source.frame.select(pl.col(pl.Boolean)).columns & own.keys(), "is true or false"
-    )
+    flagged = [] if expect.scores else source.frame.select(pl.col(pl.Boolean)).columns
+    reasons = dict.fromkeys(flagged & own.keys(), "is true or false")
     if not classes:
         reasons = non_forecasts(own, sure, keys, table.outcome, expect.level) | reasons
+    if expect.scores:  # Nothing is awaited.
+        table = replace(table, outcome=np.zeros(len(table.outcome)))
     calendar = [name for name, why in reasons.items() if why == CALENDAR]
     points, experts = (
         [n for n in names if n not in reasons or n in sure] for names in (points, experts)
@@ -168,5 +198,7 @@ def read_wide(
     for level, names in sorted(spelt.items()):
         own = {model: values[name] for model, name in names.items()}
         levels[level] = with_forecasts(table, level, list(names), own, names, expect)
-    roles = dict.fromkeys(points, "forecast") | dict.fromkeys(quantiles, "quantile")
+    roles = dict.fromkeys(points, "score" if expect.scores else "forecast") | dict.fromkeys(
+        quantiles, "quantile"
+    )
     return WideForecasts(levels, roles, calendar)
