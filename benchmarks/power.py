@@ -158,7 +158,8 @@ def diebold_mariano(d, lag):
 
 def found(test, table, *models, **options):
     """Flag the rounds after which there was a finding, and return the result too."""
-    result = test(table, *models, **{"delay": 0} | options)
+    named = [name for name in table if name not in ("time", "series", "issued", "y")]
+    result = test(table, *models, **{"delay": 0, "experts": named} | options)
     columns = ["e_value"] if models else list(result.mean_losses)
     return (result.evidence[columns].to_numpy() >= result.threshold).any(axis=1), result
 

@@ -83,12 +83,15 @@ FIXED = ["combiner_squint.json", "freegrad.json", "expert.json", "convex.json"]
 SUPERSEDED = ("members", "hub", "habits")
 # A Monitor of format 1 bet on weighted rounds, which is no evidence about the plain mean. These
 # held that capital, its scale and its exponents. The sums of squares of its interval become the new
-# bettors' capital, which tests/compare/test_versions.py checks.
+# bettors' capital (see tests/compare/test_versions.py), and its plain sums repeat the accounts'.
 OLD_BETS = (
     *(f"accounts/{name}" for name in ("capital", "batch", "latest", "peak", "typical")),
     *(f"models/{name}" for name in ("latest", "peak", "crossed")),
     *(f"recent/{name}" for name in ("parts", "filled", "overlap")),
-    *(f"streams/{name}" for name in ("squared_differences", "squared_bounds", "busy_until")),
+    *(
+        f"streams/{name}"
+        for name in ("squared_differences", "squared_bounds", "busy_until", "sums")
+    ),
     "sources",
 )
 pytestmark = pytest.mark.parametrize("folder", sorted(STATES.iterdir()), ids=lambda path: path.name)

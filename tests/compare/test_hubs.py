@@ -74,6 +74,15 @@ def test_by_wins_the_covid_hub_has_a_better_ensemble_and_some_bad_models(shared)
     assert {"CMU-climate_baseline", "UM-DeepOutbreak"} <= {*hr.shortlist(file, **options).removed}
 
 
+def test_by_wins_one_horizon_of_the_flu_hub_shows_as_much(shared):
+    file, folder = shared / "data/hubs/flusight_2023.parquet", shared / "data/hubs"
+    options = {"outcomes": folder / "flusight_2023_truth.csv", "by": "wins"}
+    for way in ({"where": "horizon=0"}, {"exact": False}):
+        result = hr.compare(file, "FluSight-ensemble", "FluSight-baseline", **options, **way)
+        assert result.better == "FluSight-ensemble"
+    assert "LosAlamos_NAU-CModel_Flu" in hr.shortlist(file, where="horizon=0", **options).removed
+
+
 def test_a_round_does_not_know_the_outcome_of_its_own_date():
     assert hr.compare(hub(), "sharp", "blunt").lag == 2
     assert hr.compare(hub(), "sharp", "blunt", issued="reference_date").lag == 1

@@ -56,11 +56,16 @@ def test_scores_night_by_night_are_known_by_their_numbers():
     assert result.e_value == pytest.approx(hr.compare(table, "small", "large", **options).e_value)
 
 
-def test_scores_may_come_as_a_long_table():
-    wide = marks().drop("prompt", "exact")
-    long = wide.unpivot(index="item", variable_name="model", value_name="value")
-    options = {"scores": True, "bounds": (0, 1), "time": "item"}
-    same(*(hr.compare(table, "small", "large", **options) for table in (long, wide)))
+def test_scores_may_come_as_a_long_file_of_true_and_false(tmp_path):
+    wide = marks().select("prompt", pl.col("small", "large") > 0.5)
+    wide.unpivot(index="prompt", variable_name="model", value_name="score").write_csv(
+        tmp_path / "t.csv"
+    )
+    call = "compare", tmp_path / "t.csv", "small", "large", "--scores", "--bounds", "0,1", "--json"
+    assert "add: --id prompt" in command(*call, status=2).stderr
+    printed = json.loads(command(*call, "--id", "prompt").stdout)
+    expected = hr.compare(wide, "small", "large", scores=True, bounds=(0, 1))
+    assert (printed["better"], printed["e_value"]) == ("large", pytest.approx(expected.e_value))
 
 
 @pytest.mark.parametrize(
@@ -108,6 +113,8 @@ def test_labels_are_asked_about_and_the_answer_gives_a_right_run(spell):
 
 def test_whole_numbers_may_be_quantities():
     assert hr.compare(classified(), "a", "b", loss="absolute", delay=0).mean_losses["a"] == 0.5
+    smooth = classified().with_columns(pl.col("b") + 0.25)
+    assert hr.compare(smooth, "a", "b", delay=0).loss == "absolute"
     rough = classified().with_columns(pl.col("a", "b") + pl.col("time") % 9 + 1)
     assert hr.compare(rough, "a", "b", delay=0).loss == "absolute"
 

@@ -76,5 +76,7 @@ def quicker_tests(question: Question, rounds: int, lag: int) -> str:
     asymptotic = question.exact and rounds >= fewest_rounds(lag)
     ways = ["--by wins tests who wins more often"] * by_wins
     ways += ["--no-exact is asymptotic"] * asymptotic
-    ways += ["the nearest horizon alone overlaps less"] * (lag > 1 and not question.delay)
+    ways += ["one short horizon, chosen with --where, overlaps less"] * (
+        lag > 1 and not question.delay
+    )
     return f"Other tests may need fewer: {'; '.join(ways)}." if ways else ""

@@ -22,6 +22,7 @@ from hedgerow.tables.roles.derived_times import counts_from_zero, step_between, 
 from hedgerow.tables.roles.overlap import overlap_doubts
 from hedgerow.tables.roles.plain import plain_options, time_doubt, with_step
 from hedgerow.tables.roles.repeats import structure_doubts
+from hedgerow.tables.roles.scores import as_scores, in_item_order
 from hedgerow.tables.source import Source, folded
 from hedgerow.tables.standard import UNUSED, RowPerLevel, StandardTable
 from hedgerow.tables.timing import Timing
@@ -84,8 +85,7 @@ class Attempt:
             self.options = with_step(source, columns, self.options, step)
         source, timed = with_times(source, columns, self.options)
         if not timed.time and self.request.expect.scores and self.request.backtest:
-            self.options = replace(self.options, row_order=True)
-            source, timed = with_times(source, columns, self.options)
+            source, timed = in_item_order(source, columns, self.options, cells)
         if not timed.time:
             ask([time_doubt(source, columns, self.options, self.request.backtest)])
         if self.first:
@@ -110,7 +110,8 @@ class Attempt:
         if not columns.target and (self.request.backtest or (name and self.first)):
             names = listed(self.inputs.forecasts.frame.columns)
             text = f"no outcome column {name or 'y'!r} among {names}; name it with --target, or"
-            ask([Doubt(f"{text} give the outcomes' file with --outcomes")])
+            scores = ". For scores per item, give --scores" * (self.request.expect.labels is None)
+            ask([Doubt(f"{text} give the outcomes' file with --outcomes{scores}")])
         return source, columns
 
     def _expectation(self) -> Expectation:
@@ -197,6 +198,8 @@ class Attempt:
                 "--row-order needs all rows in one table, in one process. Otherwise rows are known"
                 " by their times, so number them in a column and give that as --time"
             )
+        if self.request.expect.scores:
+            source, self.options = as_scores(source, self.options)
         unused, shape = 0, None
         if self.has_levels(source):
             source.inferred["layout"] = "levels"

@@ -52,8 +52,12 @@ def non_labels(values: Mapping[str, Floats], outcome: Floats) -> dict[str, str]:
     return reasons
 
 
+def _holds_numbers(column: pl.Series) -> bool:
+    return mostly_numbers(column) if is_text(column) else column.dtype.is_numeric()
+
+
 def _whole_numbers(column: pl.Series) -> bool:
-    if not (is_text(column) or column.dtype.is_numeric()):
+    if not _holds_numbers(column):
         return False
     numbers = (
         (column.cast(pl.String) if is_text(column) else column)
@@ -75,8 +79,9 @@ def label_doubts(source: Source, names: Sequence[str], target: str) -> Iterator[
     codes = {name: label_codes(source, name, _MOST_ROWS) for name in alike}
     hits = [name for name, own in codes.items() if _share(own == outcome, own + outcome) >= 0.2]
     counts = np.unique(outcome[~np.isnan(outcome)], return_counts=True)[1]
-    if not hits:
-        return
+    numeric = (own for own in head.select(names) if _holds_numbers(own))
+    if len(hits) <= (0 if words else sum(own.name not in codes for own in numeric)):
+        return  # Beside forecasts with fractions, whole ones are a naive forecast of counts.
     # With only two numbers, every loss is a multiple of the error rate.
     seen = np.concatenate([outcome, *(codes[name] for name in hits)])
     several = len(np.unique(seen[~np.isnan(seen)])) > 2
