@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from hedgerow.experts.checks import ANY_RANGE, checked_positive
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.hedge import UNLIMITED_RATE, exponential_weights, soft_maximum
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.mixability import mixability_gap
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.numerics.arrays import Floats
@@ -34,9 +34,7 @@ class AdaHedgeState(NamedTuple):
     complexity: Floats  # c, or 0 for ln(crowd)
 
 
-@weigh.register(AdaHedgeState)
-def _weigh(state: AdaHedgeState, prior: Floats, weights: Floats) -> None:
-    exponential_weights(state.regret, state.rate[0], prior, weights)
+weigh.register(AdaHedgeState)(exponential_weights)
 
 
 @learn.register(AdaHedgeState)
@@ -72,8 +70,7 @@ class AdaHedge(ExpertLearner[AdaHedgeState]):
 
     def start(self, n_tracks: int, n_experts: int) -> AdaHedgeState:
         numbers = (UNLIMITED_RATE, 0.0, 2.0, self.complexity or 0.0)
-        columns = (np.full((n_tracks, 1), number) for number in numbers)
-        return AdaHedgeState(np.zeros((n_tracks, n_experts)), *columns)
+        return AdaHedgeState(*tracks(n_tracks, np.zeros(n_experts), *numbers))
 
     def bound(self, state: AdaHedgeState, comparator: Comparator) -> Floats:
         return comparator.kl / state.rate + state.gap

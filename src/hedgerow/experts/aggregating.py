@@ -24,7 +24,7 @@ from hedgerow.experts.checks import ANY_RANGE, as_floats, checked_choice
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.driver import LearnedRow, Scratch, blend, linearise, mix, observe
 from hedgerow.experts.hedge import UNLIMITED_RATE, exponential_weights, soft_maximum
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.mixability import mixability_gap
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import ROUNDING, Tally
@@ -52,9 +52,7 @@ class AggregatingState(NamedTuple):
     largest_loss: Floats  # Infinite if the rate is fixed.
 
 
-@weigh.register(AggregatingState)
-def _weigh(state: AggregatingState, prior: Floats, weights: Floats) -> None:
-    exponential_weights(state.regret, state.rate[0], prior, weights)
+weigh.register(AggregatingState)(exponential_weights)
 
 
 @blend.register(AggregatingState)
@@ -177,8 +175,7 @@ class AggregatingAlgorithm(ExpertLearner[AggregatingState]):
 
     def start(self, n_tracks: int, n_experts: int) -> AggregatingState:
         numbers = (self.rate, 0.0, np.inf) if self.rate else (UNLIMITED_RATE, 0.0, 0.0)
-        columns = (np.full((n_tracks, 1), number) for number in numbers)
-        return AggregatingState(np.zeros((n_tracks, n_experts)), *columns)
+        return AggregatingState(*tracks(n_tracks, np.zeros(n_experts), *numbers))
 
     def bound(self, state: AggregatingState, comparator: Comparator) -> Floats:
         # The bound is met exactly when one expert dominates, so it leaves room for rounding.

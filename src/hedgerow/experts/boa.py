@@ -26,7 +26,7 @@ import numpy as np
 
 from hedgerow.experts.checks import ANY_RANGE
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
@@ -157,9 +157,7 @@ class BOA(ExpertLearner[BOAState]):
     pace = 0.5
 
     def start(self, n_tracks: int, n_experts: int) -> BOAState:
-        per_expert = np.zeros((6, n_tracks, n_experts))
-        columns = (np.full((n_tracks, 1), number) for number in (0.0, 0.0, self.pace))
-        return BOAState(*per_expert, *columns)
+        return BOAState(*tracks(n_tracks, *np.zeros((6, n_experts)), 0, 0, self.pace))
 
     def bound(self, state: BOAState, comparator: Comparator) -> Floats:
         log_budget = state.log_growth + np.log1p(state.gains / comparator.mass)

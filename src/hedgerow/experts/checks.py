@@ -62,12 +62,6 @@ def checked_within(given: ArrayLike, size: int, name: str, limits: tuple[float, 
     return vector
 
 
-def flattened(*arrays: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
-    """Broadcast arrays for an elementwise kernel. Return their common shape, and flat copies."""
-    together = np.broadcast_arrays(*arrays)
-    return together[0].shape, [array.astype(np.float64).flatten() for array in together]
-
-
 def checked_masses(given: ArrayLike, n_experts: int, name: str) -> Floats:
     """Return non-negative masses scaled to sum to 1."""
     masses = as_floats(given, name)

@@ -11,17 +11,18 @@ That prior has negative rates too, and we cannot bet against an expert. So one w
 no weight, and only its positive regrets are added to x_k, which is thus at least its regret.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import ANY_RANGE, checked_count, flattened
+from hedgerow.experts.checks import checked_count
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.ranges import in_loss_units, widen
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, elementwise
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import Lanes, any_lane, blocks, maximum, spread, where
 from hedgerow.numerics.reductions import largest_awake
@@ -78,16 +79,9 @@ def _learn(state: CoinBettingState, feedback: Feedback) -> None:
 
 
 @kernel
-def _log_wealths(lead: Floats, clock: Floats, shift: float, out: Floats) -> None:
+def _log_wealths(shift: float, lead: Floats, clock: Floats, out: Floats) -> None:
     for k in blocks(len(out)):
         out[k] = _constant_part(clock[k], shift) + _varying_part(lead[k], clock[k] + shift + 1.0)
-
-
-def _log_wealth(lead: Floats, clock: Floats, shift: float) -> Floats:
-    shape, (x, t) = flattened(lead, clock)
-    out = np.empty(len(x))
-    _log_wealths(x, t, shift, out)
-    return out.reshape(shape)
 
 
 class CoinBetting(ExpertLearner[CoinBettingState]):
@@ -109,27 +103,27 @@ class CoinBetting(ExpertLearner[CoinBettingState]):
     ) -> None:
         self.shift = 0.0 if horizon is None else checked_count(horizon, "horizon", 10**9) / 2
         self.any_range = any_range
-        if any_range:
-            self.loss_range = ANY_RANGE
         super().__init__(n_experts, prior)
 
     def start(self, n_tracks: int, n_experts: int) -> CoinBettingState:
         scale = float(not self.any_range)
-        columns = (np.full((n_tracks, 1), number) for number in (0.0, self.shift, scale, scale))
-        return CoinBettingState(np.zeros((n_tracks, n_experts)), *columns)
+        return CoinBettingState(*tracks(n_tracks, np.zeros(n_experts), 0, self.shift, scale, scale))
+
+    def _log_wealth(self, lead: ArrayLike, clock: Floats) -> Floats:
+        return elementwise(partial(_log_wealths, self.shift), lead, clock)
 
     def bound(self, state: CoinBettingState, comparator: Comparator) -> Floats:
         # No lead exceeds t, and ln F_t(x) >= ln F_t(0) + x^2 / (2 (t + d + 1)).
-        room = comparator.kl - _log_wealth(np.zeros(1), state.clock, self.shift)
+        room = comparator.kl - self._log_wealth(0.0, state.clock)
         size = state.clock + self.shift + 1
         high = np.minimum(state.clock, np.sqrt(2 * size * np.maximum(room, 0.0)))
         low = np.zeros_like(high)
         for _ in range(40):
             middle = (low + high) / 2
-            above = _log_wealth(middle, state.clock, self.shift) > comparator.kl
+            above = self._log_wealth(middle, state.clock) > comparator.kl
             low, high = np.where(above, low, middle), np.where(above, middle, high)
         return in_loss_units(high, state)
 
     def potential_of(self, state: CoinBettingState, prior: Floats) -> Floats:
-        wealth = np.exp(_log_wealth(state.lead, state.clock, self.shift))
+        wealth = np.exp(self._log_wealth(state.lead, state.clock))
         return (prior * wealth).sum(axis=1) - 1  # type: ignore[no-any-return]

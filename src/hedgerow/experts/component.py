@@ -24,7 +24,7 @@ from hedgerow.experts.checks import check_grid_size, checked_count, checked_with
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.component_round import ComponentState
 from hedgerow.experts.concepts import SINK, SOURCE, Paths, Subsets
-from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Seed
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, Seed, tracks
 from hedgerow.experts.projection import envelope, run_ends
 from hedgerow.experts.surrogates import (
     HORIZON,
@@ -117,8 +117,8 @@ class ComponentLearner(ExpertLearner[ComponentState]):
         band = np.zeros((n_nodes, width, padded(n_rates) | WIDTH))
         work = *(np.zeros((*shape, n_rates)) for shape in ([len(odds)], [], [n_nodes])), band
         layout = *network, reach, run_ends(network.tail, network.head)
-        fields = (odds, *sums, [SURROGATES.index(self.surrogate)], rates, *layout, *work)
-        return ComponentState(*(np.repeat(np.array([x], float), n_tracks, 0) for x in fields))
+        kind = SURROGATES.index(self.surrogate)
+        return ComponentState(*tracks(n_tracks, odds, *sums, kind, rates, *layout, *work))
 
     def bound(self, state: ComponentState, comparator: Comparator) -> Floats:
         assert comparator.distribution is not None

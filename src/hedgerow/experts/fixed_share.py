@@ -21,6 +21,7 @@ from hedgerow.errors import InputError
 from hedgerow.experts.checks import ANY_RANGE, checked_positive
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.hedge import UNLIMITED_RATE
+from hedgerow.experts.learner import tracks
 from hedgerow.experts.mixability import in_play, mixability_gap
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tracking import Tracker
@@ -101,9 +102,7 @@ class FixedShare(Tracker[FixedShareState]):
     def start(self, n_tracks: int, n_experts: int) -> FixedShareState:
         rate, crowd = (self.rate, 0.0) if self.rate else (UNLIMITED_RATE, 2.0)
         numbers = (rate, 0.0, 0.0, 0.0, 0.0, crowd, self.share or 0.0)
-        columns = (np.full((n_tracks, 1), number) for number in numbers)
-        shape = (n_tracks, n_experts)
-        return FixedShareState(np.zeros(shape), np.ones(shape), *columns)
+        return FixedShareState(*tracks(n_tracks, np.zeros(n_experts), np.ones(n_experts), *numbers))
 
     def bound_since(
         self, state: FixedShareState, earlier: FixedShareState, comparator: Comparator

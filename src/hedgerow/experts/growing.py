@@ -7,7 +7,6 @@ Weights depend only on ratios of masses, so the bound may use the prior scaled t
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import ANY_RANGE
 from hedgerow.experts.squint import Squint
 from hedgerow.experts.tally import Tally
 
@@ -29,9 +28,7 @@ class GrowingSquint(Squint):
     def __init__(
         self, n_experts: int = 1, prior: ArrayLike | None = None, any_range: bool = False
     ) -> None:
-        self.any_range = any_range
-        if any_range:
-            self.loss_range, self.guess = ANY_RANGE, 0.0
+        self.any_range, self.guess = any_range, float(not any_range)
         super().__init__(n_experts, prior)
 
     def add_expert(self) -> int:

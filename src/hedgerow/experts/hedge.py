@@ -9,14 +9,14 @@ it add more than its largest regret, which covers a first round of unknown size.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import ANY_RANGE, checked_positive
+from hedgerow.experts.checks import checked_positive
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
@@ -37,11 +37,13 @@ class HedgeState(NamedTuple):
     known_span: Floats  # 1, or 0 if spans are measured.
 
 
+@weigh.register(HedgeState)
 @inline
-def exponential_weights(regret: Floats, rate: float, prior: Floats, weights: Floats) -> None:
-    leader = largest_awake(regret, prior)
+def exponential_weights(state: Any, prior: Floats, weights: Floats) -> None:
+    """The `weigh` of any state that has the summed `regret` and a `rate`."""
+    leader, rate = largest_awake(state.regret, prior), state.rate[0]
     for k in blocks(len(prior)):
-        weights[k] = prior[k] * exp(rate * (regret[k] - leader))
+        weights[k] = prior[k] * exp(rate * (state.regret[k] - leader))
 
 
 def soft_maximum(regret: Floats, rate: Floats, prior: Floats) -> Floats:
@@ -50,11 +52,6 @@ def soft_maximum(regret: Floats, rate: Floats, prior: Floats) -> Floats:
     leader = regret.max(axis=1, keepdims=True)
     mass = (prior * np.exp(rate * (regret - leader))).sum(axis=1, keepdims=True)
     return leader + np.log(mass) / rate  # type: ignore[no-any-return]
-
-
-@weigh.register(HedgeState)
-def _weigh(state: HedgeState, prior: Floats, weights: Floats) -> None:
-    exponential_weights(state.regret, state.rate[0], prior, weights)
 
 
 @learn.register(HedgeState)
@@ -99,8 +96,6 @@ class Hedge(ExpertLearner[HedgeState]):
     ) -> None:
         self.rate = None if rate is None else min(checked_positive(rate, "rate"), UNLIMITED_RATE)
         self.any_range = any_range
-        if any_range:
-            self.loss_range = ANY_RANGE
         super().__init__(n_experts, prior)
 
     def start(self, n_tracks: int, n_experts: int) -> HedgeState:
@@ -108,8 +103,7 @@ class Hedge(ExpertLearner[HedgeState]):
         rate = self.rate or (UNLIMITED_RATE if self.any_range else tuning)
         known_span = float(not self.any_range)
         numbers = (rate, rate, 0.0, known_span, 0.0 if self.rate else tuning, known_span)
-        columns = (np.full((n_tracks, 1), number) for number in numbers)
-        return HedgeState(np.zeros((n_tracks, n_experts)), *columns)
+        return HedgeState(*tracks(n_tracks, np.zeros(n_experts), *numbers))
 
     def bound(self, state: HedgeState, comparator: Comparator) -> Floats:
         alone = (comparator.prior > 0).sum(axis=1, keepdims=True) == 1

@@ -33,6 +33,11 @@ class ExpertRun(NamedTuple):
     losses: Floats  # (rounds,): the learner's loss, NaN where nobody was awake
 
 
+def tracks(n_tracks: int, *fields: ArrayLike) -> list[Floats]:
+    """Repeat each field of one track's state along a new first axis. A number gives a column."""
+    return [np.repeat(np.array(field, float, ndmin=1)[None], n_tracks, 0) for field in fields]
+
+
 class ExpertLearner(Saveable, Generic[State]):
     """Plays a distribution over `n_experts` in each round, then sees each expert's loss.
 
@@ -41,6 +46,7 @@ class ExpertLearner(Saveable, Generic[State]):
     """
 
     loss_range: tuple[float, float] = (0.0, 1.0)
+    any_range = False  # An option of some learners, which widens `loss_range` to ANY_RANGE.
     # Each of these three is a reason, or None.
     no_guarantee: str | None = None
     no_sleep: str | None = None
@@ -49,6 +55,8 @@ class ExpertLearner(Saveable, Generic[State]):
 
     def __init__(self, n_experts: int, prior: ArrayLike | None = None) -> None:
         self.n_experts = n_experts = checked_count(n_experts, "n_experts", MOST_EXPERTS)
+        if self.any_range:
+            self.loss_range = ANY_RANGE
         masses = np.ones(n_experts) if prior is None else prior
         self.prior = checked_masses(masses, n_experts, "prior")
         self._state = copy(self.start(1, n_experts))  # The copy is aligned for SIMD.

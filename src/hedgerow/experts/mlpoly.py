@@ -17,7 +17,7 @@ import numpy as np
 
 from hedgerow.experts.checks import ANY_RANGE
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.lanes import blocks, lane_sum, maximum, spread
@@ -67,8 +67,7 @@ class MLPoly(ExpertLearner[MLPolyState]):
     loss_range = ANY_RANGE
 
     def start(self, n_tracks: int, n_experts: int) -> MLPolyState:
-        regret, variance = np.zeros((2, n_tracks, n_experts))
-        return MLPolyState(regret, variance, np.full((n_tracks, 1), _TINY), np.zeros((n_tracks, 1)))
+        return MLPolyState(*tracks(n_tracks, *np.zeros((2, n_experts)), _TINY, 0))
 
     def bound(self, state: MLPolyState, comparator: Comparator) -> Floats:
         spread = state.peak + comparator.mean(state.variance)

@@ -27,7 +27,7 @@ from hedgerow.experts.checks import (
     checked_within,
 )
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, ExpertRun
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, ExpertRun, tracks
 from hedgerow.experts.muscada_round import MuscadaState, within_scales
 from hedgerow.numerics.arrays import Floats
 
@@ -81,9 +81,8 @@ class Muscada(ExpertLearner[MuscadaState]):
         log_base = np.log(np.where(self.prior > 0, self._base, 1.0))
         cap = 0.5 / (zero + scales[self.prior > 0].max() if by_variance else scales)
         tuning = np.sqrt(np.maximum(1, -log_base) / 2) / scales
-        rows = (zero, zero, np.minimum(cap, tuning), [0], [0], [0], [0], [by_variance], scales)
-        fields = (*rows, log_base, cap, tuning, [zero], [0])
-        return MuscadaState(*(np.repeat(np.array([row], float), n_tracks, 0) for row in fields))
+        rows = zero, zero, np.minimum(cap, tuning), 0, 0, 0, 0, by_variance, scales
+        return MuscadaState(*tracks(n_tracks, *rows, log_base, cap, tuning, [zero], 0))
 
     def bound(self, state: MuscadaState, comparator: Comparator) -> Floats:
         q = 1.0 if comparator.distribution is None else np.maximum(comparator.distribution, 1e-300)

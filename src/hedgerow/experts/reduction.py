@@ -19,7 +19,6 @@ from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import (
-    ANY_RANGE,
     as_floats,
     check_grid_size,
     checked_choice,
@@ -27,7 +26,7 @@ from hedgerow.experts.checks import (
     checked_masses,
 )
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner
+from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.ranges import in_loss_units, widen
 from hedgerow.experts.surrogates import (
@@ -127,8 +126,6 @@ class GridLearner(ExpertLearner[ReductionState]):
         self.grid = rate_prior_for(surrogate, rates[used], masses[used])
         check_grid_size(len(self.grid.rates), checked_count(n_experts, "n_experts", MOST_EXPERTS))
         self.any_range = any_range
-        if any_range:
-            self.loss_range = ANY_RANGE
         super().__init__(n_experts, prior)
 
     def start(self, n_tracks: int, n_experts: int) -> ReductionState:
@@ -136,12 +133,9 @@ class GridLearner(ExpertLearner[ReductionState]):
         pull = grid.masses * grid.rates
         kind = SURROGATES.index(self.surrogate)
         rows = (0, 0, scale, scale, kind, self.tracking, pull, grid.gain, grid.toll)
-        return ReductionState(
-            np.ones((n_tracks, len(pull), n_experts)),
-            np.full((n_tracks, n_experts), np.cumsum(pull)[-1]),  # Summed as `learn` does it.
-            np.zeros((n_tracks, n_experts)),
-            *(np.tile(np.asarray(row, float), (n_tracks, 1)) for row in rows),
-        )
+        stake = np.full(n_experts, np.cumsum(pull)[-1])  # Summed as `learn` does it.
+        per_expert = np.ones((len(pull), n_experts)), stake, np.zeros(n_experts)
+        return ReductionState(*tracks(n_tracks, *per_expert, *rows))
 
     def bound(self, state: ReductionState, comparator: Comparator) -> Floats:
         variance = comparator.mean(state.variance)

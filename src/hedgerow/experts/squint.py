@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from hedgerow.experts.checks import ANY_RANGE, checked_positive
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import ExpertLearner, tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.ranges import in_loss_units, widen
 from hedgerow.experts.squint_integral import integral, largest_regret, potential
@@ -66,24 +66,7 @@ def _growth(state: Any) -> Floats:
     return now - first  # type: ignore[no-any-return]
 
 
-def squint_bound(state: Any, comparator: Comparator) -> Floats:
-    floor, growth = 0.5 + np.log1p(state.rounds), _growth(state)
-    variance = comparator.mean(state.variance)
-    scaled = largest_regret(variance, (floor + growth) * comparator.odds - floor)
-    if comparator.distribution is not None:
-        # For a distribution unlike a set of experts, the closed form in KL can be the smaller.
-        cost = np.maximum(comparator.kl + np.log(floor + growth), 0.0)
-        closed = np.sqrt(2 * variance) * (1 + np.sqrt(2 * cost))
-        scaled = np.minimum(scaled, np.maximum(closed, 5 * (cost + np.log(2))))
-    return in_loss_units(scaled, state)
-
-
-def squint_potential(state: Any, prior: Floats) -> Floats:
-    total: Floats = (prior * potential(state.regret, state.variance)).sum(axis=1)
-    return total - _growth(state)[:, 0]
-
-
-class Squint(ExpertLearner[SquintState]):
+class Squint(ExpertLearner[Any]):
     """Squint for losses in [0, 1]. It has nothing to tune.
 
     The regret is about sqrt(2 V ln(1 / prior)), so it stops growing when one expert is plainly
@@ -97,16 +80,23 @@ class Squint(ExpertLearner[SquintState]):
 
     guess = 1.0
 
-    def start(self, n_tracks: int, n_experts: int) -> SquintState:
-        sums = np.zeros((2, n_tracks, n_experts))
-        scales = np.full((2, n_tracks, 1), self.guess)
-        return SquintState(sums[0], sums[1], scales[0], scales[1], np.zeros((n_tracks, 1)))
+    def start(self, n_tracks: int, n_experts: int) -> Any:
+        return SquintState(*tracks(n_tracks, *np.zeros((2, n_experts)), self.guess, self.guess, 0))
 
-    def bound(self, state: SquintState, comparator: Comparator) -> Floats:
-        return squint_bound(state, comparator)
+    def bound(self, state: Any, comparator: Comparator) -> Floats:
+        floor, growth = 0.5 + np.log1p(state.rounds), _growth(state)
+        variance = comparator.mean(state.variance)
+        scaled = largest_regret(variance, (floor + growth) * comparator.odds - floor)
+        if comparator.distribution is not None:
+            # For a distribution unlike a set of experts, the closed form in KL can be the smaller.
+            cost = np.maximum(comparator.kl + np.log(floor + growth), 0.0)
+            closed = np.sqrt(2 * variance) * (1 + np.sqrt(2 * cost))
+            scaled = np.minimum(scaled, np.maximum(closed, 5 * (cost + np.log(2))))
+        return in_loss_units(scaled, state)
 
-    def potential_of(self, state: SquintState, prior: Floats) -> Floats:
-        return squint_potential(state, prior)
+    def potential_of(self, state: Any, prior: Floats) -> Floats:
+        total: Floats = (prior * potential(state.regret, state.variance)).sum(axis=1)
+        return total - _growth(state)[:, 0]
 
     @classmethod
     def for_combine(cls, loss: str, n_classes: int, /, **options: Any) -> ExpertLearner[Any]:

@@ -9,8 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import flattened
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Floats, Ints, elementwise
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import (
     Lanes,
@@ -86,10 +85,7 @@ def log_integral(regret: ArrayLike, variance: ArrayLike) -> Floats:
     >>> print(np.exp(log_integral(-12.0, 1.0)).round(5))
     0.08207
     """
-    shape, (r, v) = flattened(regret, variance)
-    out = np.empty(len(r))
-    _log_integrals(r, v, out)
-    return out.reshape(shape)
+    return elementwise(_log_integrals, regret, variance)
 
 
 @inline
@@ -117,10 +113,7 @@ def _potentials(regret: Floats, variance: Floats, out: Floats) -> None:
 
 def potential(regret: ArrayLike, variance: ArrayLike) -> Floats:
     """Return f(R, V) elementwise."""
-    shape, (r, v) = flattened(regret, variance)
-    out = np.empty(len(r))
-    _potentials(r, v, out)
-    return out.reshape(shape)
+    return elementwise(_potentials, regret, variance)
 
 
 @inline
@@ -157,7 +150,8 @@ def _roots(
 
 def largest_regret(variance: ArrayLike, level: ArrayLike) -> Floats:
     """Return the largest R with f(R, variance) <= level, elementwise."""
-    shape, (v, c) = flattened(variance, level)
-    out = np.empty(len(v))
-    over_tracks("Certifying", _roots, np.arange(len(v) + 1), 100, lambda: (v, c, out))
-    return out.reshape(shape)
+
+    def on_all_cores(*arrays: Floats) -> None:
+        over_tracks("Certifying", _roots, np.arange(len(arrays[0]) + 1), 100, lambda: arrays)
+
+    return elementwise(on_all_cores, variance, level)

@@ -11,15 +11,9 @@ import numpy as np
 
 from hedgerow.experts.checks import ANY_RANGE
 from hedgerow.experts.comparator import Comparator
-from hedgerow.experts.learner import ExpertLearner
+from hedgerow.experts.learner import tracks
 from hedgerow.experts.protocol import Feedback, learn, weigh
-from hedgerow.experts.squint import (
-    SquintState,
-    learn_squint,
-    squint_bound,
-    squint_potential,
-    weigh_squint,
-)
+from hedgerow.experts.squint import Squint, learn_squint, weigh_squint
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.lanes import blocks
 
@@ -54,7 +48,7 @@ def _learn(state: SquintLState, feedback: Feedback) -> None:
         state.first_scale[0] = state.scale[0]
 
 
-class SquintL(ExpertLearner[SquintLState]):
+class SquintL(Squint):
     """Squint+L, for losses of any size. Its bound does not depend on how small the first were.
 
     `potential()` is that of Squint+C within the current epoch.
@@ -66,21 +60,11 @@ class SquintL(ExpertLearner[SquintLState]):
     loss_range = ANY_RANGE
 
     def start(self, n_tracks: int, n_experts: int) -> SquintLState:
-        per_expert = ("regret", "variance", "previous_variance")
-        sizes = (n_experts if name in per_expert else 1 for name in SquintLState._fields)
-        return SquintLState(*(np.zeros((n_tracks, size)) for size in sizes))
+        zeros = np.zeros(n_experts)
+        return SquintLState(*tracks(n_tracks, zeros, zeros, 0, 0, 0, 0, zeros, 0))
 
     def bound(self, state: SquintLState, comparator: Comparator) -> Floats:
-        previous = SquintState(
-            state.regret,
-            state.previous_variance,
-            state.first_scale,
-            state.previous_first_scale,
-            state.rounds,
-        )
-        return (
-            squint_bound(state, comparator) + squint_bound(previous, comparator) + state.first_scale
-        )
-
-    def potential_of(self, state: SquintLState, prior: Floats) -> Floats:
-        return squint_potential(state, prior)
+        scales = {"scale": state.first_scale, "first_scale": state.previous_first_scale}
+        previous = state._replace(variance=state.previous_variance, **scales)
+        two_epochs = super().bound(state, comparator) + super().bound(previous, comparator)
+        return two_epochs + state.first_scale

@@ -10,13 +10,14 @@ Each has ln m >= gain r - curve r^2 - toll, with coefficients that depend on the
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.experts.checks import checked_count, flattened
-from hedgerow.numerics.arrays import Floats
+from hedgerow.experts.checks import checked_count
+from hedgerow.numerics.arrays import Floats, elementwise
 from hedgerow.numerics.jit import inline, kernel
 from hedgerow.numerics.lanes import Lanes, any_lane, blocks, inside, minimum, spread
 from hedgerow.numerics.special import exp, log, small_exp
@@ -93,7 +94,5 @@ def largest_regret(
     grid: RatePrior, variance: ArrayLike, rounds: ArrayLike, kl: ArrayLike
 ) -> Floats:
     """Solve sum_i mass_i exp(gain_i R - curve_i variance - toll_i rounds) = exp(kl) for R."""
-    shape, (v, t, cost) = flattened(variance, rounds, kl)
-    out = np.empty(len(v))
-    _roots(grid, v, t, np.where(np.isinf(cost), 0.0, cost), out)
-    return np.where(np.isinf(cost), np.inf, out).reshape(shape)
+    roots = elementwise(partial(_roots, grid), variance, rounds, np.where(np.isinf(kl), 0.0, kl))
+    return np.where(np.isinf(kl), np.inf, roots)

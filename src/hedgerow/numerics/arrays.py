@@ -1,10 +1,11 @@
 """Names for array types, and helpers for named tuples of arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -48,6 +49,14 @@ def aligned_copy(array: Floats) -> Floats:
     duplicate = aligned_zeros(array.shape)
     duplicate[...] = array
     return duplicate
+
+
+def elementwise(kernel: Callable[..., None], *arrays: ArrayLike) -> Floats:
+    """Broadcast the arrays, and return what `kernel(*flat copies, out)` writes, in their shape."""
+    together = np.broadcast_arrays(*arrays)
+    out = np.empty(together[0].shape)
+    kernel(*(array.astype(np.float64).flatten() for array in together), out.reshape(-1))
+    return out
 
 
 def owned(array: NDArray[Any]) -> NDArray[Any]:

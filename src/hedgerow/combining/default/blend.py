@@ -48,7 +48,7 @@ def start_blend(n_tracks: int, n_members: int) -> BlendState:
 
 @weigh.register(Blend)
 def _weigh(blend: Blend, prior: Floats, weights: Floats) -> None:
-    exponential_weights(blend.state.regret, blend.state.rate[0], prior, weights)
+    exponential_weights(blend.state, prior, weights)
 
 
 @inline
