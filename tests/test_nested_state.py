@@ -29,9 +29,9 @@ class State:
     names: tuple[str, ...]
 
 
-def start(rows, members=("a", "b")):
+def start(rows):
     table = Table(np.zeros(rows, np.int64), np.zeros((rows, 2)))
-    return State(table, {name: np.zeros(3) for name in members}, 0.0, ())
+    return State(table, {name: np.zeros(3) for name in "ab"}, 0.0, ())
 
 
 def saved():
@@ -81,13 +81,6 @@ def test_records_are_saved_by_field_name():
     assert restore(np.zeros(0, kind), state)[1].pair.tolist() == [5, 6]
     with pytest.raises(ValueError, match="wrong shape"):
         restore(np.zeros(1, kind), state)
-
-
-def test_a_newcomer_starts_blank_but_needs_its_rows():
-    members = restore(start(0, "cab"), saved(), newcomers=True).members
-    assert [(name, array[0]) for name, array in members.items()] == [("c", 0), ("a", 1), ("b", -1)]
-    with pytest.raises(KeyError):
-        restore({"a": np.zeros(0), "c": np.zeros(0)}, {"a": np.ones(3)}, 3, newcomers=True)
 
 
 def test_an_older_state_goes_through_each_later_migration(tmp_path, monkeypatch):

@@ -72,9 +72,7 @@ def nest(header: Any, arrays: Arrays) -> Any:
     return header
 
 
-def restore(
-    blank: T, saved: Any, length: int | None = None, *, newcomers: bool = False, **ready: Any
-) -> T:
+def restore(blank: T, saved: Any, length: int | None = None, **ready: Any) -> T:
     """Return `saved` in the types of `blank`. Raise ValueError unless the two have the same form.
 
     - An array has the blank's type and shape. Only where the blank has no rows may it have any
@@ -82,21 +80,18 @@ def restore(
     - Named tuples, dataclasses and dicts have the blank's names.
     - A plain value has the blank's type. None, and an empty list or dict, stand for any data.
 
-    With `newcomers`, an entry that a dict in `saved` lacks stays as the blank has it.
     `ready` gives fields of the outermost level that the caller has restored already.
     """
-    restored: T = _restore(blank, saved, "state", length, newcomers, ready)
+    restored: T = _restore(blank, saved, "state", length, ready)
     return restored
 
 
-def _restore(
-    blank: Any, saved: Any, name: str, length: int | None, newcomers: bool, ready: dict[str, Any]
-) -> Any:
+def _restore(blank: Any, saved: Any, name: str, length: int | None, ready: Saved) -> Any:
     if isinstance(blank, np.ndarray) and not blank.dtype.names:
         return _restore_array(blank, saved, name, length)
     if isinstance(blank, list) and blank:
         pairs = zip(blank, _restore_plain([], saved, name), strict=True)
-        return [_restore(*pair, name, length, newcomers, {}) for pair in pairs]
+        return [_restore(*pair, name, length, {}) for pair in pairs]
     is_dict = isinstance(blank, dict) and bool(blank)
     models = blank if is_dict else _fields(blank)
     if models is None:
@@ -106,10 +101,10 @@ def _restore(
         raise ValueError(f"{name} has an unknown entry {min(strangers)!r}")
     parts, rows = dict(ready), length
     for key, model in models.items():
-        if key in ready or (newcomers and is_dict and key not in saved and _is_full(model, length)):
+        if key in ready:
             continue
         is_column = not is_dict and isinstance(model, np.ndarray) and not len(model)
-        parts[key] = _restore(model, saved[key], key, rows if is_column else length, newcomers, {})
+        parts[key] = _restore(model, saved[key], key, rows if is_column else length, {})
         if is_column:
             rows = len(parts[key])
     if is_dict:
@@ -119,11 +114,6 @@ def _restore(
     if dataclasses.is_dataclass(blank):
         return dataclasses.replace(blank, **parts)  # type: ignore[type-var]
     return blank._replace(**parts)
-
-
-def _is_full(blank: Any, length: int | None) -> bool:
-    """Compiled code would read past the end of a newcomer that was given no rows."""
-    return not length or all(len(array) for array in flatten(blank).arrays.values())
 
 
 def _restore_array(blank: NDArray[Any], saved: Any, name: str, length: int | None) -> NDArray[Any]:
