@@ -124,7 +124,9 @@ def _absorb_ons(state: ONSBettingState, region: Region, point: Floats, gradient:
 
 
 class _Bettor(ConvexLearner):
-    def _set_up(self, kind: Any, shape: tuple[int, ...], limit: float, endowment: float) -> None:
+    def _set_up(self, kind: Any, shape: tuple[int, ...], bound: object, endowment: float) -> None:
+        estimated = bound is None and kind is COCOBState
+        limit = 0.0 if estimated else checked_positive(bound, "gradient_bound")
         self.gradient_bound, self.endowment = limit, checked_positive(endowment, "endowment")
         self.promise = f"lie within the gradient_bound, {limit:g}"
         numbers = np.array([self.endowment, limit, 0.0, 0.0])
@@ -144,8 +146,7 @@ class KT(_Bettor):
     """
 
     def __init__(self, dim: int, gradient_bound: float = 1.0, endowment: float = 1.0) -> None:
-        limit = checked_positive(gradient_bound, "gradient_bound")
-        self._set_up(KTState, (checked_dim(dim),), limit, endowment)
+        self._set_up(KTState, (checked_dim(dim),), gradient_bound, endowment)
 
     @property
     def wealth(self) -> Any:
@@ -166,10 +167,7 @@ class COCOB(_Bettor):
     def __init__(
         self, dim: int, gradient_bound: float | None = 1.0, endowment: float = 1.0
     ) -> None:
-        limit = (
-            0.0 if gradient_bound is None else checked_positive(gradient_bound, "gradient_bound")
-        )
-        self._set_up(COCOBState, (4, checked_dim(dim)), limit, endowment)
+        self._set_up(COCOBState, (4, checked_dim(dim)), gradient_bound, endowment)
 
     def bound(self, u: Floats) -> float:
         if not self.gradient_bound:
@@ -186,8 +184,7 @@ class ONSBetting(_Bettor):
     2018). Its bound grows with the sum of squared gradients."""
 
     def __init__(self, dim: int = 1, gradient_bound: float = 1.0, endowment: float = 1.0) -> None:
-        limit = checked_positive(gradient_bound, "gradient_bound")
-        self._set_up(ONSBettingState, (4, checked_dim(dim)), limit, endowment)
+        self._set_up(ONSBettingState, (4, checked_dim(dim)), gradient_bound, endowment)
 
     def bound(self, u: Floats) -> float:
         squares, beta = self.state.table[SQUARES], _NEWTON_CURVATURE

@@ -99,7 +99,7 @@ class ExponentialWeights(ConvexLearner):
         )
         if domain is None and isinstance(prior, Tilted):
             domain = prior.own_domain()
-        self.prior, self.rate = prior, rates.as_rate(rate)
+        self.prior, self.rate = prior, rate if isinstance(rate, rates.Rate) else rates.Rate(rate)
         self.surrogate = surrogate or (s.ExactLoss() if isinstance(prior, Atoms) else s.Linear())
         domain = checked_domain(domain)
         self.engine = engine = _engine(prior, self.surrogate, self.rate, domain, lazy, forgetting)

@@ -203,11 +203,10 @@ class FreeGrad(ConvexLearner):
     ) -> None:
         dim, self.diagonal = checked_dim(dim), diagonal
         numbers = np.array([checked_positive(endowment, "endowment"), hints, restarts, 0.0])
-        state: Any = DiagonalFreeGradState(aligned_zeros((N_ROWS, dim if diagonal else 1)), numbers)
+        table = aligned_zeros((N_ROWS, dim if diagonal else 1))
+        state: Any = DiagonalFreeGradState(table, numbers)
         if not diagonal:
-            state = FreeGradState(
-                state.table, numbers, aligned_zeros((dim,)), aligned_zeros((dim,))
-            )
+            state = FreeGradState(table, numbers, aligned_zeros((dim,)), aligned_zeros((dim,)))
         super().__init__(dim, state, context="hint" if hints else None)
 
     def bound(self, u: Floats) -> float:

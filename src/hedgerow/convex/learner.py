@@ -17,7 +17,7 @@ from hedgerow.domains.sets import checked_vector
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.experts.checks import as_floats, checked_count, checked_positive
 from hedgerow.experts.saving import Rebuildable, Saveable, descendants
-from hedgerow.numerics.arrays import Floats, aligned_copy, aligned_zeros, owned
+from hedgerow.numerics.arrays import Floats, aligned_zeros, copy, owned
 from hedgerow.numerics.binding import bound
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.state import saved_form
@@ -53,13 +53,6 @@ def checked_domain(domain: object) -> Domain:
     if not isinstance(domain, Domain | None):
         raise InputError(f"the domain must come from hedgerow.domains, not {domain!r}")
     return domain or Space()
-
-
-def duplicate(state: Any) -> Any:
-    if isinstance(state, tuple):
-        return type(state)(*map(duplicate, state))
-    floats = isinstance(state, np.ndarray) and state.dtype == np.float64
-    return aligned_copy(state) if floats else deepcopy(state)
 
 
 def learned_part(state: Any) -> Any:
@@ -186,7 +179,7 @@ class ConvexLearner(Saveable):
             shown = _matrix(contexts, "contexts", self.dim)
             if len(shown) != len(matrix):
                 raise InputError("contexts must have one row for each gradient")
-        points, backup = np.empty_like(matrix), (duplicate(self.state), duplicate(self._tally))
+        points, backup = np.empty_like(matrix), (copy(self.state), copy(self._tally))
         cursor, step = self._tally.cursor, max(_CELLS_PER_SLICE // self.dim, 1)
         cursor[:] = 0, d.IDLE
         try:

@@ -44,10 +44,6 @@ class PerCoordinate(Rate):
     kind = PER_COORDINATE
 
 
-def as_rate(given: float | Rate) -> Rate:
-    return given if isinstance(given, Rate) else Rate(given)
-
-
 @inline
 def inverse_rate(numbers: Floats, squares: float) -> float:
     """Return one over the coming round's rate; 0 while an adaptive rate has seen no gradient."""

@@ -108,7 +108,7 @@ def _first_to_drop(faces: Floats, vectors: Floats, n: int) -> tuple[int, float]:
     return face, when
 
 
-@routine
+@kernel
 def onto_polytope(region: r.Region, w: Floats, matrices: Floats, vectors: Floats) -> None:
     """Project `w`. The first rows of `matrices` hold an A with A'A = inverse(H), and are spent."""
     dim, size = len(w), 0.0
@@ -152,15 +152,3 @@ def onto_polytope(region: r.Region, w: Floats, matrices: Floats, vectors: Floats
     for j in range(n):  # Long steps have left rounding errors across the faces.
         add_multiple(w, (vectors[_LEVELS, j] - dot(normals[j], w)) / faces[j, j], axes[j])
     r.project(region, w, w[:0])
-
-
-@kernel
-def _project(region: r.Region, w: Floats, matrices: Floats, vectors: Floats) -> None:
-    onto_polytope(region, w, matrices, vectors)
-
-
-def nearest_in_polytope(region: r.Region, v: Floats, axes: Floats) -> Floats:
-    (matrices, vectors), w = workspace(len(v)), v.copy()
-    matrices[: len(v)] = axes
-    _project(region, w, matrices, vectors)
-    return w

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.domains import region as r
-from hedgerow.domains.polytopes import nearest_in_polytope
+from hedgerow.domains.polytopes import onto_polytope, workspace
 from hedgerow.errors import InputError
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 
@@ -44,11 +44,6 @@ class Domain:
 
     def _size(self) -> float:
         return math.inf
-
-    def __post_init__(self) -> None:
-        size = self._size()
-        if not isinstance(size, Real) or not 1e-100 <= size <= 1e100:
-            raise InputError(f"{self!r}: the size must be a number from 1e-100 to 1e100")
 
     def region(self, dim: int, normal: ArrayLike | None = None) -> r.Region:
         context = aligned_zeros((dim,))
@@ -103,8 +98,11 @@ class Domain:
         return v if r.contains(region, v) else self._nearest(v, factor, region)
 
     def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
-        """Return the w that minimises |factor (w - v)|."""
-        return nearest_in_polytope(region, v, np.asarray(np.linalg.inv(factor).T, np.float64))
+        """Return the w that minimises |factor (w - v)|. It may overwrite `v`."""
+        matrices, vectors = workspace(len(v))
+        matrices[: len(v)] = np.linalg.inv(factor).T
+        onto_polytope(region, v, matrices, vectors)
+        return v
 
 
 @dataclass(frozen=True)
@@ -113,17 +111,23 @@ class Space(Domain):
 
     kind = r.SPACE
 
+
+class _Sized(Domain):
+    """A domain whose one field is its size."""
+
+    def _size(self) -> float:
+        return cast(float, next(iter(vars(self).values())))
+
     def __post_init__(self) -> None:
-        pass
+        size = self._size()
+        if not isinstance(size, Real) or not 1e-100 <= size <= 1e100:
+            raise InputError(f"{self!r}: the size must be a number from 1e-100 to 1e100")
 
 
 @dataclass(frozen=True)
-class L2Ball(Domain):
+class L2Ball(_Sized):
     radius: float = 1.0
     kind = r.BALL
-
-    def _size(self) -> float:
-        return self.radius
 
     def _nearest(self, v: Floats, factor: Floats, region: r.Region) -> Floats:
         _, singular, axes = np.linalg.svd(factor)
@@ -133,37 +137,28 @@ class L2Ball(Domain):
 
 
 @dataclass(frozen=True)
-class L1Ball(Domain):
+class L1Ball(_Sized):
     radius: float = 1.0
     kind = r.L1_BALL
 
-    def _size(self) -> float:
-        return self.radius
-
 
 @dataclass(frozen=True)
-class Simplex(Domain):
+class Simplex(_Sized):
     """Non-negative numbers that sum to `total`."""
 
     total: float = 1.0
     kind = r.SIMPLEX
-
-    def _size(self) -> float:
-        return self.total
 
     def diameter(self, dim: int) -> float:
         return math.sqrt(2) * self.total
 
 
 @dataclass(frozen=True)
-class Slab(Domain):
+class Slab(_Sized):
     """The w with |x . w| <= `width`, where the normal x is each round's features."""
 
     width: float = 1.0
     kind = r.SLAB
-
-    def _size(self) -> float:
-        return self.width
 
     def diameter(self, dim: int) -> float:
         return math.inf

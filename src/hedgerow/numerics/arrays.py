@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from copy import deepcopy
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,7 @@ Record: TypeAlias = Any  # Numbers by name, which compiled code can change in pl
 Records: TypeAlias = Any  # An array of those. Even one is passed so, which is ten times as quick.
 
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
+State = TypeVar("State")
 
 
 def take(bundle: Bundle, index: Any) -> Bundle:
@@ -21,8 +23,15 @@ def take(bundle: Bundle, index: Any) -> Bundle:
     return type(bundle)(*(array[index] for array in bundle))
 
 
-def copy(bundle: Bundle) -> Bundle:
-    return type(bundle)(*map(aligned_copy, bundle))
+def copy(state: State) -> State:
+    """Copy nested named tuples deeply. Arrays of floats come out aligned."""
+    if isinstance(state, tuple):
+        return type(state)(*map(copy, state))
+    if not isinstance(state, np.ndarray) or state.dtype != np.float64:
+        return deepcopy(state)
+    aligned = aligned_zeros(state.shape)
+    aligned[...] = state
+    return cast(State, aligned)
 
 
 def concatenate(first: Bundle, second: Bundle) -> Bundle:
@@ -43,12 +52,6 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
 def record_type(**fields: Any) -> np.dtype[Any]:
     """Each field is `int`, `float`, or (`float`, length)."""
     return np.dtype((np.record, np.dtype([*fields.items()], align=True)))
-
-
-def aligned_copy(array: Floats) -> Floats:
-    duplicate = aligned_zeros(array.shape)
-    duplicate[...] = array
-    return duplicate
 
 
 def elementwise(kernel: Callable[..., None], *arrays: ArrayLike) -> Floats:
