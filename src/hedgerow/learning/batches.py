@@ -47,15 +47,14 @@ def _matrix(given: Any) -> Floats:
             given = np.ma.filled(given.astype(np.float64), np.nan)
         if np.iscomplexobj(given):
             raise ValueError("it is complex")
-        matrix = np.asarray(given, np.float64)
+        return owned(np.asarray(given, np.float64))
     except (TypeError, ValueError) as error:
         raise InputError(f"X must be a table, or a matrix of numbers: {error}") from None
-    if matrix.ndim != 2:
-        raise InputError(f"X must have shape (rows, features), not {matrix.shape}")
-    return owned(matrix)
 
 
-def _target_column(given: Any, n_rows: int) -> Source:
+def _target_column(given: Any, n_rows: int) -> Source | None:
+    if given is None:
+        return None
     if isinstance(given, pl.Series):
         source = Source(given.to_frame("y"))
     elif nw.dependencies.is_pandas_series(given):
@@ -91,7 +90,9 @@ class InputBatches:
 
     def __post_init__(self) -> None:
         self.known = set(self.known)
-        self.target = self.y if isinstance(self.y, str) else self.settings.target
+        self.target = self.settings.target
+        if isinstance(self.y, str):
+            self.target, self.y = self.y, None
         self.is_file = is_paths(self.given)
         paths = list(list_files(self.given)) if self.is_file else []
         self.streamed = len(paths) == 1 and is_large(paths[0])
@@ -101,33 +102,30 @@ class InputBatches:
         return self._read() if self._held is None else iter(self._held)
 
     def _read(self) -> Iterator[InputBatch]:
-        given, apart = self.given, self.y is not None and not isinstance(self.y, str)
-        sparse = sys.modules.get("scipy.sparse")
+        given, sparse = self.given, sys.modules.get("scipy.sparse")
         if self.is_file:
-            if apart:
+            if self.y is not None:
                 raise InputError("a file holds its own target: name its column instead of giving y")
             landmarks = [self.target] if self.target else _USUAL_TARGETS
             for block in read_blocks(given, Reading(landmarks, self.sheet, self.encoding)):
                 if isinstance(block, SparseBlock):
                     yield self._nameless(block, block.labels)
                 else:
-                    yield self._table(block, None)
+                    yield self._table(block)
         elif isinstance(given, Mapping | pl.LazyFrame) or nw.dependencies.is_into_dataframe(given):
-            source = from_frame(given)
-            yield self._table(
-                source, _target_column(self.y, source.frame.height) if apart else None
-            )
+            yield self._table(from_frame(given))
         elif isinstance(given, list) and given and isinstance(given[0], Mapping):
             records = [{str(key): cell for key, cell in row.items()} for row in given]
-            source = Source(pl.from_dicts(records, infer_schema_length=None, strict=False))
-            yield self._table(source, _target_column(self.y, len(given)) if apart else None)
+            yield self._table(
+                Source(pl.from_dicts(records, infer_schema_length=None, strict=False))
+            )
         else:
             matrix = given if sparse and sparse.issparse(given) else _matrix(given)
             if len(matrix.shape) != 2:
                 raise InputError(f"X must have shape (rows, features), not {matrix.shape}")
-            if self.needs_target and not apart:
+            if self.needs_target and self.y is None:
                 raise InputError("y, the target, is needed beside an array")
-            yield self._nameless(matrix, _target_column(self.y, matrix.shape[0]) if apart else None)
+            yield self._nameless(matrix, _target_column(self.y, matrix.shape[0]))
 
     def _nameless(self, data: Any, target: Source | None) -> InputBatch:
         for option in ("features", "exclude", "categories"):
@@ -149,8 +147,8 @@ class InputBatches:
         first = not self.known  # Later tables may lack a column.
         return [found for name in names for found in self._find(source, name, option, first)]
 
-    def _table(self, source: Source, target: Source | None) -> InputBatch:
-        frame, held = source.frame, []
+    def _table(self, source: Source) -> InputBatch:
+        frame, held, target = source.frame, [], _target_column(self.y, source.frame.height)
         if target is None:
             names = [self.target] if self.target else _USUAL_TARGETS
             required = self.needs_target and bool(self.target)

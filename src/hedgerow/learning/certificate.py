@@ -87,7 +87,7 @@ def certify(
 
     ours = theirs = undelayed_regret = 0.0
     for batch in batches:
-        part, (rows, undelayed) = state.advance(batch, delay, player)
+        part, rows, undelayed = state.advance(batch, delay, player)
         rival = after.targets.losses(
             np.array([linear_scores(rows, u) for u in comparators]), part.codes
         )

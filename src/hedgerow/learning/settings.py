@@ -10,7 +10,6 @@ from hedgerow.experts.checks import checked_count, checked_positive
 from hedgerow.learning.default.model import DefaultModel
 from hedgerow.learning.model import Model
 from hedgerow.losses import named_loss
-from hedgerow.losses.custom import CustomLoss
 from hedgerow.losses.margins import canonical_name
 
 Names = str | Iterable[str] | None
@@ -54,32 +53,18 @@ class LearnerSettings:
     decimal: str | None
 
     @classmethod
-    def checked(
-        cls,
-        loss: str | CustomLoss,
-        method: str,
-        options: Mapping[str, Any] | None,
-        delay: int,
-        target: str | None,
-        features: Names,
-        exclude: Names,
-        categories: Names,
-        decimal: str | None,
-    ) -> Self:
-        if not isinstance(target, str | None):
-            raise InputError(f"target must be a column's name, not {target!r}")
-        if decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
-        return cls(
-            canonical_name(loss),
-            *_checked_method(method, options or {}),
-            checked_count(delay, "delay", MOST_DELAY, least=0),
-            target,
-            _names(features),
-            _names(exclude),
-            _names(categories),
-            decimal,
-        )
+    def checked(cls, *fields: Any, **named: Any) -> Self:
+        """Return the settings in standard spelling, from the fields as a user gave them."""
+        given = cls(*fields, **named)
+        if not isinstance(given.target, str | None):
+            raise InputError(f"target must be a column's name, not {given.target!r}")
+        if given.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {given.decimal!r}")
+        loss = canonical_name(given.loss)
+        method, options = _checked_method(given.method, given.options or {})
+        delay = checked_count(given.delay, "delay", MOST_DELAY, least=0)
+        columns = _names(given.features), _names(given.exclude), _names(given.categories)
+        return cls(loss, method, options, delay, given.target, *columns, given.decimal)
 
     def new_model(self) -> Model:
         if self.method == "auto":

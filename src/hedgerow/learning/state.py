@@ -42,13 +42,6 @@ class ScoredBatch(NamedTuple):
         return self.before.baseline(self.codes, self.first, self.delay)
 
 
-class LearnedRows(NamedTuple):
-    """A batch's rows, pending ones first, and their scores just before they were learned."""
-
-    rows: FeatureRows
-    undelayed: Floats  # (models, rows learned)
-
-
 @dataclass
 class LearnerState:
     settings: LearnerSettings
@@ -101,8 +94,11 @@ class LearnerState:
 
     def advance(
         self, batch: InputBatch, delay: int, player: Player | None = None
-    ) -> tuple[ScoredBatch, LearnedRows]:
-        """Score and learn a batch, in place. A certificate passes a `player` that takes notes."""
+    ) -> tuple[ScoredBatch, FeatureRows, Floats]:
+        """Score and learn a batch, in place. A certificate passes a `player` that takes notes.
+
+        Also return its rows, pending ones first, and their scores just before they were learned.
+        """
         new = batch.rows(self.features, learning=True)
         codes = np.full(new.size, np.nan)
         if batch.target is not None:
@@ -123,7 +119,7 @@ class LearnerState:
             columns=waiting.columns.copy(), values=waiting.values.copy()
         )
         self.pending_codes = codes[learned:].copy()
-        return part, LearnedRows(rows, undelayed[:, :learned])
+        return part, rows, undelayed[:, :learned]
 
     def predict(self, batch: InputBatch) -> ScoredBatch:
         rows = batch.rows(self.features, learning=False)

@@ -43,12 +43,14 @@ def values(loss: Loss, scores: Lanes, target: Lanes) -> Lanes:
     return losses.values(loss, scores - target, 0.0)
 
 
-@replaceable
+@inline
 def value(loss: Loss, score: float, target: float) -> float:
-    return lane_max(values(loss, spread(score), target))
+    if loss.classifies:
+        return lane_max(values(loss, spread(score), target))
+    return losses.value(loss, score, target)
 
 
-@replaceable
+@inline
 def slope(loss: Loss, score: float, target: float) -> float:
     if loss.kind == LOGISTIC:
         return -target / (1.0 + math.exp(min(target * score, 700.0)))
@@ -60,16 +62,6 @@ def slope(loss: Loss, score: float, target: float) -> float:
 @replaces(values)
 def _custom_values(loss: Loss, scores: Lanes, target: Lanes) -> Lanes:
     return losses.values(loss, scores, target)
-
-
-@replaces(value)
-def _custom_value(loss: Loss, score: float, target: float) -> float:
-    return losses.value(loss, score, target)
-
-
-@replaces(slope)
-def _custom_slope(loss: Loss, score: float, target: float) -> float:
-    return losses.slope(loss, score, target, 0.0)
 
 
 @kernel
