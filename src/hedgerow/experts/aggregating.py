@@ -200,10 +200,8 @@ class AggregatingAlgorithm(ExpertLearner[AggregatingState]):
 
     def run_forecasts(self, advice: ArrayLike, outcomes: ArrayLike) -> Floats:
         """Forecast each round from its advice, then learn its outcome. Return the forecasts."""
-        given, y = as_floats(advice, "advice"), as_floats(outcomes, "outcomes")
-        rows = self._checked_advice(given)
-        if y.shape != rows.shape[:1]:
-            raise InputError(f"outcomes must have shape ({len(rows)},), not {y.shape}")
+        given = as_floats(advice, "advice")
+        rows, y = self._checked_advice(given), as_floats(outcomes, "outcomes", given.shape[:1])
         losses = expert_losses(self.loss, self.bounds, rows, y)
         weights = self.run(losses, ~np.isnan(losses)).weights
         return substitute(self.loss, self.bounds, rows, weights).reshape(len(y), *given.shape[2:])

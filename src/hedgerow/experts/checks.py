@@ -23,11 +23,14 @@ _LARGEST_GRID = 64_000_000  # Pairs of a rate and an expert.
 _NO_CONFIDENCE = np.zeros((0, 0))
 
 
-def as_floats(given: ArrayLike, name: str) -> Floats:
+def as_floats(given: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
     try:
-        return np.asarray(given, dtype=np.float64, order="C")
+        array = np.asarray(given, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
+    if shape is not None and array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+    return array
 
 
 def checked_count(given: object, name: str, most: int, least: int = 1) -> int:
@@ -55,18 +58,14 @@ def checked_choice(given: object, name: str, choices: Sequence[str]) -> str:
 
 
 def checked_within(given: ArrayLike, size: int, name: str, limits: tuple[float, float]) -> Floats:
-    vector = as_floats(given, name).copy()
-    if vector.shape != (size,):
-        raise InputError(f"{name} needs {size} numbers, not shape {vector.shape}")
+    vector = as_floats(given, name, (size,)).copy()
     check_range(vector[None], limits, name)
     return vector
 
 
 def checked_masses(given: ArrayLike, n_experts: int, name: str) -> Floats:
     """Return non-negative masses scaled to sum to 1."""
-    masses = as_floats(given, name)
-    if masses.shape != (n_experts,):
-        raise InputError(f"{name} needs {n_experts} numbers, not shape {masses.shape}")
+    masses = as_floats(given, name, (n_experts,))
     if not (np.isfinite(masses).all() and masses.min() >= 0 and masses.max() > 0):
         raise InputError(f"{name} must be finite, not negative, and not all 0")
     masses = masses / masses.max()
@@ -119,9 +118,7 @@ def checked_rounds(
     if awake is None:
         check_range(matrix, limits, "the loss")
         return matrix, _NO_CONFIDENCE
-    confidence, blanked = owned(as_floats(awake, "awake")), np.empty_like(matrix)
-    if confidence.shape != matrix.shape:
-        raise InputError(f"awake needs one number per loss, not shape {confidence.shape}")
+    confidence, blanked = owned(as_floats(awake, "awake", matrix.shape)), np.empty_like(matrix)
     low, high = (np.full(n_experts, float(limit)) for limit in limits)
     if not admit(matrix, confidence, low, high, blanked):
         check_range(confidence, (0.0, 1.0), "awake")

@@ -209,9 +209,7 @@ class Muscada(ExpertLearner[MuscadaState]):
     def _checked_guesses(self, guesses: ArrayLike, shape: tuple[int, ...]) -> Floats:
         if self.clock != "variance":
             raise InputError("a guess needs clock='variance': the time clock gains nothing from it")
-        given = as_floats(guesses, "the guess")
-        if given.shape != shape:
-            raise InputError(f"the guess must have shape {shape}, not {given.shape}")
+        given = as_floats(guesses, "the guess", shape)
         if not (np.abs(given) <= ANY_RANGE[1]).all():
             raise InputError("the guess must hold finite numbers")
         return given

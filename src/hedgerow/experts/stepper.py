@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.errors import InputError
 from hedgerow.experts.checks import admit, as_floats, check_range
 from hedgerow.experts.driver import (
     ACTIONS,
@@ -38,7 +37,7 @@ class Stepper:
     """Changes `state` and `tally` in place. An update also finds the next round's weights."""
 
     def __init__(self, state: Any, prior: Floats, tally: Tally, low: Floats, high: Floats):
-        n = len(prior)
+        n, self._shape = len(prior), prior.shape
         everyone = linear_rounds(np.zeros((2, n)), np.zeros((0, n)))
         some = everyone._replace(confidence=np.zeros((2, n)))
         scratch, progress = new_scratch(1, n), np.zeros(2, np.int64)
@@ -61,7 +60,7 @@ class Stepper:
 
     def predict(self, awake: ArrayLike | None) -> Floats:
         if awake is not None:
-            _fill(self._awake_next, awake, "awake")
+            self._awake_next[...] = as_floats(awake, "awake", self._shape)
             if not self._admit_next():
                 check_range(self._awake_next[None], (0.0, 1.0), "awake")
             self.current = False
@@ -73,22 +72,15 @@ class Stepper:
         return self._weights.copy()  # type: ignore[no-any-return]
 
     def update(self, losses: ArrayLike, awake: ArrayLike | None) -> None:
-        _fill(self._losses, losses, "losses")
+        self._losses[...] = as_floats(losses, "losses", self._shape)
         if awake is None:
             if not self._admit():
                 check_range(self._losses[None], self._limits, "the loss")
             self._learn()
         else:
-            _fill(self._awake_now, awake, "awake")
+            self._awake_now[...] = as_floats(awake, "awake", self._shape)
             if not self._admit_some():
                 check_range(self._awake_now[None], (0.0, 1.0), "awake")
                 check_range(self._losses[None], self._limits, "the loss")
             self._learn_some()
         self.current = awake is None
-
-
-def _fill(row: Floats, given: ArrayLike, name: str) -> None:
-    numbers = as_floats(given, name)
-    if numbers.shape != row.shape:
-        raise InputError(f"{name} must have shape {row.shape}, not {numbers.shape}")
-    row[...] = numbers
