@@ -18,7 +18,7 @@ from hedgerow.learning.settings import MOST_DELAY, LearnerSettings, Names
 from hedgerow.learning.state import LearnerState
 from hedgerow.learning.targets import Label, Targets, as_label
 from hedgerow.losses import named_loss
-from hedgerow.losses.custom import CustomLoss, is_custom, raise_faults
+from hedgerow.losses.custom import CustomLoss, raise_faults
 from hedgerow.numerics.arrays import Floats
 from hedgerow.state import flatten, nest
 
@@ -65,7 +65,6 @@ class Learner(Job[LearnerState]):
     def _adopt(self, state: LearnerState) -> None:
         self.state = state
         self._one_row: OneRow | None = None
-        self._custom = is_custom(state.targets.loss)
 
     @property
     def settings(self) -> LearnerSettings:
@@ -138,7 +137,7 @@ class Learner(Job[LearnerState]):
     def learn_one(self, x: Any, y: Any) -> None:
         """Learn one row at once, whatever `delay` is: call this when its target arrives."""
         with self._lock:
-            if self._custom:
+            if self.state.targets.loss.custom:
                 self._learn_or_undo(x, y)
             else:
                 (self._one_row or self._start_rows()).learn(x, y)

@@ -35,6 +35,7 @@ class Loss(NamedTuple):
     probabilities: bool = False  # Forecasts are probabilities, and outcomes are classes.
     classifies: bool = False  # Forecasts are scores of any size, and targets are -1 or +1.
     log_odds: bool = False  # Such a score is the logarithm of the odds of +1.
+    custom: bool = False  # A user's. Its other traits are those of the loss that it resembles.
 
     def defined_at(self, outcomes: Floats) -> Flags:
         """Tell which outcomes can be scored: not NaN, and not 0 for a relative loss."""
@@ -53,7 +54,7 @@ class Loss(NamedTuple):
 @inline
 def pinball(level: float) -> Loss:
     """Return the loss whose best forecast is the quantile at `level`."""
-    return Loss(PINBALL, level, 0.0, True, False, False, False, False, False)
+    return Loss(PINBALL, level, 0.0, True, False, False, False, False, False, False)
 
 
 LINEAR_LOSS = Loss(LINEAR, linear=True)

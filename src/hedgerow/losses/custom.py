@@ -78,7 +78,7 @@ class JobLoss(CustomName):
         self = super().__new__(cls, _PREFIX + given.name)
         addresses, log = np.zeros(2, np.int64), np.zeros((c.N_ENTRIES, 4))
         self.given = given
-        handle = _Handle._make([*_resemblance(given), addresses, log])
+        handle = _Handle._make([*_resemblance(given)._replace(custom=True), addresses, log])
         handle.job, self.compiled = self, cast(Loss, handle)
         self._callbacks = [
             CFunction(given.value, addresses[c.VALUE :]),
@@ -138,14 +138,10 @@ class JobLoss(CustomName):
         return InputError(f"{where} is {number} {at}, but must be a number within {c.LIMIT:g}")
 
 
-def is_custom(loss: object) -> bool:
-    return isinstance(loss, _Handle)
-
-
 def raise_faults(loss: Loss) -> None:
     """Raise what a custom loss has done wrong since this was last called."""
-    if is_custom(loss):
-        cast(_Handle, loss).job.raise_faults()
+    if isinstance(loss, _Handle):
+        loss.job.raise_faults()
 
 
 def job_loss(loss: object) -> JobLoss | None:

@@ -74,21 +74,17 @@ def _belief(noise: Record, suffered: Lanes) -> Lanes:
     return share * share
 
 
-@replaceable
+@inline
 def _stride(loss: Loss, noise: Record) -> Any:
     """Return the inverse of the curvature that one unit of precision stands for."""
+    if loss.custom:  # For the square, absolute and pinball losses this comes to the strides below.
+        return 2.0 * noise.mean_loss / noise.squared_slope if noise.squared_slope > 1e-280 else 0.0
     if loss.classifies:
         return 1.0
     if loss.curvature:
         return 0.5
     balance = loss.level * (1.0 - loss.level) if loss.level else 1.0
     return _QUANTILE_STRIDE * noise.mean_loss / balance
-
-
-@replaces(_stride)
-def _custom_stride(loss: Loss, noise: Record) -> Any:
-    """For the square, absolute and pinball losses this comes to the strides above."""
-    return 2.0 * noise.mean_loss / noise.squared_slope if noise.squared_slope > 1e-280 else 0.0
 
 
 @replaceable

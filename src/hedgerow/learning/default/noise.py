@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-from hedgerow.losses import Loss, replaceable
-from hedgerow.losses.callbacks import replaces
+from hedgerow.losses import Loss
 from hedgerow.losses.margins import slope
 from hedgerow.numerics.arrays import Record, record_type
 from hedgerow.numerics.jit import inline
@@ -39,7 +38,10 @@ def track(noise: Record, loss: Loss, score: float, target: float, suffered: floa
     noise.peak = max(kept * noise.peak, min(suffered, _USUAL / 3.0 * limit))
     noise.lowest, noise.highest = min(noise.lowest, target), max(noise.highest, target)
     believed: float = limit / suffered if suffered > limit else 1.0
-    _track_shape(loss, noise, score, target, believed)
+    if loss.custom:  # A named loss's curvature and typical error follow from its mean alone.
+        window, squared = min(noise.rounds, _WINDOW), believed * slope(loss, score, target) ** 2
+        noise.squared_slope += (squared - noise.squared_slope) / window
+        noise.error += (believed * abs(score - target) - noise.error) / window
     return believed
 
 
@@ -53,23 +55,8 @@ def clipped(noise: Record, loss: Loss, scores: Lanes) -> Lanes:
     return minimum(maximum(scores, low - reach), high + reach)
 
 
-@replaceable
+@inline
 def _typical_error(loss: Loss, noise: Record) -> Any:
+    if loss.custom:
+        return noise.error
     return math.sqrt(noise.mean_loss) if loss.curvature else noise.mean_loss
-
-
-@replaces(_typical_error)
-def _custom_error(loss: Loss, noise: Record) -> Any:
-    return noise.error
-
-
-@replaceable
-def _track_shape(loss: Loss, noise: Record, score: float, target: float, believed: float) -> None:
-    """A named loss's curvature and typical error follow from its mean alone."""
-
-
-@replaces(_track_shape)
-def _custom_shape(loss: Loss, noise: Record, score: float, target: float, believed: float) -> None:
-    window, squared = min(noise.rounds, _WINDOW), believed * slope(loss, score, target) ** 2
-    noise.squared_slope += (squared - noise.squared_slope) / window
-    noise.error += (believed * abs(score - target) - noise.error) / window

@@ -23,7 +23,6 @@ import numpy as np
 
 from hedgerow.learning.default.gaussians import Gaussians
 from hedgerow.losses import Loss
-from hedgerow.losses.custom import is_custom
 from hedgerow.losses.margins import row_losses, row_slopes
 from hedgerow.numerics.arrays import Floats, Records, record_type
 from hedgerow.numerics.jit import inline, routine
@@ -158,7 +157,7 @@ def _gaps_less_bend(
     _, safe, score, variance, step, _, curvature = (steps[f] for f in steps.dtype.names)
     slope, error = -curvature * step, targets - score
     stepping = curvature * step * step * variance / 2
-    if is_custom(loss):  # A share of a loss that is never negative lies under it.
+    if loss.custom:  # A share of a loss that is never negative lies under it.
         own = row_slopes(loss, safe, targets)
         share = slope / np.where(own != 0, own, 1.0) + (own == 0)
         gap = (1 - share) * row_losses(loss, safe, targets) + slope * (safe - score)
