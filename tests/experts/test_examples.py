@@ -25,19 +25,29 @@ def test_an_example_shows_what_it_claims(script, tmp_path, monkeypatch):
     assert (tmp_path / "plots" / f"{script.stem}.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_tutorials_learner_gets_the_contract_combine_and_saved_state(tmp_path):
+def test_the_tutorials_learner_passes_the_suite_with_its_twin(tmp_path):
     page = (ROOT / "docs" / "new-learner.md").read_text()
-    learner, uses, twin = re.findall(r"```(?:python|text)\n(.*?)```", page, re.DOTALL)
-    plugin = f"{learner}\n{uses}\nimport literal\nexec({twin!r}, vars(literal))\n"
-    (tmp_path / "matching.py").write_text(plugin)
+    learner, *_, twin = re.findall(r"```(?:python|text)\n(.*?)```", page, re.DOTALL)
+    (inside := tmp_path / "experts").mkdir()  # It stands for the package's own folder.
+    (inside / "regret_matching.py").write_text(learner)
+    plugin = [
+        "import literal, hedgerow.experts",
+        f"hedgerow.experts.__path__.append({str(inside)!r})",
+        f"exec({twin!r}, vars(literal))",
+    ]
+    (tmp_path / "matching.py").write_text("\n".join(plugin))
     folders = [tmp_path, ROOT / "tests", *filter(None, [os.environ.get("PYTHONPATH")])]
     suite = ROOT / "tests" / "experts" / "test_contract.py"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "matching", suite, "-k", "RegretMatching"],
+        [sys.executable, "-m", "pytest", "-v", "-p", "matching", suite, "-k", "RegretMatching"],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 15
+    passed = set(re.findall(r"::(\w+)\[.*PASSED", done.stdout))
+    per_learner = set(re.findall(r"def (test_\w+)\(case", suite.read_text()))
+    assert per_learner - passed == {
+        "test_sleep_is_refused_with_the_reason_where_it_voids_the_proof"
+    }
