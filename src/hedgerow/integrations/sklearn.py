@@ -31,6 +31,9 @@ class _Online(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan, tags.input_tags.sparse = True, bool(self._sparse)
         return tags
 
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._forget().partial_fit(X, y)  # type: ignore[no-any-return]
+
     def _checked(self, *data: Any, reset: bool = False) -> Any:
         return validate_data(
             self,
@@ -91,9 +94,6 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     ) -> None:
         self.loss, self.method, self.options = loss, method, options
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._forget().partial_fit(X, y)
-
     def partial_fit(self, X: Any, y: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
         X, y = self._checked(X, y, reset=first)
@@ -107,7 +107,7 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        return np.array(list(self.learner_.coefficients.values()))
+        return self.learner_.state.linear_form()[0, 1:]
 
     @property
     def intercept_(self) -> float:
@@ -171,17 +171,13 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         even = 0.5 if self._is_logistic() else 0.0
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > even)]
 
-    def _per_class(self, entries: Any) -> list[Any]:
-        return list(entries.values()) if len(self.classes_) > 2 else [entries]
-
     @property
     def coef_(self) -> Floats:
-        rows = self._per_class(self.learner_.coefficients)
-        return np.array([list(row.values()) for row in rows])
+        return self.learner_.state.linear_form()[:, 1:]
 
     @property
     def intercept_(self) -> Floats:
-        return np.array(self._per_class(self.learner_.intercept))
+        return self.learner_.state.linear_form()[:, 0]
 
 
 def _codes(labels: Any, classes: Any) -> Any:
@@ -221,9 +217,6 @@ class OnlineCombiner(RegressorMixin, _Online):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
-
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._forget().partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn later rows. `result_` is then their `CombineResult`, with the certificate."""

@@ -108,8 +108,7 @@ def prefetch(array: Any, k: Any) -> None:
 
 
 class _Register(types.Type):  # type: ignore[misc]
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    pass
 
 
 class _Blocks(types.SimpleIteratorType):  # type: ignore[misc]
@@ -258,6 +257,10 @@ def _comparison(symbol: str) -> Any:
     return lambda builder, a, b: getattr(builder, compare)(symbol, a, b)
 
 
+def _choice(symbol: str) -> Any:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
 def _llvm(name: str) -> Any:
     return lambda builder, x: _call(builder, f"llvm.{name}.v8f64", _DOUBLES, x)
 
@@ -280,18 +283,10 @@ for _function, _name in ((abs, "fabs"), (sqrt, "sqrt"), (rint, "rint")):
 _lower(operator.and_, _mask, _mask, _mask)(lambda builder, a, b: builder.and_(a, b))
 _lower(operator.or_, _mask, _mask, _mask)(lambda builder, a, b: builder.or_(a, b))
 _lower(operator.neg, _lanes, _lanes)(lambda builder, x: builder.fneg(x))
+_lower(maximum, _lanes, _lanes, _lanes)(_choice(">"))
+_lower(minimum, _lanes, _lanes, _lanes)(_choice("<"))
 _lower(spread, _lanes, _lanes)(lambda builder, x: x)
 _lower(where, _lanes, _mask, _lanes, _lanes)(lambda builder, *values: builder.select(*values))
-
-
-@_lower(maximum, _lanes, _lanes, _lanes)
-def _maximum(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
-
-
-@_lower(minimum, _lanes, _lanes, _lanes)
-def _minimum(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", first, second), first, second)
 
 
 @_lower(power_of_two, _lanes, _lanes)
@@ -331,7 +326,7 @@ def _fold(combine: Any) -> Any:
 
 
 _lower(lane_sum, types.float64, _lanes)(_fold(_add))
-_lower(lane_max, types.float64, _lanes)(_fold(_maximum))
+_lower(lane_max, types.float64, _lanes)(_fold(_choice(">")))
 
 
 @_lower(any_lane, types.boolean, _mask)
