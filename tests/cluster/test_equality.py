@@ -73,7 +73,7 @@ def test_more_experts_than_columns_who_come_in_different_orders():
 def test_many_times_are_fitted_in_spans_and_many_parcels_go_by_depots(monkeypatch):
     monkeypatch.setattr(pooling, "_FLOATS_PER_SPAN", 20_000)
     monkeypatch.setattr(buckets, "_FLOATS_AT_ONCE", 3_000)
-    monkeypatch.setattr(routing, "_MOST_PARCELS", 8)
+    monkeypatch.setattr(routing, "_MOST_TRANSFERS", 8)
     table = panel()
     check(table.assign(time=table["time"] * 100 + table["series"].str[1:].astype(int)))
 

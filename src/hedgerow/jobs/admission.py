@@ -75,8 +75,8 @@ class _Matcher:
         self.repeats = self.new & (n_old > 0)
         self._refuse_changed_count(self.repeats & (n_new != n_old))
         # A repeat stands for the ledger's row at the same position within its key.
-        self.twin = np.arange(len(key)) - np.where(self.new, n_old, 0)
-        self.position = self.twin - run_starts(key_heads)
+        self.original = np.arange(len(key)) - np.where(self.new, n_old, 0)
+        self.position = self.original - run_starts(key_heads)
 
     def _refuse(self, faults: Flags, cause: str, column: str | None) -> None:
         if (faults := faults & self.new).any():
@@ -92,41 +92,41 @@ class _Matcher:
 
     def _settle(self, index: Ints, outcome: Floats) -> None:
         """Offer outcomes to rows. The first outcome that a row gets stands."""
-        told, before = ~np.isnan(outcome), self.rows.outcome[index]
-        takes = told & np.isnan(before) & self.rows.open[index]
+        given, before = ~np.isnan(outcome), self.rows.outcome[index]
+        takes = given & np.isnan(before) & self.rows.open[index]
         self.rows.outcome[index[takes]] = outcome[takes]
         self.rows.published[index[takes]] = self.published[index[takes]]
         self.counts["settled"] += int((takes & ~self.new[index]).sum())
 
     def settle_repeats(self) -> None:
-        twin, outcome = self.twin[self.repeats], self.rows.outcome[self.repeats]
-        before = self.rows.outcome[twin]
+        original, outcome = self.original[self.repeats], self.rows.outcome[self.repeats]
+        before = self.rows.outcome[original]
         self.counts["repeated"] = int((~np.isnan(before)).sum())
         self.counts["revised"] = int((np.abs(before - outcome) > 0).sum())
-        self.counts["too_old"] = int((np.isnan(before) & ~self.rows.open[twin]).sum())
-        self._settle(twin, outcome)
+        self.counts["too_old"] = int((np.isnan(before) & ~self.rows.open[original]).sum())
+        self._settle(original, outcome)
 
     def share_outcomes(self) -> Flags:
         """Pass each outcome to all forecasts of its event. Flag rows that only carry one."""
         unadvised = np.bincount(self.key, self.advised)[self.key] == 0
-        carriers: Flags = self.new & unadvised & ~self.repeats
+        outcome_only: Flags = self.new & unadvised & ~self.repeats
         starts, event = np.flatnonzero(self.event_heads), self.event_heads.cumsum() - 1
         even = np.minimum.reduceat(self.size, starts) == np.maximum.reduceat(self.size, starts)
         remembered = np.logical_or.reduceat(~self.new, starts)[event]
-        self._refuse_changed_count(carriers & remembered & ~even[event])
+        self._refuse_changed_count(outcome_only & remembered & ~even[event])
         slot, outcome = starts[event] + self.position, self.rows.outcome
         first = np.full(len(slot), np.nan)
-        for donors in (self.new, ~self.new):  # The ledger's outcomes came first, so they win.
-            donors = donors & even[event] & ~np.isnan(outcome)
-            first[slot[donors]] = outcome[donors]
+        for sources in (self.new, ~self.new):  # The ledger's outcomes came first, so they win.
+            sources = sources & even[event] & ~np.isnan(outcome)
+            first[slot[sources]] = outcome[sources]
         held = np.zeros(len(slot), bool)
         held[slot[~self.new & ~np.isnan(outcome)]] = True
-        self.counts["repeated"] += int((carriers & held[slot]).sum())
-        self.counts["revised"] += int((carriers & (np.abs(first[slot] - outcome) > 0)).sum())
-        receivers = np.flatnonzero(~carriers & ~self.repeats)
+        self.counts["repeated"] += int((outcome_only & held[slot]).sum())
+        self.counts["revised"] += int((outcome_only & (np.abs(first[slot] - outcome) > 0)).sum())
+        receivers = np.flatnonzero(~outcome_only & ~self.repeats)
         self._settle(receivers, first[slot[receivers]])
-        self.counts["no_expert"] += int((carriers & ~remembered).sum())
-        return carriers
+        self.counts["no_expert"] += int((outcome_only & ~remembered).sum())
+        return outcome_only
 
 
 def admit(ledger: Ledger, table: ForecastTable) -> Admission:
@@ -178,8 +178,8 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
 
     match = _Matcher(rows, origin, table)
     match.settle_repeats()
-    carriers = match.share_outcomes() if rows.issued.size else np.zeros(len(order), bool)
-    unmatched = match.new & ~match.repeats & ~carriers
+    outcome_only = match.share_outcomes() if rows.issued.size else np.zeros(len(order), bool)
+    unmatched = match.new & ~match.repeats & ~outcome_only
     too_old = unmatched & (rows.time[:, INSTANT] <= forgotten[rows.series])
     counts = match.counts
     counts["too_old"] += int(too_old.sum())
@@ -188,14 +188,16 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
     offer = np.where(match.advised, cell, -1)
     # An open row may be forecast again until its outcome is known, or if it has no forecast yet.
     again = np.flatnonzero(match.repeats & match.advised)
-    twin = match.twin[again]
-    free = rows.open[twin] & (np.isnan(rows.outcome[twin]) | np.isnan(rows.forecast[twin, 0]))
-    offer[twin[free]] = cell[again[free]]
+    original = match.original[again]
+    free = rows.open[original] & (
+        np.isnan(rows.outcome[original]) | np.isnan(rows.forecast[original, 0])
+    )
+    offer[original[free]] = cell[again[free]]
     old_cells = np.where(ledger.rows.open, ledger.rows.open.cumsum() - 1, -1)
     cell[~match.new] = old_cells[order[~match.new]]
 
     stays = ~match.new | (unmatched & ~too_old)
     place = np.where(stays, stays.cumsum() - 1, -1)
-    answer[origin[match.new]] = place[match.twin[match.new]]
+    answer[origin[match.new]] = place[match.original[match.new]]
     merged = merged._replace(rows=take(rows, stays))
     return Admission(merged, cell[stays], offer[stays], answer, counts)

@@ -13,7 +13,7 @@ import polars as pl
 
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.integrations.cluster import folders
-from hedgerow.integrations.cluster.job import ClusterCombiner, Taker, take_state
+from hedgerow.integrations.cluster.job import ClusterCombiner, Extractor, take_state
 from hedgerow.integrations.cluster.partitions import from_parquet
 from hedgerow.integrations.cluster.result import ClusterSummary, take_digest
 from hedgerow.integrations.cluster.shard import ShardOutput
@@ -107,19 +107,19 @@ def combine_files(
         stack.enter_context(folders.noticing_conflict(state))
         run = job.prepare(partitions, columns, backtest=state is None)
         draft = stack.enter_context(folders.draft_folder(output)) if output else None
-        generation, schema = None, run.survey.trial.forecast_table(typed=True).schema
+        generation, schema = None, run.survey.sample_run.forecast_table(typed=True).schema
         if state:
             number = job.next_generation(state)
             generation = stack.enter_context(folders.new_generation(state, number))
 
-        def takers(i: int) -> list[Taker]:
+        def extractors(i: int) -> list[Extractor]:
             return [
                 take_digest,
                 partial(_write_part, draft, schema, i),
                 partial(_write_state, generation, i),
             ]
 
-        digests, parts, shards = map(list, zip(*gathered(run.play(takers)), strict=True))
+        digests, parts, shards = map(list, zip(*gathered(run.play(extractors)), strict=True))
         if output and draft:
             folders.publish(draft, [name for name in parts if name], output)
         if generation:  # Last, so that a run that fails before here can simply be repeated.

@@ -19,7 +19,7 @@ from hedgerow.state import StateFiles, StateKind, blaming
 
 MANIFEST, TEMPLATE = "manifest.npz", "template.npz"
 _GENERATION = re.compile(r"generation-(\d+)-[0-9a-f]{32}")
-_RECEIPT = "_hedgerow.json"
+_FILE_LIST = "_hedgerow.json"
 
 
 MANIFEST_KIND = StateKind("ClusterCombiner", {1: shared_from_version_1})
@@ -146,7 +146,7 @@ def check_output_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: is a file, but a cluster's output is a folder")
     try:
-        ours = {_RECEIPT, *json.loads((folder / _RECEIPT).read_bytes())["files"]}
+        ours = {_FILE_LIST, *json.loads((folder / _FILE_LIST).read_bytes())["files"]}
     except (OSError, ValueError, TypeError, KeyError):
         ours = set()
     if others := sorted({path.name for path in folder.iterdir()} - ours):
@@ -179,7 +179,7 @@ def publish(draft: Path, names: list[str], folder: Path) -> None:
         for path in draft.iterdir():
             if path.name not in names:
                 path.unlink()
-        (draft / _RECEIPT).write_text(json.dumps({"files": names}))
+        (draft / _FILE_LIST).write_text(json.dumps({"files": names}))
         if real.exists():
             shutil.copymode(real, draft)
             real.rename(old)

@@ -12,7 +12,7 @@ from hedgerow.integrations.cluster.partitions import INDEX, ORIGIN, STRIDE, Part
 from hedgerow.integrations.cluster.routing import route
 from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.survey import Survey
-from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, task, unpack
+from hedgerow.integrations.cluster.tasks import PackedFrame, Task, pack, task, unpack
 from hedgerow.numerics.arrays import Ints
 
 _PER_ROW = ("forecasts", "weights")
@@ -31,24 +31,24 @@ class Frames:
 
     def _own_in(self, name: str) -> list[str]:
         """List the input's columns that reappear, with their own types, in this table."""
-        shown = getattr(self._survey.trial, name).columns[: len(self._own)]
+        shown = getattr(self._survey.sample_run, name).columns[: len(self._own)]
         alike = self._lines_up(name) and name == "forecasts"
         return [column for column in self._own if column in shown] if alike else []
 
     def _blank(self, name: str) -> pl.DataFrame:
-        table: pl.DataFrame = getattr(self._survey.trial, name).clear()
+        table: pl.DataFrame = getattr(self._survey.sample_run, name).clear()
         if not self._lines_up(name):
             return table
         return table.with_columns(
             self._survey.plan.blank.select(*self._own_in(name), ORIGIN, INDEX)
         )
 
-    def taker(self, name: str) -> Callable[[ShardOutput | None], Parcel]:
+    def extractor(self, name: str) -> Callable[[ShardOutput | None], PackedFrame]:
         carried = [*self._own_in(name), ORIGIN, INDEX] if self._lines_up(name) else []
         return partial(_take, name, carried, self._blank(name))
 
-    def assemble(self, name: str, parcels: list[Task]) -> Any:
-        blank, frames = self._blank(name), [task(unpack, parcel) for parcel in parcels]
+    def assemble(self, name: str, packed_frames: list[Task]) -> Any:
+        blank, frames = self._blank(name), [task(unpack, packed) for packed in packed_frames]
         convert, divisions = _to_pandas, None
         if self._lines_up(name):
             frames = route(frames, _partition_of, range(self._given.npartitions), blank)
@@ -58,7 +58,9 @@ class Frames:
         return dd.from_delayed(parts, convert(blank), divisions, verify_meta=False)
 
 
-def _take(name: str, carried: list[str], blank: pl.DataFrame, output: ShardOutput | None) -> Parcel:
+def _take(
+    name: str, carried: list[str], blank: pl.DataFrame, output: ShardOutput | None
+) -> PackedFrame:
     if output is None:
         return pack(blank)
     table = getattr(output.result, name).with_columns(output.rows.select(carried).get_columns())

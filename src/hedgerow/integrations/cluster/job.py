@@ -33,24 +33,24 @@ from hedgerow.tables.forecast_table import Level
 
 MOST_SHARDS = 100_000
 _KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
-Taker = Callable[[ShardOutput | None], Any]
+Extractor = Callable[[ShardOutput | None], Any]
 
 
-class Prepared(NamedTuple):
+class PreparedRun(NamedTuple):
     """A run whose shards are ready to be played. The job is not changed until it adopts it."""
 
     survey: Survey
     shared: dict[Level, SharedState]
     arguments: list[tuple[Task, ...]]  # Of `forecast_shard`, per shard.
 
-    def play(self, takers: Callable[[int], list[Taker]]) -> list[Task]:
-        """Return for each shard what its takers make of its output, which is too big to keep."""
-        return [task(partial(_play, takers(i)), *own) for i, own in enumerate(self.arguments)]
+    def play(self, extractors: Callable[[int], list[Extractor]]) -> list[Task]:
+        """Return what each shard's extractors pick from its output, which is too big to keep."""
+        return [task(partial(_play, extractors(i)), *own) for i, own in enumerate(self.arguments)]
 
 
-def _play(takers: list[Taker], *arguments: Any) -> tuple[Any, ...]:
+def _play(extractors: list[Extractor], *arguments: Any) -> tuple[Any, ...]:
     output = forecast_shard(*arguments)
-    return tuple(take(output) for take in takers)
+    return tuple(take(output) for take in extractors)
 
 
 def take_state(output: ShardOutput | None) -> ShardState | None:
@@ -87,35 +87,41 @@ class ClusterCombiner(Job[CombinerState]):
         self._states = persisted(self._states)  # `weights` may need them after the next save.
         run = self.prepare(partitions, columns, backtest)
         frames = Frames(run.survey, partitions)
-        takers = [
+        extractors = [
             take_digest,
-            *map(frames.taker, _KEPT_FRAMES),
+            *map(frames.extractor, _KEPT_FRAMES),
             *([] if backtest else [take_state]),
         ]
-        played, n = run.play(lambda _: takers), len(takers)
+        played, n = run.play(lambda _: extractors), len(extractors)
         kept = persisted(shard[i] for shard in played for i in range(n))
         digests = gathered(kept[::n])
-        parcels = {name: kept[i::n] for i, name in enumerate(_KEPT_FRAMES, 1)}
-        parcels["weights"] = [shard[0] for shard in run.play(lambda _: [frames.taker("weights")])]
+        packed_frames = {name: kept[i::n] for i, name in enumerate(_KEPT_FRAMES, 1)}
+        packed_frames["weights"] = [
+            shard[0] for shard in run.play(lambda _: [frames.extractor("weights")])
+        ]
         if not backtest:
             self.adopt(run, kept[n - 1 :: n])
-        return ClusterResult(run.survey, digests, lambda name: frames.assemble(name, parcels[name]))
+        return ClusterResult(
+            run.survey, digests, lambda name: frames.assemble(name, packed_frames[name])
+        )
 
-    def prepare(self, partitions: Partitions, columns: dict[str, Any], backtest: bool) -> Prepared:
+    def prepare(
+        self, partitions: Partitions, columns: dict[str, Any], backtest: bool
+    ) -> PreparedRun:
         found = survey(self.state, partitions, columns, backtest)
         plan, n = found.plan, self.shards or found.n_shards
         address = partial(
             shard_of, plan.layout.series, n, plan.template.reader.options.spelling == "merge"
         )
         routed = route(partitions.tasks, address, range(n), plan.blank)
-        shards, told = persisted(task(pack, rows) for rows in routed), constant(plan)
+        shards, given = persisted(task(pack, rows) for rows in routed), constant(plan)
         states = self._states or [None] * n
-        guidance, shared = learn_together(plan.template, self._shared, told, shards, states)
-        return Prepared(
-            found, shared, [(told, *own) for own in zip(shards, states, guidance, strict=True)]
+        guidance, shared = learn_together(plan.template, self._shared, given, shards, states)
+        return PreparedRun(
+            found, shared, [(given, *own) for own in zip(shards, states, guidance, strict=True)]
         )
 
-    def adopt(self, run: Prepared, states: list[Task]) -> None:
+    def adopt(self, run: PreparedRun, states: list[Task]) -> None:
         self.state, self._shared = run.survey.plan.template, run.shared
         self._states, self.shards = states, len(states)
 

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from hedgerow.errors import InputError
-from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, persisted, task, unpack
+from hedgerow.integrations.cluster.tasks import PackedFrame, Task, pack, persisted, task, unpack
 from hedgerow.tables.source import Source, from_frame
 
 ORIGIN, INDEX = "__hedgerow_origin__", "__hedgerow_index__"
@@ -80,7 +80,7 @@ def _marked(frame: pl.DataFrame, number: int, first: int = 0) -> pl.DataFrame:
     return plain.with_columns(origin.alias(ORIGIN))
 
 
-def _from_pandas(partition: Any, number: int) -> Parcel:
+def _from_pandas(partition: Any, number: int) -> PackedFrame:
     index = from_frame(pd.DataFrame({INDEX: partition.index.to_flat_index()})).frame
     return pack(_marked(from_frame(partition).frame.hstack(index), number))
 
@@ -88,13 +88,15 @@ def _from_pandas(partition: Any, number: int) -> Parcel:
 def from_dask(frame: Any) -> Partitions:
     if not hasattr(frame, "columns") or not hasattr(frame, "to_delayed"):
         raise InputError(f"expected a Dask data frame, not {type(frame).__name__}")
-    parcels = persisted(task(_from_pandas, part, i) for i, part in enumerate(frame.to_delayed()))
-    names = [f"partition {i}" for i in range(len(parcels))]
+    packed_frames = persisted(
+        task(_from_pandas, part, i) for i, part in enumerate(frame.to_delayed())
+    )
+    names = [f"partition {i}" for i in range(len(packed_frames))]
     origins = Origins(names, from_frame(frame._meta).index_columns)
-    return Partitions([task(unpack, parcel) for parcel in parcels], origins, frame)
+    return Partitions([task(unpack, packed) for packed in packed_frames], origins, frame)
 
 
-class _Stretch(NamedTuple):
+class _RowRange(NamedTuple):
     path: Path
     number: int
     first: int
@@ -107,9 +109,9 @@ def _unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"{path}: cannot be read as Parquet, which a cluster needs: {cause}")
 
 
-def _read(stretches: list[_Stretch]) -> pl.DataFrame:
+def _read(ranges: list[_RowRange]) -> pl.DataFrame:
     frames = []
-    for path, number, first, rows, labels in stretches:
+    for path, number, first, rows, labels in ranges:
         try:
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             frame = scan.slice(first, rows).collect().drop(_ROW_COUNTERS, strict=False)
@@ -139,7 +141,7 @@ def _files(given: Path) -> Iterator[tuple[Path, dict[str, str | None]]]:
 def from_parquet(inputs: Sequence[Path]) -> Partitions:
     """Cut files, or folders of them, into partitions of like size. Only footers are read here."""
     files = {path.resolve(): (path, labels) for given in inputs for path, labels in _files(given)}
-    batches: list[list[_Stretch]] = [[]]
+    batches: list[list[_RowRange]] = [[]]
     room = _CELLS_AT_ONCE
     for number, (real, (path, labels)) in enumerate(files.items()):
         try:
@@ -152,7 +154,7 @@ def from_parquet(inputs: Sequence[Path]) -> Partitions:
             if rows * footer.num_columns > room:
                 batches.append([])
                 room = _CELLS_AT_ONCE
-            batches[-1].append(_Stretch(real, number, first, rows, labels))
+            batches[-1].append(_RowRange(real, number, first, rows, labels))
             room -= rows * footer.num_columns
     origins = Origins([str(path) for path, _ in files.values()], are_files=True)
     return Partitions([task(partial(_read, batch)) for batch in batches if batch], origins)

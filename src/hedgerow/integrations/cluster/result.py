@@ -44,10 +44,13 @@ class ClusterSummary(Result):
 
     def __init__(self, survey: Survey, shards: Iterable[ShardDigest | None]) -> None:
         super().__init__()
-        trial, ordered = survey.trial, sorted(filter(None, shards), key=lambda own: own.first_flag)
-        self._digest = digest = trial.digest.with_sums_of([own.digest for own in ordered])
-        self.method, self.loss, self.timing = trial.method, trial.loss, trial.timing
-        self.experts, self.roles = trial.experts, trial.table.roles
+        sample_run, ordered = (
+            survey.sample_run,
+            sorted(filter(None, shards), key=lambda own: own.first_flag),
+        )
+        self._digest = digest = sample_run.digest.with_sums_of([own.digest for own in ordered])
+        self.method, self.loss, self.timing = sample_run.method, sample_run.loss, sample_run.timing
+        self.experts, self.roles = sample_run.experts, sample_run.table.roles
         self.counts, self.losses = digest.counts, digest.losses
 
     @property

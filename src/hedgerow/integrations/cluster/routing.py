@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.integrations.cluster.partitions import ORIGIN, stack
-from hedgerow.integrations.cluster.tasks import Parcel, Task, pack, task, unpack
+from hedgerow.integrations.cluster.tasks import PackedFrame, Task, pack, task, unpack
 from hedgerow.numerics.arrays import Ints
 from hedgerow.numerics.jit import kernel
 from hedgerow.tables.cells import encode_labels, first_appearances, label_text
@@ -19,7 +19,7 @@ from hedgerow.tables.source import Source
 
 Address = Callable[[pl.DataFrame], Ints]
 _PRIME = 2**31 - 1
-_MOST_PARCELS = 20_000  # Each costs the scheduler a task, so more go by way of depots.
+_MOST_TRANSFERS = 20_000  # Each costs the scheduler a task, so more are routed in two steps.
 
 
 @kernel
@@ -60,31 +60,31 @@ def shard_of(series: Sequence[str], n_shards: int, fold_case: bool, rows: pl.Dat
     return (label_hashes(labels) % n_shards)[own][codes]
 
 
-def _cut(address: Address, edges: list[int], frame: pl.DataFrame) -> list[Parcel | None]:
+def _cut(address: Address, edges: list[int], frame: pl.DataFrame) -> list[PackedFrame | None]:
     which = np.searchsorted(edges, address(frame), side="right") - 1
     ordered = frame[group_order(which, len(edges) - 1)]
     spans = pairwise(group_starts(which, len(edges) - 1).tolist())
     return [pack(ordered[first:last]) if last > first else None for first, last in spans]
 
 
-def _join(blank: pl.DataFrame, *parcels: Parcel | None) -> pl.DataFrame:
-    return stack([blank, *map(unpack, filter(None, parcels))]).rechunk()
+def _join(blank: pl.DataFrame, *packed_frames: PackedFrame | None) -> pl.DataFrame:
+    return stack([blank, *map(unpack, filter(None, packed_frames))]).rechunk()
 
 
 def route(frames: list[Task], address: Address, targets: range, blank: pl.DataFrame) -> list[Task]:
     """Return a frame for each target, with the rows addressed to it, in their order so far."""
-    direct = len(frames) * len(targets) <= _MOST_PARCELS or len(targets) < 4
+    direct = len(frames) * len(targets) <= _MOST_TRANSFERS or len(targets) < 4
     step = 1 if direct else math.isqrt(len(targets))
     edges = [*targets[::step], targets.stop]
     cuts = [task(partial(_cut, address, edges), frame) for frame in frames]
     join = partial(_join, blank)
     routed = []
     for i, (first, last) in enumerate(pairwise(edges)):
-        parcels = [cut[i] for cut in cuts]
+        packed_frames = [cut[i] for cut in cuts]
         if direct:
-            routed.append(task(join, *parcels))
+            routed.append(task(join, *packed_frames))
             continue
-        batches = range(0, len(parcels), len(edges))
-        depots = [task(join, *parcels[j : j + len(edges)]) for j in batches]
-        routed += route(depots, address, range(first, last), blank)
+        batches = range(0, len(packed_frames), len(edges))
+        gathered_parts = [task(join, *packed_frames[j : j + len(edges)]) for j in batches]
+        routed += route(gathered_parts, address, range(first, last), blank)
     return routed

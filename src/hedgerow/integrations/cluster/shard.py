@@ -27,7 +27,7 @@ from hedgerow.combining.methods import Parts
 from hedgerow.combining.run import CombineRun
 from hedgerow.combining.saving import restore_memories
 from hedgerow.integrations.cluster.survey import Plan
-from hedgerow.integrations.cluster.tasks import Parcel, unpack
+from hedgerow.integrations.cluster.tasks import PackedFrame, unpack
 from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.state import Saved, flatten
 from hedgerow.tables.forecast_table import Level
@@ -113,10 +113,10 @@ class ShardSummary(NamedTuple):
 
 
 def sum_shard(
-    plan: Plan, parcel: Parcel, state: ShardState | None, panels: dict[Level, Panel]
+    plan: Plan, packed: PackedFrame, state: ShardState | None, panels: dict[Level, Panel]
 ) -> tuple[dict[Level, ShardSummary], dict[Level, PerBucket]]:
     """Return a summary and the sums for each level of `panels` at which the shard has rows."""
-    rows = unpack(parcel)
+    rows = unpack(packed)
     if not len(rows) and state is None:
         return {}, {}
     passes = {level: _Summing(copy.deepcopy(panel)) for level, panel in panels.items()}
@@ -162,10 +162,10 @@ class ShardOutput(NamedTuple):
 
 
 def forecast_shard(
-    plan: Plan, parcel: Parcel, state: ShardState | None, fits: ShardFits
+    plan: Plan, packed: PackedFrame, state: ShardState | None, fits: ShardFits
 ) -> ShardOutput | None:
     """Return the shard's forecasts and new state, or None if it has never had a row."""
-    rows = unpack(parcel)
+    rows = unpack(packed)
     if not len(rows) and state is None:
         return None
     stages = {level: partial(_forecasting, fits.get(level)) for level in plan.template.memories}

@@ -24,15 +24,13 @@ from hedgerow.jobs.ledger import blank_ledger
 from hedgerow.tables.cells import label_text, tidy
 from hedgerow.tables.doubts import Doubt, stop
 from hedgerow.tables.keys import SAMPLE_ROWS, SAMPLE_SERIES, filled, respelt, spelling_doubt
-from hedgerow.tables.layouts.long import MODEL_NAMES
+from hedgerow.tables.layouts.by_level import cell_columns
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import KeyColumns
-from hedgerow.tables.roles.quantile_columns import VALUE_NAMES
-from hedgerow.tables.source import matching
+from hedgerow.tables.source import Source, matching
 from hedgerow.tables.standard import UNUSED
 
 Names = tuple[str, ...]
-_OF_LEVELS = ("output_type", "output_type_id", "quantile_level", "quantile", "type")
 _FIRST_ROWS = 5_000
 _MOST_SHAPES = 500
 _SKETCH = 256
@@ -42,7 +40,7 @@ _FEWEST_SHARDS = 8
 
 @dataclass(frozen=True)
 class Plan:
-    """What every shard is told."""
+    """What every shard needs to know of the whole table."""
 
     template: CombinerState
     origins: Origins
@@ -53,14 +51,13 @@ class Plan:
     def may_repeat(self, rows: pl.DataFrame) -> bool:
         """Rule out, quickly, that two files hold one event."""
         keys = rows.select(name for name in self.layout.keys if name in rows.columns)
-        return rows.schema.get(
-            self.layout.time, pl.String
-        ) == pl.String or keys.hash_rows().n_unique() < len(rows)
+        spelt = rows.schema.get(self.layout.time, pl.String) == pl.String
+        return spelt or keys.hash_rows().n_unique() < len(rows)
 
 
 class Survey(NamedTuple):
     plan: Plan
-    trial: CombineRun  # On the sample: it has the columns that results will have.
+    sample_run: CombineRun  # On the sample: it has the columns that results will have.
     aligned: bool  # Whether results have one row per row of the input.
     n_shards: int  # Enough for this table.
 
@@ -71,12 +68,7 @@ def _shapes(text: pl.Series) -> pl.Series:
     return shape.str.replace_all(r"\b(1[3-9]|[2-9]\d)\b", "D").str.replace_all(r"\d", "9")
 
 
-def _named(rows: pl.DataFrame, given: str | None, usual: Names) -> list[str]:
-    names = (column for name in (given, *usual) if name for column in matching(name, rows.columns))
-    return list(dict.fromkeys(names))
-
-
-def _witnesses(rows: pl.DataFrame, options: TableOptions, series: Names) -> set[int]:
+def _first_examples(rows: pl.DataFrame, options: TableOptions, series: Names) -> set[int]:
     """Find the first row with each kind of cell in each column, and with each model and level."""
     found: set[int] = set()
     for column in rows.drop(ORIGIN, INDEX, *series, strict=False):
@@ -88,22 +80,18 @@ def _witnesses(rows: pl.DataFrame, options: TableOptions, series: Names) -> set[
             found.update((column.fill_nan(None) != column.round()).arg_true()[:1])
         else:
             found.update(column.is_not_null().arg_true()[:1])
-    for name, value, _ in options.conditions:
+    for name, wanted, _ in options.conditions:
         for own in matching(name, rows.columns):
-            found.update((label_text(rows[own]) == value).arg_true()[:1])
-    models = _named(rows, options.model, (*MODEL_NAMES, *_OF_LEVELS))
-    if models and (values := _named(rows, options.value, VALUE_NAMES)):
-        empty = (filled(rows[name]).is_null() for name in values)
-        found.update(
-            rows.select(*(m for m in models if m not in series), *empty).to_struct().arg_unique()
-        )
+            found.update((label_text(rows[own]) == wanted).arg_true()[:1])
+    model, kind, level, value = cell_columns(Source(rows), options)
+    if labels := [name for name in (model, kind, level) if name and name not in series]:
+        empty = [filled(rows[value]).is_null()] if value else []
+        found.update(rows.select(*labels, *empty).to_struct().arg_unique())
     return found
 
 
-class _Look(NamedTuple):
-    """At one partition."""
-
-    witnesses: pl.DataFrame
+class _PartitionSummary(NamedTuple):
+    examples: pl.DataFrame
     followed: pl.DataFrame  # Its rows of the series that are sampled whole.
     rows: int
     series: pl.Series  # Sketches; see `_count`.
@@ -122,18 +110,20 @@ def _count(sketches: Iterable[pl.Series]) -> float:
     return len(smallest) if len(smallest) < _SKETCH else _SKETCH * 2.0**64 / int(smallest[-1])
 
 
-def _look(
+def _summarise(
     options: TableOptions, followed: pl.DataFrame, times: Names, rows: pl.DataFrame
-) -> tuple[_Look, pl.DataFrame]:
-    """Look at a partition, and list its series if their labels are text."""
+) -> tuple[_PartitionSummary, pl.DataFrame]:
+    """Summarise a partition, and list its series if their labels are text."""
     series = tuple(name for name in followed.columns if name in rows.columns)
-    witnesses, labels = rows[sorted(_witnesses(rows, options, series))], rows.select(series)
+    examples, labels = rows[sorted(_first_examples(rows, options, series))], rows.select(series)
     own = rows.clear()
     if len(followed) and series:
         wanted = followed.select(series).cast(labels.schema, strict=False).hash_rows()
         own = _head(rows.filter(labels.hash_rows().is_in(wanted.implode())), SAMPLE_ROWS)
-    look = _Look(witnesses, own, len(rows), _sketch(rows, series), _sketch(rows, times))
-    return look, _distinct(labels.select(pl.col(pl.String)).unpivot())
+    summary = _PartitionSummary(
+        examples, own, len(rows), _sketch(rows, series), _sketch(rows, times)
+    )
+    return summary, _distinct(labels.select(pl.col(pl.String)).unpivot())
 
 
 def _distinct(*labels: pl.DataFrame) -> pl.DataFrame:
@@ -155,15 +145,18 @@ def _check_spelling(labels: list[Task]) -> Task:
     return task(_spelling_doubts, labels[0])
 
 
-def _enough_shards(looks: list[_Look], width: int, sampled: CombinerState) -> int:
+def _enough_shards(summaries: list[_PartitionSummary], width: int, sampled: CombinerState) -> int:
     """Leave each shard room for its rows, for its state, and for its sums across series."""
-    rows, series = sum(look.rows for look in looks), _count(look.series for look in looks)
+    rows, series = (
+        sum(summary.rows for summary in summaries),
+        _count(summary.series for summary in summaries),
+    )
     state = per_bucket = 0.0
     for memory in sampled.memories.values():
         k, known = len(memory.ledger.experts), max(len(memory.ledger.series_labels), 1)
         state += series * len(memory.tracks.series) / known * (400 + 20 * k)
         per_bucket += sampled.recipe.bucket_floats(k) / 4  # Few copies are made of these.
-    crowded = _count(look.times for look in looks) * per_bucket > _FLOATS_PER_SHARD
+    crowded = _count(summary.times for summary in summaries) * per_bucket > _FLOATS_PER_SHARD
     floats = max(rows * width, state, rows * per_bucket if crowded else 0)
     return max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(series)), _FEWEST_SHARDS)
 
@@ -200,24 +193,24 @@ def survey(
     followed = head.select(series).unique(maintain_order=True)
     # Timing is judged along series, and the first rows may hold only one time of each.
     whole = not (job.memories or job.reader.timed or keys.issued or len(head) < _FIRST_ROWS)
-    look = partial(
-        _look, options, followed[: SAMPLE_SERIES * (whole and len(followed) > 16)], times
-    )
-    tasks = [task(look, part) for part in partitions.tasks]
+    followed = followed[:SAMPLE_SERIES] if whole and len(followed) > 16 else followed.clear()
+    tasks = [task(partial(_summarise, options, followed, times), part) for part in partitions.tasks]
     spelling = [] if options.spelling else _check_spelling([own[1] for own in tasks])
-    *looks, doubts = gathered([*(own[0] for own in tasks), spelling])
-    first = stack([head, *(look.followed for look in looks)]).unique(ORIGIN, maintain_order=True)
-    rows = stack([first, *(look.witnesses for look in looks)])
+    *summaries, doubts = gathered([*(own[0] for own in tasks), spelling])
+    first = stack([head, *(summary.followed for summary in summaries)]).unique(
+        ORIGIN, maintain_order=True
+    )
+    rows = stack([first, *(summary.examples for summary in summaries)])
     rows = rows.unique(ORIGIN, keep="first", maintain_order=True)
-    sample = rows[sorted(_witnesses(rows, options, series).union(range(len(first))))]
+    sample = rows[sorted(_first_examples(rows, options, series).union(range(len(first))))]
 
-    sampled, trial = origins.read(
+    sampled, sample_run = origins.read(
         sample, lambda source: job.run(source, columns, backtest), merge=True, quiet=False
     )
     if doubts:
         raise stop(None, doubts, doubts[0].options)
-    table = trial.first.table
-    ignored = [name for name, role in trial.table.roles.items() if role == UNUSED]
+    table = sample_run.first.table
+    ignored = [name for name, role in sample_run.table.roles.items() if role == UNUSED]
     plan = Plan(_emptied(sampled), origins, table.layout, ignored, sample.clear())
-    aligned = trial.table.aligned and not (table.source.added or options.where)
-    return Survey(plan, trial, aligned, _enough_shards(looks, sample.width, sampled))
+    aligned = sample_run.table.aligned and not (table.source.added or options.where)
+    return Survey(plan, sample_run, aligned, _enough_shards(summaries, sample.width, sampled))

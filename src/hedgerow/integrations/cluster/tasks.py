@@ -7,7 +7,7 @@ import dask
 import polars as pl
 
 Task: TypeAlias = Any  # A Delayed. If its worker dies, Dask works its value out again.
-Parcel: TypeAlias = bytes  # A frame in Arrow's format, which Dask can weigh, send and spill.
+PackedFrame: TypeAlias = bytes  # A frame in Arrow's format, which Dask can weigh, send and spill.
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
@@ -29,10 +29,10 @@ def gathered(tasks: Iterable[Task]) -> list[Any]:
     return list(dask.compute(*tasks, optimize_graph=False))
 
 
-def pack(frame: pl.DataFrame) -> Parcel:
+def pack(frame: pl.DataFrame) -> PackedFrame:
     # Newer levels keep text as views, so that a few rows may drag all their neighbours' text along.
     return frame.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
-def unpack(parcel: Parcel) -> pl.DataFrame:
-    return pl.read_ipc(parcel)
+def unpack(packed: PackedFrame) -> pl.DataFrame:
+    return pl.read_ipc(packed)
