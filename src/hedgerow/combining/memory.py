@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.combining.methods import Method, Parts, Start
-from hedgerow.jobs.ledger import Ledger, Rows, Shape, reseated, seats_among
+from hedgerow.jobs.ledger import Ledger, Rows, Shape, columns_among, with_newcomers
 from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.tables.horizons import horizons
 from hedgerow.tables.limits import check_memory
@@ -118,7 +118,7 @@ def enlarged(
 ) -> LevelMemory:
     """Return a copy with room for new tracks and experts, who start as if they had been asleep."""
     columns, k, n_open = (
-        seats_among(memory.ledger.experts, experts),
+        columns_among(memory.ledger.experts, experts),
         len(experts),
         len(memory.ledger.advice),
     )
@@ -140,6 +140,8 @@ def widened(memory: LevelMemory, experts: list[str], method: Method) -> LevelMem
     ledger = memory.ledger
     if ledger.experts == experts:
         return memory
-    advice = reseated(ledger.advice, seats_among(ledger.experts, experts), len(experts), np.nan)
+    advice = with_newcomers(
+        ledger.advice, columns_among(ledger.experts, experts), len(experts), np.nan
+    )
     wider = enlarged(memory, memory.tracks, experts, method)
     return replace(wider, ledger=ledger._replace(experts=experts, advice=advice))

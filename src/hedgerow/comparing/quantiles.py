@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hedgerow.jobs.ledger import Ledger, seats_among
+from hedgerow.jobs.ledger import Ledger, columns_among
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.tables.forecast_table import ForecastTable
 
@@ -44,7 +44,7 @@ def stacked(tables: dict[float, ForecastTable], resumed: bool) -> ForecastTable:
     advice = np.full((len(row), 1, len(experts)), np.nan)
     parts = np.split(advice, kept.sum(axis=1).cumsum()[:-1])
     for table, own, part in zip(tables.values(), kept, parts, strict=True):
-        part[..., seats_among(table.experts, experts)] = table.advice[own]
+        part[..., columns_among(table.experts, experts)] = table.advice[own]
     index = pl.Series(row)
     return replace(
         first,

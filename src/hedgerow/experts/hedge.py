@@ -56,11 +56,11 @@ def soft_maximum(regret: Floats, rate: Floats, prior: Floats) -> Floats:
 
 @learn.register(HedgeState)
 def _learn(state: HedgeState, feedback: Feedback) -> None:
-    gain, drop, crowd = spread(0.0), spread(0.0), spread(0.0)
+    gain, drop, n_playing = spread(0.0), spread(0.0), spread(0.0)
     for k in blocks(len(state.regret)):
         state.regret[k] += feedback.regret[k]
         gain, drop = maximum(feedback.regret[k], gain), maximum(-feedback.regret[k], drop)
-        crowd += where(feedback.weights[k] > 0.0, 1.0, 0.0)
+        n_playing += where(feedback.weights[k] > 0.0, 1.0, 0.0)
     rate = state.played_rate[0] = state.rate[0]
     if state.known_span[0]:
         state.slack[0] += rate / 8
@@ -70,7 +70,7 @@ def _learn(state: HedgeState, feedback: Feedback) -> None:
         state.slack[0] += min(rate * span * span / 8, lane_max(gain))
         state.clock[0] += span * span
         if state.tuning[0]:  # Count awake experts, so that ones who join later change nothing now.
-            state.tuning[0] = max(state.tuning[0], 2 * math.sqrt(math.log(lane_sum(crowd))))
+            state.tuning[0] = max(state.tuning[0], 2 * math.sqrt(math.log(lane_sum(n_playing))))
     if state.tuning[0] and state.clock[0]:
         state.rate[0] = min(rate, state.tuning[0] / math.sqrt(state.clock[0]))
 

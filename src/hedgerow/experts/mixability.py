@@ -24,14 +24,14 @@ def mixability_gap(score: Floats, rate: float, feedback: Feedback) -> tuple[floa
     Here w is proportional to prior exp(rate score). Leaving the sleepers out only raises the gap,
     and keeps it free of experts who have not joined yet.
     """
-    before, after, crowd = spread(-np.inf), spread(-np.inf), spread(0.0)
+    before, after, n_playing = spread(-np.inf), spread(-np.inf), spread(0.0)
     for k in blocks(len(score)):
         playing = in_play(feedback.weights[k], feedback.regret[k])
         before = maximum(where(playing, score[k], -np.inf), before)
         after = maximum(where(playing, score[k] + feedback.regret[k], -np.inf), after)
-        crowd += where(playing, 1.0, 0.0)
+        n_playing += where(playing, 1.0, 0.0)
     if not feedback.largest:
-        return 0.0, lane_sum(crowd)
+        return 0.0, lane_sum(n_playing)
     old_leader, new_leader = lane_max(before), lane_max(after)
     old_mass, new_mass = spread(0.0), spread(0.0)
     for k in blocks(len(score)):
@@ -39,4 +39,4 @@ def mixability_gap(score: Floats, rate: float, feedback: Feedback) -> tuple[floa
         old_mass += prior * exp(rate * (score[k] - old_leader))
         new_mass += prior * exp(rate * (score[k] + feedback.regret[k] - new_leader))
     gap = new_leader - old_leader + math.log(lane_sum(new_mass) / lane_sum(old_mass)) / rate
-    return max(gap, 0.0), lane_sum(crowd)
+    return max(gap, 0.0), lane_sum(n_playing)

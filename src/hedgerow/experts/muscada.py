@@ -76,12 +76,12 @@ def _within_scales(errors: Floats, scales: Floats) -> bool:
 def _bracket(state: MuscadaState, prior: Floats, guess: Floats) -> tuple[float, float, float]:
     """Return the levels at which the heaviest weight is 1 and 1 / K, and the largest rate."""
     low, high, fastest = spread(-np.inf), spread(-np.inf), spread(0.0)
-    crowd = math.log(len(prior))
+    log_size = math.log(len(prior))
     for k in blocks(len(prior)):
         inverse = 1.0 / maximum(state.rate[k], 1e-300)
         level = state.score[k] - guess[k] + state.log_base[k] * inverse
         level = where(prior[k] > 0.0, level, -np.inf)
-        low, high = maximum(level, low), maximum(level + crowd * inverse, high)
+        low, high = maximum(level, low), maximum(level + log_size * inverse, high)
         fastest = maximum(state.rate[k], fastest)
     return lane_max(low), lane_max(high), lane_max(fastest)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.jobs.ledger import Ledger, Rows, reseated, seats_among
+from hedgerow.jobs.ledger import Ledger, Rows, columns_among, with_newcomers
 from hedgerow.numerics.arrays import Flags, Floats, Ints, concatenate, owned, take
 from hedgerow.numerics.columns import reordered
 from hedgerow.tables.cells import positions
@@ -164,9 +164,9 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
     counts: Counter[str] = Counter()
     advice = table.advice
     if n_open:
-        seats = seats_among(ledger.experts, table.experts)
+        columns = columns_among(ledger.experts, table.experts)
         advice = np.concatenate(
-            [reseated(ledger.advice, seats, len(table.experts), np.nan), advice]
+            [with_newcomers(ledger.advice, columns, len(table.experts), np.nan), advice]
         )
     merged = Ledger(ledger.shape, table.experts, rows, advice, forgotten, series_labels, id_labels)
 

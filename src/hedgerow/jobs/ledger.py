@@ -78,18 +78,18 @@ def blank_ledger(shape: Shape, experts: list[str]) -> Ledger:
     return Ledger(shape, experts, rows, advice, np.zeros(0), no_labels, no_labels)
 
 
-def seats_among(known: list[str], experts: list[str]) -> Ints:
+def columns_among(known: list[str], experts: list[str]) -> Ints:
     """Return where each known expert stands in a longer list."""
-    seat_of = {name: seat for seat, name in enumerate(experts)}
-    return np.array([seat_of[name] for name in known], np.int64)
+    column_of = {name: column for column, name in enumerate(experts)}
+    return np.array([column_of[name] for name in known], np.int64)
 
 
-def reseated(per_expert: Floats, seats: Ints, n_experts: int, absent: float) -> Floats:
+def with_newcomers(per_expert: Floats, columns: Ints, n_experts: int, absent: float) -> Floats:
     """Widen an array whose last axis is the experts, giving newcomers the value `absent`."""
-    if len(seats) == n_experts:
+    if len(columns) == n_experts:
         return per_expert
     wider = np.full((*per_expert.shape[:-1], n_experts), absent)
-    wider[..., seats] = per_expert
+    wider[..., columns] = per_expert
     return wider
 
 

@@ -106,8 +106,8 @@ class InputBatches:
         if self.is_file:
             if self.y is not None:
                 raise InputError("a file holds its own target: name its column instead of giving y")
-            landmarks = [self.target] if self.target else _USUAL_TARGETS
-            for block in read_blocks(given, Reading(landmarks, self.sheet, self.encoding)):
+            known_names = [self.target] if self.target else _USUAL_TARGETS
+            for block in read_blocks(given, Reading(known_names, self.sheet, self.encoding)):
                 if isinstance(block, SparseBlock):
                     yield self._nameless(block, block.labels)
                 else:

@@ -78,10 +78,10 @@ class Attempt:
         self, source: Source, columns: KeyColumns, cells: list[str]
     ) -> tuple[Source, KeyColumns]:
         """Add the times that are implied, and ask about unused columns that bear on the keys."""
-        step, told = self.inputs.step, self.inputs.outcomes
+        step, outcomes = self.inputs.step, self.inputs.outcomes
         if self.first and columns.horizon:
-            if told and not (step or columns.time) and (time := time_column(told)):
-                step = step or step_between(told, time, self.options)  # type: ignore[assignment]
+            if outcomes and not (step or columns.time) and (time := time_column(outcomes)):
+                step = step or step_between(outcomes, time, self.options)  # type: ignore[assignment]
             self.options = with_step(source, columns, self.options, step)
         source, timed = with_times(source, columns, self.options)
         if not timed.time and self.request.expect.scores and self.request.backtest:
@@ -102,10 +102,10 @@ class Attempt:
             if self.inputs.outcomes:
                 raise source.error("scores have no outcomes; leave --outcomes out")
             return source, columns
-        if told := self.inputs.outcomes:
+        if outcomes := self.inputs.outcomes:
             held = self.request.remembered and self.request.remembered()
-            told = filtered(told, self.options, check=False)
-            return with_outcomes(source, columns, told, self.options, held, unnamed)
+            outcomes = filtered(outcomes, self.options, check=False)
+            return with_outcomes(source, columns, outcomes, self.options, held, unnamed)
         name = self.options.target
         if not columns.target and (self.request.backtest or (name and self.first)):
             names = listed(self.inputs.forecasts.frame.columns)
@@ -116,8 +116,10 @@ class Attempt:
 
     def _expectation(self) -> Expectation:
         """An excluded name may be a column of the outcomes' table."""
-        expect, told = self.request.expect, self.inputs.outcomes
-        theirs = [n for n in self.options.exclude if told and named([n], told.frame.columns)]
+        expect, outcomes = self.request.expect, self.inputs.outcomes
+        theirs = [
+            n for n in self.options.exclude if outcomes and named([n], outcomes.frame.columns)
+        ]
         return expect._replace(may_lack={*expect.may_lack, *theirs})
 
     def _spelling_doubts(self, table: ForecastTable) -> Iterator[Doubt]:
@@ -143,7 +145,7 @@ class Attempt:
         roles = dict.fromkeys(times, "time and forecast")
         if cells:
             self.options = replace(self.options, model=cells[0], value=cells[1])
-            source, columns, quantiles = long.widened(source, columns, self.options, *cells)
+            source, columns, quantiles = long.as_wide(source, columns, self.options, *cells)
             roles |= {cells[0]: "model", cells[1]: "forecast"} | dict.fromkeys(
                 quantiles, "quantile"
             )

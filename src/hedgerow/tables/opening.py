@@ -20,9 +20,9 @@ class Inputs(NamedTuple):
 
 
 def reading_for(options: TableOptions) -> Reading:
-    landmarks = options.time or (*USUAL_NAMES["time"], "output_type_id")
+    known_names = options.time or (*USUAL_NAMES["time"], "output_type_id")
     times = options.time or TIME_NAMES
-    return Reading(landmarks, options.sheet, options.encoding, times, options.decimal)
+    return Reading(known_names, options.sheet, options.encoding, times, options.decimal)
 
 
 def open_inputs(table: Any, outcomes: Any, options: TableOptions) -> Inputs:
@@ -40,6 +40,6 @@ def open_inputs(table: Any, outcomes: Any, options: TableOptions) -> Inputs:
         table = from_frame(table)
     if outcomes is not None and is_paths(outcomes):
         times = (*options.time, *TIME_NAMES)
-        reading = reading._replace(landmarks=times, times=times, sheet=None)
+        reading = reading._replace(known_names=times, times=times, sheet=None)
         return Inputs(table, read_files(outcomes, reading), step)
     return Inputs(table, None if outcomes is None else from_frame(outcomes), step)

@@ -39,7 +39,7 @@ class Reader:
 
     def attempt(self, inputs: Inputs, options: TableOptions, request: Request) -> Attempt:
         """Prepare to read `inputs` under `options`, which may differ from the job's so far."""
-        earlier, (source, told, _) = self.options, inputs
+        earlier, (source, outcomes, _) = self.options, inputs
         if request.expect.experts:  # Forecasts and outcomes may come alone.
             optional = (
                 earlier.target,
@@ -53,10 +53,10 @@ class Reader:
             if (options.spelling == "merge") != (earlier.spelling == "merge"):
                 raise InputError("--spelling merge holds for a whole job; start a new state")
         source = replace(source, inferred=self.inferred | source.inferred, missing=options.missing)
-        if told:  # The outcomes may come from another system, with other formats.
+        if outcomes:  # The outcomes may come from another system, with other formats.
             own = {k.removeprefix(_OUTCOMES): v for k, v in self.inferred.items() if _OUTCOMES in k}
-            told = replace(told, inferred=own, missing=options.missing)
-        inputs = inputs._replace(forecasts=source, outcomes=told)
+            outcomes = replace(outcomes, inferred=own, missing=options.missing)
+        inputs = inputs._replace(forecasts=source, outcomes=outcomes)
         return Attempt(inputs, options, request, self.timed or request.expect.scores)
 
     def key_columns(self, source: Source, options: TableOptions, request: Request) -> KeyColumns:
@@ -105,6 +105,10 @@ class Reader:
         raise stop(inputs.forecasts.file, doubts, advice)
 
     def _after(self, attempt: Attempt) -> Self:
-        source, told, _ = attempt.inputs
-        theirs = {_OUTCOMES + name: value for name, value in told.inferred.items()} if told else {}
+        source, outcomes, _ = attempt.inputs
+        theirs = (
+            {_OUTCOMES + name: value for name, value in outcomes.inferred.items()}
+            if outcomes
+            else {}
+        )
         return replace(self, options=attempt.options, inferred=source.inferred | theirs)

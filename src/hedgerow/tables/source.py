@@ -16,7 +16,7 @@ from hedgerow.errors import InputError, listed
 class Reading(NamedTuple):
     """How to read a file."""
 
-    landmarks: Sequence[str] = ()  # Names that mark the header.
+    known_names: Sequence[str] = ()  # Names that mark the header.
     sheet: str | int | None = None
     encoding: str | None = None
     times: Sequence[str] = ()  # Names that the time column may have.

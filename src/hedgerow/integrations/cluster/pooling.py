@@ -32,7 +32,7 @@ from hedgerow.integrations.cluster.shard import (
     sum_shard,
 )
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, persisted, task
-from hedgerow.jobs.ledger import seats_among
+from hedgerow.jobs.ledger import columns_among
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.state import Saved, restore
@@ -83,7 +83,7 @@ def _with_room(
     """Return a copy that has these experts and horizons too."""
     k = len(experts)
     old = old or SharedState(experts, start_panel(1, k), np.zeros((0, 2)), start_sums(recipe, 0, k))
-    columns = seats_among(old.experts, experts)
+    columns = columns_among(old.experts, experts)
     distinct = dict.fromkeys(map(tuple, np.concatenate([old.horizons, *horizons])))
     totals = {
         name: enlarge(old.totals[name], start, len(distinct), columns, k)

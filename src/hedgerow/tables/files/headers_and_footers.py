@@ -18,9 +18,9 @@ _NUMBER = r"^[-+(.,$€£¥]*\d"
 _NOTE = r"^[#*(©`]|\pL{2}:|\pL{2} +\pL{2}|^\d+ (rows|records)"
 
 
-def find_header(rows: Sequence[Sequence[str | None]], landmarks: Sequence[str]) -> int:
-    """Return the widest row with a landmark in it, or else the first that is mostly filled."""
-    wanted = {folded(name) for name in landmarks}
+def find_header(rows: Sequence[Sequence[str | None]], known_names: Sequence[str]) -> int:
+    """Return the widest row with a known name in it, or else the first that is mostly filled."""
+    wanted = {folded(name) for name in known_names}
     filled = [
         {i: folded(cell) for i, cell in enumerate(row) if cell and cell.strip()} for row in rows
     ]

@@ -50,7 +50,7 @@ def _choose_sheet(book: Any, file: str, reading: Reading) -> str:
         return alike[0]
     if len(names) == 1:
         return names[0]
-    wanted, filled, marked = {folded(name) for name in reading.landmarks}, [], []
+    wanted, filled, marked = {folded(name) for name in reading.known_names}, [], []
     for name in names:
         sheet = _load(book, name, dtypes="string", n_rows=MOST_TITLE_ROWS)
         if sheet.visible == "visible" and sheet.width:
@@ -101,7 +101,7 @@ def read_sheet(raw: bytes, file: str, reading: Reading) -> Source:
     file = file if len(book.sheet_names) == 1 else f"{file}, sheet {name!r}"
     if cells.is_empty():
         raise InputError(f"{file}: the sheet is empty")
-    titles = find_header(cells.head(MOST_TITLE_ROWS).rows(), reading.landmarks)
+    titles = find_header(cells.head(MOST_TITLE_ROWS).rows(), reading.known_names)
     frame = cells.slice(titles + 1)
     frame.columns = column_names(cells.row(titles), file)
     numbers = pl.int_range(titles + 2, titles + 2 + frame.height, eager=True)

@@ -42,7 +42,7 @@ def _read_parquet(given: Path | bytes, file: str) -> Source:
 
 
 def read_file(path: Path, reading: Reading | Sequence[str]) -> Source:
-    """Read a table, whose contents tell its format. A list of names stands for its landmarks."""
+    """Read a table, whose contents tell its format. A list of names helps to find its header."""
     reading = reading if isinstance(reading, Reading) else Reading(reading)
     file = "standard input" if path == STANDARD_INPUT else str(path)
     try:

@@ -122,7 +122,7 @@ def read_text(raw: bytes, file: str, reading: Reading) -> Source:
     for record in reader:
         sample.append(record)
         starts.append(reader.line_num)
-    titles = find_header(sample[:MOST_TITLE_ROWS], reading.landmarks)
+    titles = find_header(sample[:MOST_TITLE_ROWS], reading.known_names)
     body, first = text[sum(map(len, lines[: starts[titles]])) :], titles + 1
     check_cells(file, body.count(b"\n"), len(sample[titles]))
     names = column_names(sample[titles], file)

@@ -81,7 +81,7 @@ def _outcomes(source: Source, columns: KeyColumns, model: str, first: pl.Series)
     )
 
 
-def widened(
+def as_wide(
     source: Source, columns: KeyColumns, options: TableOptions, model: str, value: str
 ) -> tuple[Source, KeyColumns, list[str]]:
     """Give each model a column, and one for each of its quantiles. Also list those quantiles."""

@@ -47,12 +47,12 @@ class Remembered(NamedTuple):
     outcome: Floats
 
 
-def time_column(told: Source, own: str = "") -> str | None:
+def time_column(outcomes: Source, own: str = "") -> str | None:
     """Return the outcomes' column of times, given the forecasts' `own`."""
-    names = told.frame.columns
+    names = outcomes.frame.columns
     if found := first_match([own, *TIME_NAMES], names):
         return found
-    dates = [name for name in columns_of_dates(told.frame, names) if name.lower() != "as_of"]
+    dates = [name for name in columns_of_dates(outcomes.frame, names) if name.lower() != "as_of"]
     return dates[0] if len(dates) == 1 else None
 
 
@@ -69,18 +69,20 @@ def _keys(
     return pl.DataFrame([instants, *keys]), times.kind
 
 
-def _usable(told: Source, version: str | None) -> Source:
+def _usable(outcomes: Source, version: str | None) -> Source:
     """Of a hub's outcomes keep those on the forecasts' scale, the earliest version first."""
-    frame = told.frame
+    frame = outcomes.frame
     rows = pl.int_range(frame.height, eager=True)
     if version:
-        rows = pl.Series(read_times(told, version, None).values[:, INSTANT].argsort(kind="stable"))
+        rows = pl.Series(
+            read_times(outcomes, version, None).values[:, INSTANT].argsort(kind="stable")
+        )
     if kind := first_match(["output_type"], frame.columns):
         rows = rows.filter(~label_text(frame[kind]).is_in(["pmf", "cdf"]).fill_null(False)[rows])
-    return told.rows(rows, frame[rows], {}) if version or kind else told
+    return outcomes.rows(rows, frame[rows], {}) if version or kind else outcomes
 
 
-def _check_spelling(told: Source, name: str, wanted: pl.Series, given: pl.Series) -> None:
+def _check_spelling(outcomes: Source, name: str, wanted: pl.Series, given: pl.Series) -> None:
     """Refuse a label that misses its outcomes only by letter case or leading zeros."""
     wanted, given = (labels.drop_nulls().unique(maintain_order=True) for labels in (wanted, given))
     sides = [
@@ -94,19 +96,19 @@ def _check_spelling(told: Source, name: str, wanted: pl.Series, given: pl.Series
         cause = f"{label!r} has no outcomes, but {spelt!r} has; spell them alike in both tables"
         if label.lower() == spelt.lower():
             ask([Doubt(f"{cause}, or give --spelling merge", {"spelling": "merge"})])
-        raise told.error(cause, name)
+        raise outcomes.error(cause, name)
 
 
-def _outcome_cells(told: Source, name: str, options: TableOptions) -> pl.Series:
+def _outcome_cells(outcomes: Source, name: str, options: TableOptions) -> pl.Series:
     """Return numbers, or else the text of classes. A typo is refused here, where its row is."""
-    column = blanked(filled(told.frame[name]), told.missing)
+    column = blanked(filled(outcomes.frame[name]), outcomes.missing)
     if not is_text(column):
         return column
-    numbers, faults = parse_numbers(told, [name], options.decimal)
+    numbers, faults = parse_numbers(outcomes, [name], options.decimal)
     if name not in faults:
         return column if column.str.contains(r"^0\d").any() else numbers[name]
     if numbers[name].count() > faults[name].sum():
-        refuse_words(told, name, faults[name])
+        refuse_words(outcomes, name, faults[name])
     return column
 
 
@@ -139,9 +141,9 @@ def _earlier_rows(
 
 
 def _look_up(
-    wanted: pl.DataFrame, given: pl.DataFrame, told: Source, shared: bool, versioned: bool
+    wanted: pl.DataFrame, given: pl.DataFrame, outcomes: Source, shared: bool, versioned: bool
 ) -> pl.Series:
-    """Return each wanted key's row of `told`. Several events of one key go by position."""
+    """Return each wanted key's row of `outcomes`. Several events of one key go by position."""
     on = wanted.columns
     if given.n_unique(on) == len(given) and (shared or wanted.n_unique() == len(wanted)):
         return wanted.join(given, on, "left", maintain_order="left")["row"]
@@ -155,7 +157,7 @@ def _look_up(
         given = given.filter(place < pl.col("n"))
     if len(uneven := given.filter(count != pl.col("n"))):
         found = len(uneven.join(uneven.tail(1), on, "semi"))
-        raise told.error(
+        raise outcomes.error(
             f"this time and series has {found} outcomes here, for {uneven['n'][-1]} among the"
             " forecasts; name what tells them apart with --series or --id",
             row=uneven["row"][-1],
@@ -167,38 +169,40 @@ def _look_up(
 def with_outcomes(
     source: Source,
     roles: KeyColumns,
-    told: Source,
+    outcomes: Source,
     options: TableOptions,
     held: Remembered | None,
     unnamed: str,
 ) -> tuple[Source, KeyColumns]:
-    """Add the outcomes of `told` as a column, called `unnamed` unless the table or user names it.
+    """Add the outcomes as a column, called `unnamed` unless the table or user names it.
 
     Remembered rows that they settle or revise are appended.
     """
-    version = first_match([options.published, "as_of"], told.frame.columns)
-    told, labels = _usable(told, version), [*roles.series, *filter(None, [roles.id])]
-    parts = tuple(filter(None, (first_match([part], told.frame.columns) for part in roles.parts)))
+    version = first_match([options.published, "as_of"], outcomes.frame.columns)
+    outcomes, labels = _usable(outcomes, version), [*roles.series, *filter(None, [roles.id])]
+    parts = tuple(
+        filter(None, (first_match([part], outcomes.frame.columns) for part in roles.parts))
+    )
     if parts and len(parts) == len(roles.parts):
         alone = roles._replace(parts=parts, fold=None, horizon=None)
-        told, alone = with_times(told, alone, options)
+        outcomes, alone = with_times(outcomes, alone, options)
         time: str | None = alone.time
     else:
-        time = time_column(told, roles.time)
+        time = time_column(outcomes, roles.time)
     if time is None:
-        raise told.error(f"no column {roles.time!r} among {listed(told.frame.columns)}")
-    usual, names = (*USUAL_NAMES["series"], "item_id"), told.frame.columns
+        raise outcomes.error(f"no column {roles.time!r} among {listed(outcomes.frame.columns)}")
+    usual, names = (*USUAL_NAMES["series"], "item_id"), outcomes.frame.columns
     own = [first_match([n, *(usual if n.lower() in usual else ())], names) for n in labels]
     rest = [name for name in names if name not in (time, version, *parts, *own)]
     target = first_match([roles.target or options.target, *OUTCOME_NAMES, "value"], rest)
     if (target := target or (rest[0] if len(rest) == 1 else None)) is None:
-        raise told.error(f"no outcome column among {listed(rest)}; name it with --target")
+        raise outcomes.error(f"no outcome column among {listed(rest)}; name it with --target")
 
     shared = bool(roles.issued)  # Forecasts of one event, issued at several times, share one.
     keys, kind = _keys(source, roles.time, labels, options, shared)
-    given, told_kind = _keys(told, time, list(filter(None, own)), options, shared)
-    if kind != told_kind and len(given) and len(keys):
-        raise told.error(f"it holds {told_kind}, but the forecasts have {kind}", time)
+    given, their_kind = _keys(outcomes, time, list(filter(None, own)), options, shared)
+    if kind != their_kind and len(given) and len(keys):
+        raise outcomes.error(f"it holds {their_kind}, but the forecasts have {kind}", time)
     n, before = len(keys), np.empty(0)
     if held is not None:
         earlier, before = _earlier_rows(roles, held, keys, shared)
@@ -214,18 +218,18 @@ def with_outcomes(
         )
         ask([Doubt(f"{cause}; {advice}")])
     for name, key in zip(filter(None, own), common[1:], strict=True):
-        _check_spelling(told, name, keys[key], given[key])
-    cells = _outcome_cells(told, target, options)
+        _check_spelling(outcomes, name, keys[key], given[key])
+    cells = _outcome_cells(outcomes, target, options)
     given = given.with_columns(cell=cells).with_row_index("row")
-    rows = _look_up(keys.select(common), given, told, shared, bool(version))
+    rows = _look_up(keys.select(common), given, outcomes, shared, bool(version))
     if held is None and n and len(given) and not rows.count():
-        told.note(f"no outcome has the {listed([roles.time, *labels])} of any forecast")
+        outcomes.note(f"no outcome has the {listed([roles.time, *labels])} of any forecast")
     name = roles.target or options.target or unnamed
     outcome = cells.gather(rows).alias(name)
     added = outcome.to_frame()
     if version and not named(options.exclude, [version]):
         roles = roles._replace(published=version)
-        added = added.with_columns(read_times(told, version, None).typed.gather(rows))
+        added = added.with_columns(read_times(outcomes, version, None).typed.gather(rows))
 
     frame, today = source.frame, outcome.head(n)
     if roles.target:
@@ -255,4 +259,4 @@ def with_outcomes(
         for i, name in enumerate(labels)
     ]
     longer = stacked([source.frame, pl.DataFrame([times, *spelt, *added.slice(n).filter(news)])])
-    return source.extended(longer, told, rows.slice(n).filter(news)), roles
+    return source.extended(longer, outcomes, rows.slice(n).filter(news)), roles

@@ -7,7 +7,8 @@ from hedgerow.combining.default.member import Member
 
 
 def _file(name: str) -> Any:
-    return import_module(f"{__name__}.{name}")
+    """Import a member's file where it is listed, so that a member is one line here."""
+    return import_module(f"hedgerow.combining.default.members.{name}")
 
 
 # Blended into the base forecast, which the other members may use.
