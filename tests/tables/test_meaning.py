@@ -256,7 +256,6 @@ def test_a_job_that_has_begun_never_starts_asking(tmp_path):
         ({"lead": pl.col("h")}, {"horizon": "lead"}),
         ({"k": pl.col("h")}, {"horizon": "k"}),
     ],
-    ids=str,
 )
 def test_a_column_that_tells_how_far_ahead_rows_look(clue, advice, overlap):
     table = windows(overlap)
@@ -292,7 +291,7 @@ def test_steps_skip_the_days_that_a_series_lacks():
 
 
 @pytest.mark.parametrize("test", [(hr.combine,), (hr.compare, "a", "b")])
-@pytest.mark.parametrize("label", [pl.col("series"), pl.col("series").rank("dense") + 10], ids=str)
+@pytest.mark.parametrize("label", [pl.col("series"), pl.col("series").rank("dense") + 10])
 def test_columns_that_explain_repeated_times_are_asked_about(label, test):
     table = pl.concat([PANEL.with_columns(kind=pl.lit(k)) for k in ("new", "used")])
     table = table.with_columns(Y + pl.int_range(pl.len()) % 7, store=label).drop("series")
