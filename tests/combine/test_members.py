@@ -118,11 +118,10 @@ def test_a_clusters_folder_of_version_1_goes_on_as_one_machine_does(members, use
     y = 10 + 3 * waves[:, 0]
     table = pl.DataFrame({"series": ["s0", "s1", "s2"] * 30, "time": steps // 3, "y": y})
     table = table.with_columns(a=y + waves[:, 1], b=y + 1 + 2 * waves[:, 2])
-    # The folder has two shards that ran the first 60 rows with these options, as this does.
-    (alone := hr.Combiner(delay=2)).run(table[:60])
-    alone.save(tmp_path / "alone")
     use(members)
-    alone, folder = hr.Combiner.load(tmp_path / "alone"), tmp_path / "cluster"
+    # The folder has two shards that ran the first 60 rows, as this job did on one machine.
+    alone = hr.Combiner.load(STATES / "v1" / "combiner_like_the_cluster.state")
+    folder = tmp_path / "cluster"
     shutil.copytree(STATES / "v1" / "cluster", folder)
     with dask.config.set(scheduler="synchronous"):
         for rows in table[60:75], table[75:]:

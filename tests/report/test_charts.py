@@ -22,13 +22,17 @@ def spiked():
 def assert_certified(result, table, rival, **options):
     """Every few points, the chart must show the certificate of the table up to there."""
     drawn = traces(result.plot("regret", f"against {rival}"))
-    assert drawn["bound"].mode == "markers"
-    for i in {*range(0, len(drawn["bound"].x), 7), len(drawn["bound"].x) - 1}:
-        head = table.filter(pl.col("time") <= date.fromisoformat(drawn["bound"].x[i]))
+    times, dots = drawn["regret"].x, {}
+    if "bound" in drawn:
+        assert drawn["bound"].mode == "markers"
+        dots = dict(zip(drawn["bound"].x, drawn["bound"].y, strict=True))
+    for i in {*range(0, len(times), 7), len(times) - 1}:
+        head = table.filter(pl.col("time") <= date.fromisoformat(times[i]))
         true = hr.combine(head, **options).certificate.filter(comparator=rival)
-        for name in ("regret", "bound"):
-            assert drawn[name].y[i] == pytest.approx(true[name].sum(), rel=1e-9)
-    assert drawn["bound"].x[-1] == str(table["time"].max())
+        regret, theorem, trivial = true["regret", "theorem", "trivial"].sum().row(0)
+        assert drawn["regret"].y[i] == pytest.approx(regret, rel=1e-9)
+        assert dots.get(times[i]) == (pytest.approx(theorem, 1e-9) if theorem < trivial else None)
+    assert times[-1] == str(table["time"].max())
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,8 @@ class Figures:
             delay_term=tally.delay[cells],
             guard_term=guard[cells],
             trivial=tally.trivial[cells],
+            holds=(tally.regret[cells] <= theorem[cells]) & np.isfinite(theorem[cells]),
+            informative=theorem[cells] < tally.trivial[cells],
         )
 
     @cached_property

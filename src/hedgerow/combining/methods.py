@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from hedgerow.experts import ExpertLearner
-from hedgerow.experts.comparator import each_expert
+from hedgerow.experts.comparator import Comparator, each_expert
 from hedgerow.experts.driver import TIE, Rounds, Schedule, play
 from hedgerow.experts.tally import MEAN, ROUNDING, Tally, empty_tally
 from hedgerow.losses import Loss
@@ -58,6 +58,16 @@ class BoundTerms(NamedTuple):
     tally: Tally
     theorem: Floats
     guard: Floats
+
+
+def comparators(tally: Tally, masses: Floats) -> Comparator:
+    """Weights depend only on ratios of masses, so the prior is normalised over who took part."""
+    return each_expert(np.where(tally.rows > 0, masses, 0.0))
+
+
+def rounding(tally: Tally) -> Floats:
+    """Return the most that rounding can have added to each regret."""
+    return tally.totals[:, [ROUNDING]] + TIE * (tally.loss + abs(tally.regret))
 
 
 def slots(n_cells: int, kept: Ints) -> Ints:
@@ -127,12 +137,6 @@ class Method:
         return tally.totals[:, MEAN]
 
     def bound_terms(self, parts: Parts) -> BoundTerms:
-        theorem = self._theorem(parts, self.masses)
-        return BoundTerms(parts["tally"], theorem, np.zeros_like(theorem))
-
-    def _theorem(self, parts: Parts, masses: Floats) -> Floats:
-        # Weights depend only on ratios of masses, so the prior is normalised over who took part.
-        tally: Tally = parts["tally"]
-        took_part = np.where(tally.rows > 0, masses, 0.0)
-        theorem = self.learner.guarantee(parts["learner"], each_expert(took_part))
-        return theorem + tally.totals[:, [ROUNDING]] + TIE * (tally.loss + abs(tally.regret))
+        tally = parts["tally"]
+        theorem = self.learner.guarantee(parts["learner"], comparators(tally, self.masses))
+        return BoundTerms(tally, theorem + rounding(tally), np.zeros_like(theorem))

@@ -87,8 +87,9 @@ class CombineResult(Result):
     def certificate(self) -> Any:
         """Regret and its bound, per series (and horizon) and comparator, over its awake rows.
 
-        `bound` is `theorem + delay_term + guard_term`. `trivial` is the regret of following the
-        worst forecast in every row.
+        `holds` says that `regret <= theorem`, and `informative` that `theorem` is below `trivial`,
+        the regret of following the worst forecast in every row. `delay_term` and `guard_term` are
+        measured costs; `bound` adds them to `theorem`.
         """
         return self._export(self.run.certificate)
 

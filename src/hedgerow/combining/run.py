@@ -14,6 +14,7 @@ from hedgerow.combining.totals import (
     LossSums,
     added,
     by_comparator,
+    count_comparisons,
     largest_regret,
     level_means,
 )
@@ -98,8 +99,7 @@ class CombineRun:
             sums=self.loss_sums,
             certificate=by_comparator(certificate),
             worst=largest_regret(whole),
-            checked=len(whole),
-            broken=int((~(whole["regret"] <= whole["bound"])).sum()),
+            comparisons=count_comparisons(whole),
             weights=weights.sum().row(0, named=True),
             level_sums=self._level_sums,
             flagged=self.flagged,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.combining.default.member import PREFIX
-from hedgerow.combining.default.saved import method_from_version_1, with_members
+from hedgerow.combining.default.saved import FORMER_LEARNER, method_from_version_1, with_members
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.methods import Parts, Start
@@ -60,7 +60,7 @@ def restore_parts(starts: dict[str, Start], saved: Saved, length: int, n_experts
     """Undo `packed`. A member that `saved` lacks starts afresh; one that is gone is left out."""
     parts, blanks = {}, {name: start(0, n_experts) for name, start in starts.items()}
     for name, blank in packed(blanks).items():
-        if name.startswith(PREFIX) and name not in saved:
+        if name.startswith((PREFIX, FORMER_LEARNER)) and name not in saved:
             parts[name] = starts[name](length, n_experts)
             continue
         parts[name] = restore(blank, saved[name], length)
@@ -89,9 +89,13 @@ def _restore_memory(job: CombinerState, level: Level, saved: Saved) -> LevelMemo
     return memory
 
 
+def _in_use(parts: Parts) -> Parts:
+    return {name: own for name, own in parts.items() if name != FORMER_LEARNER or own.rounds.any()}
+
+
 def saved_memories(memories: Mapping[Level, LevelMemory]) -> list[Saved]:
     return [
-        {"level": level, "memory": replace(memory, parts=packed(memory.parts))}
+        {"level": level, "memory": replace(memory, parts=packed(_in_use(memory.parts)))}
         for level, memory in memories.items()
     ]
 

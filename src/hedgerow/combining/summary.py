@@ -11,6 +11,7 @@ from hedgerow.jobs.wording import aligned, number, plural, relation, short, wrap
 
 HEIGHT = 32
 _MOST_EXPERTS = 10
+_COSTS = {"delay_term": "delay", "guard_term": "guard"}
 
 COUNTS = {
     "settled": "settled an earlier forecast",
@@ -37,11 +38,14 @@ class Score(NamedTuple):
     change: float | None = None  # Our loss on the same rows, relative to this one.
     weight: float | None = None
     regret: float | None = None
-    bound: float | None = None
+    bound: float | None = None  # The theorem's, if it is below the trivial one.
 
 
 def _against(digest: Digest) -> dict[str, Any]:
-    return {name: figures for name, *figures in digest.certificate.iter_rows()}
+    """Return the rows, the regret and the bound to show, by comparator."""
+    shown = pl.when(pl.col("theorem") < pl.col("trivial")).then("theorem")
+    lines = digest.certificate.select("comparator", "rows", "regret", shown)
+    return {name: figures for name, *figures in lines.iter_rows()}
 
 
 def baselines(digest: Digest) -> list[Score]:
@@ -131,6 +135,34 @@ def legend(digest: Digest) -> str:
     return text
 
 
+class Status(NamedTuple):
+    """What may be said of the whole certificate. The two parts read as one sentence."""
+
+    word: str
+    extent: str
+
+
+def status(digest: Digest) -> Status:
+    counts = digest.comparisons
+    checked = plural(counts["comparisons"], "comparison")
+
+    def among(name: str) -> str:
+        return (
+            checked if counts[name] == counts["comparisons"] else f"{counts[name]:,} of {checked}"
+        )
+
+    if digest.no_guarantee:
+        return Status("no guarantee", f"from {digest.settings.method}")
+    if counts["broken"]:
+        return Status("FAILS", f"in {among('broken')}")
+    if counts["not_covered"]:
+        return Status("not covered", f"by the theorem in {among('not_covered')}")
+    extent = f"in {among('holds')}"
+    if counts["informative"] < counts["holds"]:
+        extent += f", below the trivial bound in {counts['informative']:,}"
+    return Status("holds", extent)
+
+
 def verdict(digest: Digest) -> str:
     worst, no_guarantee = digest.worst.row(0, named=True), digest.no_guarantee
     place = "".join(
@@ -140,21 +172,15 @@ def verdict(digest: Digest) -> str:
     )
     rival = short(worst["comparator"])
     text = f"The largest regret is {number(worst['regret'])}, to {rival!r}{place}"
-    if math.isinf(worst["bound"]):
+    if math.isinf(worst["theorem"]):
         text += f"; there is no guarantee against it: {no_guarantee or 'its prior is 0'}."
+    elif worst["informative"] or not worst["holds"]:
+        text += f"; the theorem allows {number(worst['theorem'])}."
     else:
-        terms = ", ".join(
-            f"{name.removesuffix('_term')} {number(worst[name])}"
-            for name in ("theorem", "delay_term", "guard_term")
-        )
-        if not (worst["delay_term"] or worst["guard_term"]):
-            terms = "all from the theorem"
-        text += f"; its bound is {number(worst['bound'])} ({terms})."
-        if worst["bound"] > worst["trivial"]:
-            text += f" That is above the trivial bound of {number(worst['trivial'])}."
-    failed, checked = digest.broken, plural(digest.checked, "comparison")
-    state = f"FAILS in {failed:,} of {checked}" if failed else f"holds in {checked}"
-    return f"Certificate: {'no guarantee' if no_guarantee else state}. {text}"
+        text += f"; the theorem says no more than the trivial {number(worst['trivial'])}."
+    if costs := [f"{cause} {number(worst[name])}" for name, cause in _COSTS.items() if worst[name]]:
+        text += f" Measured costs, outside the theorem: {', '.join(costs)}."
+    return f"Certificate: {' '.join(status(digest))}. {text}"
 
 
 def notes(digest: Digest) -> list[str]:

@@ -44,12 +44,24 @@ def level_means(sums: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_comparator(certificate: pl.DataFrame) -> pl.DataFrame:
-    sums = pl.col("rows", "regret", "bound").sum()
+    sums = pl.col("rows", "regret", "bound", "theorem", "trivial").sum()
     return certificate.group_by("comparator", maintain_order=True).agg(sums)
 
 
 def largest_regret(certificate: pl.DataFrame) -> pl.DataFrame:
     return certificate[certificate.select(pl.col("regret").arg_max().drop_nulls()).to_series()]
+
+
+def count_comparisons(certificate: pl.DataFrame) -> dict[str, int]:
+    """Count the certificate's rows, and those of each kind."""
+    regret = pl.col("regret")
+    return certificate.select(
+        comparisons=pl.len(),
+        holds=pl.col("holds").sum(),
+        informative=(pl.col("holds") & pl.col("informative")).sum(),
+        not_covered=(regret > pl.col("theorem")).sum(),
+        broken=(~(regret <= pl.col("bound"))).sum(),
+    ).row(0, named=True)
 
 
 class Digest(NamedTuple):
@@ -64,8 +76,7 @@ class Digest(NamedTuple):
     sums: LossSums
     certificate: pl.DataFrame  # By comparator, for the forecasts that `sums` is about.
     worst: pl.DataFrame  # The whole certificate's row of largest regret.
-    checked: int  # Rows of the whole certificate,
-    broken: int  # and those whose regret is above their bound.
+    comparisons: dict[str, int]  # See `count_comparisons`.
     weights: dict[str, float]  # For the next row, summed over the tracks.
     level_sums: pl.DataFrame
     flagged: pl.DataFrame
@@ -91,7 +102,6 @@ class Digest(NamedTuple):
         frames = ("certificate", "worst", "level_sums", "flagged")
         stacked = {name: pl.concat(each[name], how="diagonal_relaxed") for name in frames}
         zeros = LossSums(*(dict.fromkeys(own, 0.0) for own in self.sums))
-        counted: Any = {n: sum(each[n]) for n in ("checked", "broken", "n_series", "n_tracks")}
         return self._replace(
             counts=added(each["counts"]),
             sums=LossSums.merged([zeros, *each["sums"]]),
@@ -101,5 +111,7 @@ class Digest(NamedTuple):
             level_sums=stacked["level_sums"].group_by("level", maintain_order=True).sum(),
             flagged=stacked["flagged"],
             resumed=any(each["resumed"]),
-            **counted,
+            comparisons=added(each["comparisons"]),
+            n_series=sum(each["n_series"]),
+            n_tracks=sum(each["n_tracks"]),
         )

@@ -122,16 +122,17 @@ class _Content:
         if self._spans_time:
             views = self._regret_over_time()
         else:
-            regret, bound = np.array([(score.regret, score.bound) for score in scores]).T
+            regret, bound = np.array([(score.regret, score.bound) for score in scores], float).T
             views = {"": charts.final_bounds([score.name for score in scores], regret, bound)}
         text = "Regret is the combination's total loss minus a rival's: below zero, it is ahead."
         if self.digest.no_guarantee:
             title, text = "Regret", f"{text} There is no guarantee: {self.digest.no_guarantee}."
         else:
-            title = "Regret under its bound"
+            title = "Regret and its bound"
             text += (
-                " Each dot is the bound that theory gives for the rows scored so far. It"
-                " holds whatever the data, so it is often far above the regret."
+                " Each dot is the bound that theory gives for the rows scored so far. It is"
+                " left out where it is above the trivial bound. Late outcomes and flagged values"
+                " have costs that it does not cover."
             )
         return Section(title, text, views, note=self._thinned())
 

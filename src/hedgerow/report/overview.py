@@ -33,11 +33,8 @@ def _tiles(digest: Digest) -> list[Tile]:
         title = "Against the best expert" if everywhere else "Against the hardest expert"
         where = "" if everywhere else f", on its {plural(best.rows, 'row')}"
         tiles.append(Tile(title, signed(change), short(best.name) + where))
-    checked, broken = digest.checked, digest.broken
-    if digest.no_guarantee:
-        return [*tiles, Tile("Certificate", "No guarantee", f"from {digest.settings.method}")]
-    remark = f"in {plural(broken or checked, 'comparison')}"
-    return [*tiles, Tile("Certificate", "FAILS" if broken else "Holds", remark)]
+    word, extent = summary.status(digest)
+    return [*tiles, Tile("Certificate", word[0].upper() + word[1:], extent)]
 
 
 def _scores(digest: Digest) -> Section:

@@ -31,8 +31,14 @@ class CertificatePath(NamedTuple):
     comparators: list[str]
     rows: Floats  # (checkpoints, comparators)
     regret: Floats
-    bound: Floats
+    theorem: Floats
+    trivial: Floats
     over_mean: Floats  # Our total loss minus the plain mean's.
+
+    @property
+    def bound(self) -> Floats:
+        """The theorem's, or NaN where it says no more than the trivial one."""
+        return np.where(self.theorem < self.trivial, self.theorem, np.nan)
 
 
 def scored_rows(output: RunOutput) -> Ints:
@@ -111,23 +117,23 @@ class Replay:
         names = [*self._figures.table.experts, *method.rivals]
         sums, over_mean = [], []
         for parts in self._states(checkpoints):
-            tally, theorem, guard = method.bound_terms(parts)
+            tally, theorem, _ = method.bound_terms(parts)
             met = tally.rows > 0
-            columns = tally.rows, tally.regret, theorem + tally.delay + guard
+            columns = tally.rows, tally.regret, theorem, tally.trivial
             sums.append([column.sum(axis=0, where=met)[: len(names)] for column in columns])
             over_mean.append((tally.totals[:, OURS] - method.mean_loss(tally)).sum())
-        rows, regret, bound = np.swapaxes(sums, 0, 1)
-        return CertificatePath(names, rows, regret, bound, np.array(over_mean))
+        rows, regret, theorem, trivial = np.swapaxes(sums, 0, 1)
+        return CertificatePath(names, rows, regret, theorem, trivial, np.array(over_mean))
 
 
 def summed(levels: list[CertificatePath]) -> CertificatePath:
     """Add up the levels of a quantile grid, which need not all have the same experts."""
     names = list(dict.fromkeys(name for level in levels for name in level.comparators))
     column = {name: i for i, name in enumerate(names)}
-    sums = np.zeros((3, len(levels[0].rows), len(names)))
+    sums = np.zeros((4, len(levels[0].rows), len(names)))
     for level in levels:
-        sums[:, :, [column[name] for name in level.comparators]] += level[1:4]
-    rows, regret, bound = sums
+        sums[:, :, [column[name] for name in level.comparators]] += level[1:5]
+    rows, regret, theorem, trivial = sums
     return CertificatePath(
-        names, rows, regret, bound, np.sum([x.over_mean for x in levels], axis=0)
+        names, rows, regret, theorem, trivial, np.sum([x.over_mean for x in levels], axis=0)
     )

@@ -7,5 +7,5 @@ sum_across_series       the shared members' sums, by horizon and time
 fit_shared              their fits to the running totals
 forecast_shared         their forecasts
 blend_members           one forecast out of the members'
-certify                 Squint, on that forecast and the experts'
+certify                 AdaHedge, on that forecast and the experts'
 """

@@ -1,7 +1,7 @@
 """The last two stages: blend the members, then certify the blend.
 
-Squint plays the blend against the experts and their plain mean. The blend has nearly all of its
-prior, so Squint follows it unless it does badly. That costs the bound a term ln(BLEND_ODDS).
+The top learner plays the blend against the experts and their plain mean. The blend has nearly all
+of its prior, so it is followed unless it does badly. The bound grows with ln(BLEND_ODDS).
 """
 
 import numpy as np
@@ -19,20 +19,20 @@ from hedgerow.numerics.lanes import blocks, lane_sum, spread, where
 from hedgerow.numerics.reductions import extremes
 from hedgerow.numerics.threads import in_halves
 
-BLEND_ODDS = 1e5
-# Squint's columns are the experts, then these two.
+BLEND_ODDS = 1e4
+# The top learner's columns are the experts, then these two.
 MEAN, BLEND = -2, -1
 
 
-def column_masses(prior: Floats) -> Floats:
+def column_masses(prior: Floats, odds: float = BLEND_ODDS) -> Floats:
     largest = max(prior.max(), 1.0)
     # A prior speaks against the plain mean, which then must not pull the forecast.
-    return np.append(prior, [1.0 if (prior == 1).all() else 1e-9 * largest, BLEND_ODDS * largest])
+    return np.append(prior, [1.0 if (prior == 1).all() else 1e-9 * largest, odds * largest])
 
 
 @kernel
 def _lay_out(advice: Floats, blend: Floats, prior: Floats, columns: Floats) -> None:
-    """Fill Squint's columns. Where the experts agree, the mean and the blend equal them exactly."""
+    """Fill the columns. Where the experts agree, the mean and the blend equal them exactly."""
     for cell in range(len(advice)):
         for c in range(advice.shape[1]):
             given, out, total, count = advice[cell, c], columns[cell, c], spread(0.0), spread(0.0)
@@ -94,10 +94,10 @@ def _restore_raw_losses(play: Play) -> None:
 
 
 def certify(play: Play) -> None:
-    """Run Squint on `play.columns`. It issues the forecasts, and keeps the tally."""
+    """Run the top learner on `play.columns`. It issues the forecasts, and keeps the tally."""
     parts, buffers, (_, loss, prior, _) = play.parts, play.buffers, play.setup
     batch = play.batch._replace(advice=play.columns, outcome=buffers.outcome)
     masses, weights = column_masses(prior), play.column_weights
-    drive(parts["learner"], parts["tally"], masses, loss, batch, buffers.slot, weights)
+    drive(parts["top learner"], parts["tally"], masses, loss, batch, buffers.slot, weights)
     if buffers.flagged_forecasts.any() or buffers.flagged_outcome.any():
         _restore_raw_losses(play)

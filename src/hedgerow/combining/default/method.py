@@ -13,6 +13,7 @@ from hedgerow.combining.default.certifying import BLEND, MEAN, blend_members, ce
 from hedgerow.combining.default.panel import note_start, start_panel
 from hedgerow.combining.default.per_series import forecast_per_series, series_starts
 from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.default.saved import FORMER_LEARNER, FORMER_ODDS
 from hedgerow.combining.default.sharing import (
     fit_shared,
     forecast_shared,
@@ -20,7 +21,18 @@ from hedgerow.combining.default.sharing import (
     sum_across_series,
     sum_starts,
 )
-from hedgerow.combining.methods import Batch, BatchOutput, BoundTerms, Method, Parts, Start, slots
+from hedgerow.combining.default.top_learner import start_top, top_bound
+from hedgerow.combining.methods import (
+    Batch,
+    BatchOutput,
+    BoundTerms,
+    Method,
+    Parts,
+    Start,
+    comparators,
+    rounding,
+    slots,
+)
 from hedgerow.experts.tally import Tally, empty_tally
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.threads import announce, in_halves
@@ -65,7 +77,8 @@ class DefaultMethod(Method):
     def per_track(self) -> dict[str, Start]:
         return series_starts(self.recipe) | {
             "blend": lambda n, k: start_blend(n, len(self.recipe.members)),
-            "learner": lambda n, k: self.learner.start(n, k + 2),
+            "top learner": lambda n, k: start_top(n, k + 2),
+            FORMER_LEARNER: lambda n, k: self.learner.start(n, k + 2),
             "tally": lambda n, k: empty_tally(n, k + 2),
             "guard_term": lambda n, k: GuardTerm(np.zeros((n, k + 2))),
         }
@@ -132,5 +145,9 @@ class DefaultMethod(Method):
         return tally.loss[:, MEAN]
 
     def bound_terms(self, parts: Parts) -> BoundTerms:
-        theorem = self._theorem(parts, column_masses(self.masses))
-        return BoundTerms(parts["tally"], theorem, parts["guard_term"].regret)
+        tally, former = parts["tally"], parts[FORMER_LEARNER]
+        theorem = top_bound(parts["top learner"], comparators(tally, column_masses(self.masses)))
+        if former.rounds.any():
+            masses = column_masses(self.masses, FORMER_ODDS)
+            theorem += self.learner.guarantee(former, comparators(tally, masses))
+        return BoundTerms(tally, theorem + rounding(tally), parts["guard_term"].regret)

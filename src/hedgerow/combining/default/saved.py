@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from hedgerow.combining.default.top_learner import start_top
 from hedgerow.numerics.arrays import Floats
 from hedgerow.state import Saved, require
 
+# Squint certified the default in version 1. Its state stays as it was then, and covers those rows.
+FORMER_LEARNER, FORMER_ODDS = "former learner", 1e5
 _BLENDS = {"base_mixes": "base blend", "members": "blend"}  # The part that weighs each list.
 
 
@@ -38,6 +41,7 @@ _HISTORY_IN_1 = (
     " last_clock period negative"
 )
 _RENAMED_SINCE_1 = {
+    "learner": FORMER_LEARNER,
     "poly": "member ML-Poly",
     "slow": "member slow record",
     "fast": "member fast record",
@@ -79,5 +83,6 @@ def method_from_version_1(parts: Saved, notes: Saved) -> Saved:
     broken = np.isnan(fit["coefficients"]).any(axis=1)
     fit["coefficients"][broken] = fit["shrinkage"][broken] = 0.0
     parts = {name: renamed_since_1(part) for name, part in renamed_since_1(parts).items()}
+    parts["top learner"] = start_top(*parts["tally"]["rows"].shape)._asdict()
     notes |= {"base_mixes": notes.pop("voices"), "base": notes["members"][..., 0].copy()}
     return {"parts": parts | shared, "cache": notes, "member_names": _NAMES_IN_1}

@@ -69,9 +69,7 @@ class ClusterSummary(Result):
         if rows:
             self._output(typed=False)
         digest = self._digest
-        verdict = {
-            "comparisons": digest.checked,
-            "broken": digest.broken,
+        verdict = digest.comparisons | {
             "by_comparator": json.loads(digest.certificate.write_json()),
             "largest_regret": next(iter(json.loads(digest.worst.write_json())), None),
         }
