@@ -24,24 +24,24 @@ import numpy as np
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.driver import TIE, LearnedRow, Scratch, linearise, observe
 from hedgerow.experts.hedge import UNLIMITED_RATE, exponential_weights
+from hedgerow.experts.learner import tracks
 from hedgerow.experts.mixability import in_play, mixability_gap
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.tally import Tally
 from hedgerow.losses import Loss, target_of, value, values
 from hedgerow.numerics.arrays import Floats
-from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, lane_max, maximum, spread, where
 
 
 class TopState(NamedTuple):
-    score: Floats  # M
+    regret: Floats  # M
     own_gap: Floats  # G_k
     gap: Floats  # G
+    rate: Floats
 
 
 def start_top(n_tracks: int, n_columns: int) -> TopState:
-    score, own_gap = np.zeros((2, n_tracks, n_columns))
-    return TopState(score, own_gap, np.zeros((n_tracks, 1)))
+    return TopState(*tracks(n_tracks, *np.zeros((2, n_columns)), 0.0, UNLIMITED_RATE))
 
 
 def top_bound(state: TopState, comparator: Comparator) -> Floats:
@@ -49,14 +49,7 @@ def top_bound(state: TopState, comparator: Comparator) -> Floats:
     return comparator.where_covered(lambda: comparator.kl * state.gap + state.own_gap)
 
 
-@inline
-def _rate(state: TopState) -> float:
-    return 1.0 / max(float(state.gap[0]), 1.0 / UNLIMITED_RATE)
-
-
-@weigh.register(TopState)
-def _weigh(state: TopState, prior: Floats, weights: Floats) -> None:
-    exponential_weights(state.score, _rate(state), prior, weights)
+weigh.register(TopState)(exponential_weights)
 
 
 @observe.register(TopState)
@@ -77,9 +70,10 @@ def _observe(state: TopState, loss: Loss, row: LearnedRow, tally: Tally, scratch
 
 @learn.register(TopState)
 def _learn(state: TopState, feedback: Feedback) -> None:
-    gap, _ = mixability_gap(state.score, _rate(state), feedback)
-    for k in blocks(len(state.score)):
+    gap, _ = mixability_gap(state.regret, state.rate[0], feedback)
+    for k in blocks(len(state.regret)):
         awake = in_play(feedback.weights[k], feedback.regret[k])
-        state.score[k] += where(awake, feedback.regret[k] - gap, 0.0)
+        state.regret[k] += where(awake, feedback.regret[k] - gap, 0.0)
         state.own_gap[k] += where(awake, gap, 0.0)
     state.gap[0] += gap
+    state.rate[0] = 1.0 / max(state.gap[0], 1.0 / UNLIMITED_RATE)

@@ -31,7 +31,8 @@ class RegressionState(NamedTuple):
 @inline
 def _columns(state: RegressionState) -> InputColumns:
     n_scored = int(state.n_scored[0])
-    return InputColumns(state.column, N_FEATURES + (n_scored if n_scored <= EXPERT_COLUMNS else 0))
+    fits = 0 <= n_scored <= len(state.coefficients) - N_FEATURES
+    return InputColumns(state.column, N_FEATURES + (n_scored if fits else 0))
 
 
 @inline
