@@ -176,9 +176,18 @@ def test_equally_good_experts_cost_little_over_their_mean():
     assert losses["combined"] < 1.13 * losses["mean"]
 
 
-def test_one_expert_or_identical_experts_are_passed_through():
+def test_one_forecast_is_corrected_as_it_is_beside_a_near_copy():
     table = problem(k=1)
-    assert_array_equal(forecasts(table), table["m0"])
+    table["m0"] += 15
+    near = table | {"copy": table["m0"] + 1e-3 * np.sin(table["time"])}
+    alone, beside = (rmse(forecasts(own) - table["y"]) for own in (table, near))
+    assert alone < 0.3 * 15
+    assert alone == pytest.approx(beside, rel=0.1)
+
+
+def test_identical_experts_or_one_under_convex_weights_are_passed_through():
+    table = problem(k=1)
+    assert_array_equal(forecasts(table, convex=True), table["m0"])
     assert_array_equal(forecasts(table | {"twin": table["m0"]}), table["m0"])
 
 

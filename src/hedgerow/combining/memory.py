@@ -9,8 +9,9 @@ import polars as pl
 from hedgerow.combining.methods import Method, Parts, Start
 from hedgerow.jobs.ledger import Ledger, Rows, Shape, columns_among, with_newcomers
 from hedgerow.numerics.arrays import Flags, Floats, Ints
-from hedgerow.tables.horizons import horizons
+from hedgerow.tables.horizons import Ahead, horizons, in_own_steps, lengths
 from hedgerow.tables.limits import check_memory
+from hedgerow.tables.times import INSTANT
 
 _COPIES = 3  # Of the state: before a run, after it, and with every known outcome learned.
 
@@ -84,21 +85,60 @@ def _number_by_first(*keys: Floats | Ints) -> tuple[Ints, Flags]:
     return (firsts.cumsum() - 1)[first], firsts
 
 
-def assign_tracks(tracks: Tracks, rows: Rows, n_series: int, shape: Shape) -> tuple[Tracks, Ints]:
-    """Return a copy of `tracks` with any new ones appended, and each row's track."""
-    n_old = len(tracks.series)
-    if not shape.issued:
-        series, horizon, track = np.arange(n_series), np.zeros((n_series, 2)), rows.series
+def _issued_tracks(memory: LevelMemory, merged: Ledger, cell: Ints) -> tuple[Ints, Floats, Ints]:
+    """Return the series and the horizon of each track, old ones first, and each row's track."""
+    tracks, rows, n_series = memory.tracks, merged.rows, len(merged.series_labels)
+    time, track = rows.time[:, INSTANT], np.zeros(len(cell), np.int64)
+    # A series' first rows may not show its grid, so they are counted anew until it has learned.
+    settled = np.bincount(tracks.series, tracks.learned_until > -np.inf, n_series)[rows.series] > 0
+    stay = settled & (cell >= 0) & (cell < len(memory.issued.track))
+    track[stay] = memory.issued.track[cell[stay]]
+    last_time = tracks.learned_until.copy()
+    np.maximum.at(last_time, track[stay], time[stay])
+
+    used, new = np.flatnonzero(last_time > -np.inf), np.flatnonzero(~stay & (cell >= 0))
+    ahead = horizons(rows.series, rows.time, rows.issued, merged.shape.kind)[new]
+    horizon = np.concatenate([tracks.horizon[used], ahead])
+    earlier = tracks.series[used], np.full(len(used), -np.inf), last_time[used]
+    later = rows.series[new], rows.issued[new, INSTANT], time[new]
+    both = Ahead._make([*map(np.concatenate, zip(earlier, later, strict=True)), lengths(horizon)])
+    horizon = np.concatenate([tracks.horizon, horizon[in_own_steps(both, n_series)[len(used) :]]])
+    series = np.concatenate([tracks.series, rows.series[new]])
+    numbers, firsts = _number_by_first(series, *horizon.T)
+    track[new] = numbers[len(tracks.series) :]
+    series, any_track = series[firsts], np.zeros(n_series, np.int64)
+    any_track[series] = np.arange(len(series))
+    track[cell < 0] = any_track[rows.series[cell < 0]]  # Closed rows are not played.
+    return series, horizon[firsts], track
+
+
+def assign_tracks(memory: LevelMemory, merged: Ledger, cell: Ints) -> tuple[Tracks, Ints]:
+    """Return the memory's tracks with new ones appended, and the track of each admitted row."""
+    if merged.shape.issued:
+        series, horizon, track = _issued_tracks(memory, merged, cell)
     else:
-        series = np.concatenate([tracks.series, rows.series])
-        ahead = horizons(rows.series, rows.time, rows.issued, shape.kind)
-        horizon = np.concatenate([tracks.horizon, ahead])
-        numbers, firsts = _number_by_first(series, *horizon.T)
-        track = numbers[n_old:]
-        series, horizon = series[firsts], horizon[firsts]
+        n = len(merged.series_labels)
+        series, horizon, track = np.arange(n), np.zeros((n, 2)), merged.rows.series
     learned_until = np.full(len(series), -np.inf)
-    learned_until[:n_old] = tracks.learned_until
+    learned_until[: len(memory.tracks.series)] = memory.tracks.learned_until
     return Tracks(series, horizon, learned_until), track
+
+
+def nearest_tracks(tracks: Tracks, rows: Rows, shape: Shape) -> Ints:
+    """Return the track whose horizon is nearest each row's. Closed rows do not remember theirs."""
+    if not shape.issued:
+        return rows.series
+    ahead = horizons(rows.series, rows.time, rows.issued, shape.kind)
+    wanted, known = (
+        pl.DataFrame({"series": series, "length": lengths(horizon)})
+        .with_row_index(name)
+        .sort("length")
+        for name, series, horizon in [("row", rows.series, ahead), ("track", *tracks[:2])]
+    )
+    found = wanted.join_asof(
+        known, on="length", by="series", strategy="nearest", check_sortedness=False
+    )
+    return found.sort("row")["track"].to_numpy().astype(np.int64)
 
 
 def enlarge(old: Any, start: Start, length: int, columns: Ints, k: int) -> Any:

@@ -141,7 +141,7 @@ def draft_run(
     announce("Ordering")
     merged, cell, offer, answer, counts = admit(memory.ledger, table)
     rows = merged.rows
-    tracks, track = assign_tracks(memory.tracks, rows, len(merged.series_labels), merged.shape)
+    tracks, track = assign_tracks(memory, merged, cell)
     before = enlarged(memory, tracks, table.experts, method)
 
     cutoff = timing.cutoffs(rows.series, rows.time, rows.issued)

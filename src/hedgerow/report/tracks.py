@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.combining.figures import Figures
-from hedgerow.combining.memory import assign_tracks
+from hedgerow.combining.memory import nearest_tracks
 from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.jobs.wording import short
 from hedgerow.losses import PROBABILITY_LOSSES
@@ -52,7 +52,7 @@ def _chart_rows(figures: Figures) -> ChartRows:
     if not figures.resumed:
         return fed
     rows, tracks = ledger.rows, output.after.tracks
-    track = assign_tracks(tracks, rows, len(ledger.series_labels), ledger.shape)[1]
+    track = nearest_tracks(tracks, rows, ledger.shape)
     first = np.full(len(tracks.series), np.inf)
     np.minimum.at(first, fed.track, time[:, INSTANT])
     kept = ChartRows(track, rows.time, rows.outcome, rows.forecast[:, 0], np.full(len(track), -1))

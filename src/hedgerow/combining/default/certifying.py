@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.combining.default.blend import Blend
 from hedgerow.combining.default.buffers import Play
 from hedgerow.combining.methods import drive
-from hedgerow.experts.driver import ACTIONS, LEARN
+from hedgerow.experts.driver import ACTIONS, LEARN, TIE
 from hedgerow.experts.tally import Tally, empty_tally, record
 from hedgerow.losses import Loss
 from hedgerow.losses.custom import raise_faults
@@ -43,7 +43,7 @@ def _lay_out(advice: Floats, blend: Floats, prior: Floats, columns: Floats) -> N
                 count += where(awake, 1.0, 0.0)
             (low, high), blended = extremes(given), blend[cell, c]
             out[MEAN] = low if low == high else lane_sum(total) / lane_sum(count)
-            out[BLEND] = low if low == high and blended == blended else blended
+            out[BLEND] = low if low == high and abs(blended - low) <= TIE * abs(low) else blended
 
 
 def blend_members(play: Play) -> None:

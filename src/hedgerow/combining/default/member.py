@@ -67,6 +67,14 @@ class Observation(NamedTuple):
 
 
 @inline
+def several_awake(advice: Floats) -> bool:
+    count = 0
+    for forecast in advice:
+        count += forecast == forecast
+    return count > 1
+
+
+@inline
 def correct_base(row: Row, change: float, scratch: Scratch) -> float:
     """Do the work of `forecast` for a member that adds `change` to the base, within the range."""
     lowest, highest = row.limits[0], row.limits[1]

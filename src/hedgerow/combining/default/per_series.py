@@ -29,6 +29,7 @@ from hedgerow.combining.default.member import (
     Observation,
     Row,
     forecast_member,
+    several_awake,
     update_member,
 )
 from hedgerow.combining.default.recipe import Recipe
@@ -94,8 +95,8 @@ def _keep_base(row: Row, share: float, scratch: Scratch, mix_weights: Floats) ->
 @inline
 def _correction_range(past: History, row: Row, dry_run: bool) -> tuple[float, float]:
     (low, high), base = extremes(row.advice[0]), row.base[0]
-    if low == high and not dry_run:
-        return np.nan, np.nan  # Where all agree, there is nothing to combine.
+    if low == high and not dry_run and several_awake(row.advice[0]):
+        return np.nan, np.nan  # What all agree on, such as a closed shop, stands.
     reach = _REACH * past.recent_error[0] + (high - low)
     lowest, highest = base - reach, base + reach
     if row.loss.probabilities:  # Never twice as sure as the base: log loss would punish it.
