@@ -114,6 +114,12 @@ def now_and_then(rng, n):
     }, {}
 
 
+def foretold(rng, n):
+    """b is right one time in ten, and a always nearly wrong. The forecasts show who will win."""
+    table = {"time": np.arange(n), "y": np.full(n, 2.0), "a": np.full(n, 1.1)}
+    return table | {"b": 1.0 + (rng.random(n) < 0.1)}, {"loss": "absolute"}
+
+
 # In these, the two are equally good and equally likely to win.
 NULLS = {
     "normal": lambda rng, n: (tied(rng, rng.normal(size=n)), {}),
@@ -132,6 +138,7 @@ UNEVEN_NULLS = {
     "rare event, Brier": rare,
     "rare big days": big_days,
     "far off now and then, Brier": now_and_then,
+    "a gain one time in ten": foretold,
 }
 
 

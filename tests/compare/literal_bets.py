@@ -11,10 +11,14 @@ WIN_STAKES = np.array([0.93, 0.8, *(CAP / 2 ** np.array([0, 0.5, 1, 1.5, *range(
 WIN_PRIOR = np.array([14, 18, 18, 14, 10, 7, 6, 4, 3, 2, 1, 1, 0.5, 0.5, 0.5, 0.5]) / 100
 
 
-def log_factor(stake, payoff, lowest, cap=CAP):
+def log_tangent(stake, payoff, lowest, cap=CAP):
     """The tangent of exp(stake * x) at `touch`, which leaves at least 1 - cap of its own height."""
     touch = np.minimum(0.0, cap / stake + lowest)
     return stake * touch + np.log(1 + stake * (payoff - touch))
+
+
+def log_factor(stake, payoff, lowest):
+    return log_tangent(stake, payoff, lowest) - 4 * np.maximum(-stake * payoff - CAP, 0) ** 2
 
 
 def loads(rounds, first_hidden, weights):
@@ -44,7 +48,7 @@ def _path(logs, prior, caps, overlap):
     )
 
 
-def by_mean(payoffs, lowest, highest, overlap=None, n_stakes=16, mean=0.0):
+def by_mean(payoffs, lowest, highest, overlap=None, n_stakes=16, mean=0.0, caution=18):
     """Return the e-value, after each round, against expected payoffs of at most `mean` each."""
     weights = 1.0 if overlap is None else np.asarray(overlap[2])
     payoffs, lowest, highest = (np.asarray(x) / weights for x in (payoffs, lowest, highest))
@@ -54,15 +58,15 @@ def by_mean(payoffs, lowest, highest, overlap=None, n_stakes=16, mean=0.0):
     capital = _path(logs, PRIOR[:n_stakes], CAP, overlap)
     seen = np.arange(1, len(logs) + 1) if overlap is None else np.bincount(overlap[0]).cumsum()
     return np.minimum(
-        capital, np.maximum(capital / np.exp(7 * (1 - seen / 160).clip(0)), capital**0.25)
+        capital, np.maximum(capital / np.exp(caution * (1 - seen / 85).clip(0)), capital**0.125)
     )
 
 
-def both_sides(payoffs, lowest, highest, overlap=None):
+def both_sides(payoffs, lowest, highest, overlap=None, **options):
     payoffs, lowest, highest = map(np.asarray, (payoffs, lowest, highest))
     sides = (
-        by_mean(payoffs, lowest, highest, overlap),
-        by_mean(-payoffs, -highest, -lowest, overlap),
+        by_mean(payoffs, lowest, highest, overlap, **options),
+        by_mean(-payoffs, -highest, -lowest, overlap, **options),
     )
     return np.maximum(*sides) / 2
 

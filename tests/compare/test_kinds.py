@@ -24,7 +24,7 @@ def test_scores_equal_a_literal_transcription_and_higher_is_better():
     table = marks()
     result = hr.compare(table, "small", "large", scores=True, bounds=(-1, 1))
     gaps, reach = (table["small"] - table["large"]).to_numpy(), np.full(400, 2.0)
-    expected = literal.both_sides(gaps, -reach, reach)
+    expected = literal.both_sides(gaps, -reach, reach, caution=0)
     np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-9)
     assert result.lower < result.mean_difference < result.upper < 0
     assert result.mean_difference == pytest.approx(gaps.mean())
@@ -107,8 +107,8 @@ def test_labels_are_asked_about_and_the_answer_gives_a_right_run(spell):
     assert result.finding == "'a' is better than 'b': its error rate is lower by 0.3 (75%)."
     wrong = [(table[name] != table["y"]).to_numpy() * 1.0 for name in "ab"]
     differ = (table["a"] != table["b"]).to_numpy() * 1.0
-    expected = literal.both_sides(wrong[0] - wrong[1], -differ, differ)
-    np.testing.assert_allclose(result.evidence["e_value"][160:], expected[160:], rtol=1e-9)
+    expected = literal.both_sides(wrong[0] - wrong[1], -differ, differ, caution=0)
+    np.testing.assert_allclose(result.evidence["e_value"], expected, rtol=1e-9)
 
 
 def test_whole_numbers_may_be_quantities():

@@ -23,8 +23,9 @@ def test_no_law_gains_on_a_bet_and_an_open_one_keeps_its_write_off(grid):
     for _ in range(3000):  # The extreme laws for a given mean have two points.
         risk, chance = rng.lognormal(-1, 2), rng.random()
         payoffs = np.array([-risk * rng.choice([1, rng.random()]), rng.lognormal(0, 2)])
-        factors = np.array([log_factor(grid.stakes, grid.cap, x, risk) for x in payoffs])
-        factors = np.exp(factors - grid.stakes * (payoffs @ [chance, 1 - chance]))
+        tangents = literal.log_tangent(grid.stakes, payoffs[:, None], -risk, grid.cap)
+        assert (log_factor(grid.stakes, grid.cap, payoffs[:, None], risk) <= tangents + 1e-9).all()
+        factors = np.exp(tangents - grid.stakes * (payoffs @ [chance, 1 - chance]))
         mean = [chance, 1 - chance] @ factors
         assert (mean <= 1 + 1e-12).all()
         assert (factors + 1 - mean >= np.exp(grid.write_off) - 1e-12).all()

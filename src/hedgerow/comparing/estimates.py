@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.comparing.question import Question
-from hedgerow.comparing.totals import RunningTotals
+from hedgerow.comparing.totals import RunningTotals, stake_grid
 from hedgerow.evidence import asymptotic, late_starts
 from hedgerow.evidence.mean_bets import Bettors
-from hedgerow.evidence.pairwise import stake_grid
 from hedgerow.numerics.arrays import Flags, Floats
 
 _MULTIPLES = np.geomspace(1, 1000, 200)[1:]
@@ -37,7 +36,7 @@ def tested_differences(totals: RunningTotals) -> Floats:
 
 
 def _bettors(question: Question, totals: RunningTotals, pair: int, side: int) -> Bettors:
-    grid, load = stake_grid(question.by_wins), totals.recent.load or 1.0
+    grid, load = stake_grid(question), totals.recent.load or 1.0
     return Bettors.of(grid, totals.accounts.capital, pair, side, load, totals.open_share)
 
 

@@ -50,7 +50,7 @@ class Monitor(Job[MonitorState]):
         columns: `target`, `time`, `series`, `issued`, `experts` and so on, as for `combine`.
 
     >>> monitor = Monitor("old", "new")
-    >>> for day in range(30):
+    >>> for day in range(40):
     ...     result = monitor.run({"time": [day], "y": [20.0], "old": [23.0], "new": [20.5]})
     >>> result.better
     'new'
@@ -165,7 +165,7 @@ def _backtest(table: Any, *models: str, outcomes: Any = None, **options: Any) ->
 def compare(table: Any, a: str, b: str, **options: Any) -> Comparison:
     """Is `a` or `b` the better forecaster? The options are `Monitor`'s and `outcomes`.
 
-    >>> table = {"time": range(30), "y": [20.0] * 30, "a": [20.5] * 30, "b": [23.0] * 30}
+    >>> table = {"time": range(40), "y": [20.0] * 40, "a": [20.5] * 40, "b": [23.0] * 40}
     >>> result = compare(table, "a", "b")
     >>> result.better, result.mean_difference
     ('a', -2.5)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.comparing.question import Question
+from hedgerow.comparing.question import ACCURACY, SCORES, Question
 from hedgerow.comparing.rounds import RoundBatch, first_hidden
 from hedgerow.errors import InputError
 from hedgerow.evidence import pairwise
 from hedgerow.evidence.late_starts import NEVER, start_masses
+from hedgerow.evidence.mean_bets import EVEN_GRID, MEAN_GRID, WINS_GRID, StakeGrid
 from hedgerow.evidence.overlap import RecentRounds, follow, no_rounds
 from hedgerow.evidence.pairwise import Accounts, Pairs
 from hedgerow.evidence.payoffs import BetSchedule, Scores
@@ -90,6 +91,12 @@ def weighted_pairs(question: Question, mass: Floats) -> tuple[Ints, Floats]:
         return pairs, log_mass[1:, None] if question.kind == "audit" else np.log([[0.5, 0.5]])
     pairs = np.column_stack(np.tril_indices(len(mass), -1)[::-1]).astype(np.int64)
     return pairs, (log_mass - np.log1p(-mass))[pairs] + log_mass[pairs[:, ::-1]]
+
+
+def stake_grid(question: Question) -> StakeGrid:
+    if question.by_wins:
+        return WINS_GRID
+    return EVEN_GRID if question.loss in (SCORES, ACCURACY) else MEAN_GRID
 
 
 def _new_models(n: int) -> Models:
@@ -203,7 +210,7 @@ def play(
     schedule, totals = _schedule(totals, question, batch)
     pairs, log_weight = weighted_pairs(question, models.mass)
     players = Pairs(owned(pairs), owned(log_weight), batch.bets[np.maximum(*since[pairs.T])])
-    evidence = pairwise.advance(scores, schedule, players, totals.accounts)
+    evidence = pairwise.advance(scores, schedule, stake_grid(question), players, totals.accounts)
     if schedule.n_tested > batch.n_tested:
         evidence = evidence[:, batch.bets[1 : batch.n_tested + 1] - 1]
     if batch.n_tested:

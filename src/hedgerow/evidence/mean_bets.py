@@ -1,6 +1,6 @@
 """The exact test of a plain mean, and its confidence sequence. docs/theory.md derives them.
 
-A bettor with a constant stake eta multiplies their capital by f = (1 + eta D + x) exp(-x) for a
+A bettor with a constant stake eta multiplies their capital by f <= (1 + eta D + x) exp(-x) for a
 payoff D, where x is how far the bet could lose more than `cap`. Whatever the law of D, with mean
 mu, E f <= exp(eta mu). So the capital times exp(-eta M) is a supermartingale, where M is the plain
 sum of the means: at M = 0 it is the e-value, and the M that it does not reject form the interval.
@@ -31,7 +31,7 @@ from hedgerow.numerics.special import exp, log
 
 N_STAKES = 16
 CAP = 0.65  # A higher one finds a plain difference sooner, and pays more for open bets.
-CAUTIOUS_BETS, _LEAST_SHOWN = 160, 0.25
+CAUTIOUS_BETS, _LEAST_SHOWN = 85, 0.125
 MOST_HALVINGS = 2100  # Enough to go from the largest float to the smallest.
 MOST_PRESSURE = 0.23  # So the least stake never risks more than CAP, and has cost little so far.
 
@@ -55,8 +55,10 @@ MEAN_GRID = _grid(
     CAP * 2.0 ** (4 - np.arange(N_STAKES)),
     np.full(N_STAKES, CAP),
     1 / (2.5**2 + (np.arange(MOST_HALVINGS + N_STAKES) - 6.0) ** 2),
-    caution=7.0,
+    caution=18.0,
 )
+# Where every row has the same bound, no rare large one can be in store.
+EVEN_GRID = MEAN_GRID._replace(caution=0.0)
 # Wins have a known range, and plain cases are common: half the prior is on stakes above 1/2.
 _WIN_STAKES = np.array([0.93, 0.8, *CAP * 0.5 ** np.r_[0:2:0.5, 2:12]])
 WINS_GRID = _grid(
@@ -82,10 +84,21 @@ def new_capital(n_pairs: int) -> Capital:
 
 
 @inline
+def _toll(excess: Lanes, step: Lanes, cap: Lanes) -> Lanes:
+    """Return what a bet pays in log capital for risking more than `cap`, and for losing more.
+
+    The second part is not needed for fairness. Without it, a stake far too bold survives the rare
+    large losses that make up for many small gains.
+    """
+    beyond = maximum(-cap - step, 0.0)
+    return excess + 4.0 * beyond * beyond
+
+
+@inline
 def log_factor(stake: Lanes, cap: Lanes, gain: float, risk: float) -> Lanes:
     """Return ln f for a bet that gained `gain` and could have lost `risk`."""
     excess = maximum(stake * risk - cap, 0.0)
-    return log(1.0 + maximum(stake * gain + excess, -cap)) - excess
+    return log(1.0 + maximum(stake * gain + excess, -cap)) - _toll(excess, stake * gain, cap)
 
 
 @inline
@@ -158,7 +171,8 @@ def _multiply(
         if any_lane(stake * most_risk > cap):
             for t in range(len(out)):
                 excess = maximum(stake * risk[t] - cap, 0.0)
-                product, toll = product * (1.0 + (stake * gain[t] + excess)), toll + excess
+                product = product * (1.0 + (stake * gain[t] + excess))
+                toll += _toll(excess, stake * gain[t], cap)
                 out[t] += lane_sum(product * exp(start - toll))
         else:
             wealth = exp(start)

@@ -68,11 +68,7 @@ def joined(first: Accounts, second: Accounts) -> Accounts:
     )
 
 
-def stake_grid(by_wins: bool) -> StakeGrid:
-    return mean_bets.WINS_GRID if by_wins else mean_bets.MEAN_GRID
-
-
-class _Workspace(NamedTuple):
+class _PairBuffers(NamedTuple):
     payoffs: Payoffs
     logs: Floats  # (sides, CHUNK): one pair's log e-values
     work: Floats
@@ -96,7 +92,7 @@ def _advance(
     own: tuple[int, int],
     pairs: Pairs,
     accounts: Accounts,
-    space: _Workspace,
+    space: _PairBuffers,
     out: Floats,
 ) -> None:
     payoffs, logs, work, sums = space
@@ -131,7 +127,9 @@ def _advance(
                 tops[k], sums[model][k] = tops[k] + log(sums[model][k]), 0.0
 
 
-def advance(scores: Scores, schedule: BetSchedule, pairs: Pairs, accounts: Accounts) -> Floats:
+def advance(
+    scores: Scores, schedule: BetSchedule, grid: StakeGrid, pairs: Pairs, accounts: Accounts
+) -> Floats:
     """Advance `accounts`. Return the log evidence against models: (models, bets tested).
 
     With one side in use, that is only the evidence against model 0.
@@ -143,10 +141,9 @@ def advance(scores: Scores, schedule: BetSchedule, pairs: Pairs, accounts: Accou
     outs = [np.full((n_accused, schedule.n_tested), NEVER) for _ in range(1 + halved)]
     shapes = (n_sides, CHUNK), (CHUNK + 2, CHUNK), (n_accused, CHUNK)
     rows_per_chunk = min(CHUNK * n_rows // max(n_bets, 1), n_rows)
-    grid = stake_grid(schedule.by_wins)
 
     def work(bets: tuple[int, int], own: slice) -> None:
-        space, out = _Workspace(new_payoffs(), *map(aligned_zeros, shapes)), outs[own.start > 0]
+        space, out = _PairBuffers(new_payoffs(), *map(aligned_zeros, shapes)), outs[own.start > 0]
         _advance(scores, schedule, grid, bets, (own.start, own.stop), pairs, accounts, space, out)
 
     stride = CHUNK * max(_CELLS_PER_CALL // max(n_pairs * rows_per_chunk, 1), 1)
