@@ -12,7 +12,7 @@ import polars as pl
 
 from hedgerow.comparing import claims
 from hedgerow.comparing.estimates import leads, limits, means, tested_differences
-from hedgerow.comparing.result import Record, Verdict, optional
+from hedgerow.comparing.result import Verdict, VerdictInputs, optional
 from hedgerow.comparing.totals import weighted_pairs
 from hedgerow.errors import listed
 from hedgerow.evidence.late_starts import LATE_SHARE
@@ -62,7 +62,7 @@ class Comparison(_OneNull):
         *("wins", "ties", "e_value", "log_e_value", "p_value", "rejected", "rejected_at"),
     )
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: VerdictInputs) -> None:
         super().__init__(record)
         self.a, self.b = a, b = record.models
         question, tallies = record.question, record.after.accounts.tallies
@@ -132,7 +132,7 @@ class Audit(_OneNull):
         *("e_value", "log_e_value", "p_value", "rejected", "rejected_at"),
     )
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: VerdictInputs) -> None:
         super().__init__(record)
         self.deployed, *rivals = record.models
         question, totals = record.question, record.after
@@ -213,7 +213,7 @@ class Shortlist(Verdict):
 
     _fields = ("models", "removed")
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: VerdictInputs) -> None:
         super().__init__(record)
         names, models, question = record.models, record.after.models, record.question
         self.null = f"for each model, no other {claims.does_better(question)}."

@@ -11,7 +11,7 @@ from hedgerow.comparing import quantiles
 from hedgerow.comparing.findings import RESULTS, Audit, Comparison, Shortlist
 from hedgerow.comparing.question import QUANTILES, Question
 from hedgerow.comparing.reading import read
-from hedgerow.comparing.result import Record, Verdict
+from hedgerow.comparing.result import Verdict, VerdictInputs
 from hedgerow.comparing.rounds import select
 from hedgerow.comparing.saving import KIND, MonitorMemory, MonitorState, restore_state
 from hedgerow.comparing.scoring import score
@@ -141,7 +141,7 @@ def _run(
     issued = table.layout.issued or memory.issued
     played = models, memory.totals, history[-1], paths, counts
     result = RESULTS[question.kind](
-        Record(question, intake.shown, intake.level, intake.table, issued, *played)
+        VerdictInputs(question, intake.shown, intake.level, intake.table, issued, *played)
     )
     memory = MonitorMemory(ledger, models, history[1], chosen.sealed, issued)
     return MonitorState(question, intake.reader, memory), result

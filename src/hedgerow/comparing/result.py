@@ -36,7 +36,7 @@ COUNTS = {
 }
 
 
-class Record(NamedTuple):
+class VerdictInputs(NamedTuple):
     question: Question
     table: ForecastTable  # For quantiles, that of one `level`.
     level: float | None
@@ -64,10 +64,10 @@ class Record(NamedTuple):
         return _joined(steps).cumsum(axis=-1)
 
 
-class Digest(NamedTuple):
+class VerdictText(NamedTuple):
     """What the summary and the report show beside the finding."""
 
-    record: Record
+    record: VerdictInputs
     table: pl.DataFrame  # With a row for each model or challenger.
     legend: str
     tested: str  # How many rounds, in words.
@@ -115,7 +115,7 @@ class Verdict(Result):
     _fields: ClassVar[tuple[str, ...]]
     job_name = "comparing"
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: VerdictInputs) -> None:
         super().__init__(record.table.source)
         self._record, question, totals = record, record.question, record.after
         self.test, self.alpha, self.threshold = question.kind, question.alpha, 1 / question.alpha
@@ -176,12 +176,12 @@ class Verdict(Result):
         return {}
 
     @cached_property
-    def digest(self) -> Digest:
+    def digest(self) -> VerdictText:
         """What `summary` and `report` are made from."""
         tested = plural(self.rounds, self._unit)
         terms = f"Tested {tested} {claims.terms(self._record.question)}".strip()
         terms += f"; {self.timing}." + f" Up to {self.lag:,} overlap." * (self.lag > 1)
-        return Digest(self._record, *self._main_table(), tested, [terms, *self._notes()])
+        return VerdictText(self._record, *self._main_table(), tested, [terms, *self._notes()])
 
     @cached_property
     def evidence(self) -> Any:
