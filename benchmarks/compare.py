@@ -22,7 +22,7 @@ from hedgerow import evidence as ev
 def make_table(n_times, n_models, n_series=1, probabilities=False, asleep=0.0):
     rng, n = np.random.default_rng(), n_times * n_series
     y = rng.normal(size=n)
-    columns = {f"m{k}": y + rng.normal(0, 1 + k / 50, n) for k in range(n_models)}
+    columns = {f"m{k}": y + rng.normal(0, 1 + k % 100 / 50, n) for k in range(n_models)}
     if probabilities:
         y, columns = 1.0 * (y > 0), {name: 1 / (1 + np.exp(-x)) for name, x in columns.items()}
     for column in list(columns.values())[1:] if asleep else ():
