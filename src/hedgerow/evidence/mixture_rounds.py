@@ -8,20 +8,11 @@ import math
 
 import numpy as np
 
-from hedgerow.experts.squint_integral import integral
+from hedgerow.experts.squint_integral import integral, peak
 from hedgerow.experts.surrogates import IPROD, TOLLED, log_factor
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, kernel
-from hedgerow.numerics.lanes import (
-    Lanes,
-    blocks,
-    inside,
-    lane_max,
-    lane_sum,
-    maximum,
-    spread,
-    where,
-)
+from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum, spread, where
 from hedgerow.numerics.special import exp
 
 
@@ -43,13 +34,6 @@ def _log_sum(logarithms: Floats) -> float:
     return top + math.log(lane_sum(total))
 
 
-@inline
-def _peak(regret: Lanes, variance: Lanes) -> Lanes:
-    """Return the most that eta R - eta^2 V reaches, for eta from 0 to 1/2."""
-    within = regret * maximum(regret, 0.0) / maximum(4.0 * variance, 1e-300)
-    return where(regret >= variance, 0.5 * regret - 0.25 * variance, within)
-
-
 @kernel
 def squint_rounds(regrets: Floats, sums: Floats, log_prior: Floats, lag: int, path: Floats) -> None:
     share, unsettled = 1 / lag, 1 - 1 / lag
@@ -57,7 +41,7 @@ def squint_rounds(regrets: Floats, sums: Floats, log_prior: Floats, lag: int, pa
         _add(regrets[t], sums)
         tops, total = spread(-np.inf), spread(0.0)
         for k in blocks(len(log_prior)):
-            most = _peak(share * sums[0][k] - unsettled, share * sums[1][k] + unsettled)
+            most = peak(share * sums[0][k] - unsettled, share * sums[1][k] + unsettled)
             tops = maximum(where(inside(k), log_prior[k] + most, -np.inf), tops)
         top = lane_max(tops)
         for k in blocks(len(log_prior)):

@@ -70,12 +70,18 @@ def integral(regret: Lanes, variance: Lanes, shift: Lanes, unit: Lanes) -> Lanes
     return 0.5 * twice
 
 
+@inline
+def peak(regret: Lanes, variance: Lanes) -> Lanes:
+    """Return the most that eta R - eta^2 V reaches, for eta from 0 to 1/2."""
+    within = regret * maximum(regret, 0.0) / maximum(4.0 * variance, 1e-300)
+    return where(regret >= variance, 0.5 * regret - 0.25 * variance, within)
+
+
 @kernel
 def _log_integrals(regret: Floats, variance: Floats, out: Floats) -> None:
     for k in blocks(len(out)):
         r, v = regret[k], variance[k]
-        peak = where(r >= v, 0.5 * r - 0.25 * v, r * r / maximum(4.0 * v, 1e-300))
-        shift = where(r > 0.0, peak, 0.0)
+        shift = peak(r, v)
         out[k] = shift + log(integral(r, v, shift, exp(-shift)))
 
 
