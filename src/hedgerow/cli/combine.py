@@ -23,6 +23,13 @@ Pool = Annotated[
     bool | None,
     o.switch("--pool/--no-pool", "Let series learn from one another (the default).", "Learning"),
 ]
+Baseline = Annotated[
+    o.Text,
+    o.option("Promise to stay near this column's loss; or mean, median.", "NAME", "Learning"),
+]
+Tolerance = Annotated[
+    float | None, o.option("How far above that loss at most: 0.1 by default.", "SHARE", "Learning")
+]
 Output = Annotated[
     Path | None, o.option("Write the forecasts: .csv, .csv.gz or .parquet.", "FILE", "Output")
 ]
@@ -60,6 +67,8 @@ def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[s
     prior=Prior,
     convex=Convex,
     pool=Pool,
+    baseline=Baseline,
+    tolerance=Tolerance,
 )
 def combine(
     files: o.Files,

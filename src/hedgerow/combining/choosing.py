@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hedgerow.combining.default.method import DefaultMethod, Stages
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.methods import Method
+from hedgerow.combining.promise import Promise
 from hedgerow.combining.settings import Settings
 from hedgerow.experts import SquintC
 from hedgerow.experts.registry import learner_for
@@ -24,8 +25,11 @@ def choose_method(
     """Return the method for one level. `recipe` and `stages` concern only the default."""
     name, n_classes = settings.loss_at(level), len(shape.classes)
     common = named_loss(name, n_classes), settings.masses(experts), shape.width
+    promise = None
+    if settings.baseline is not None and settings.tolerance and level is None:
+        promise = Promise.checked(settings.baseline, settings.tolerance, experts, shape.width)
     if settings.method != "auto":
-        return Method(learner_for(settings.method, name, n_classes), *common)
+        return Method(learner_for(settings.method, name, n_classes), *common, promise=promise)
     convex, alone = settings.convex or n_classes > 0, not settings.pool
     recipe = recipe.without(lambda m: (m.corrects and convex) or (m.shared and alone))
-    return DefaultMethod(SquintC(1), *common, recipe, stages)
+    return DefaultMethod(SquintC(1), *common, recipe, stages, promise=promise)

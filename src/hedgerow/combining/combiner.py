@@ -46,10 +46,14 @@ class Combiner(Job[CombinerState]):
         prior: Mapping[str, float] | None = None,
         convex: bool = False,
         pool: bool = True,
+        baseline: str | None = None,
+        tolerance: float | None = None,
         patience: int = PATIENCE,
         **columns: Any,
     ) -> None:
-        settings = Settings.checked(loss, method, prior, delay, block, patience, convex, pool)
+        settings = Settings.checked(
+            loss, method, prior, delay, block, patience, convex, pool, baseline, tolerance
+        )
         super().__init__(CombinerState(settings, Reader.new(columns, delay, block)))
 
     @property
@@ -83,6 +87,8 @@ def combine(
     prior: Mapping[str, float] | None = None,
     convex: bool = False,
     pool: bool = True,
+    baseline: str | None = None,
+    tolerance: float | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
@@ -120,6 +126,9 @@ def combine(
         prior: Prior masses by expert. An expert not named has mass 1.
         convex: Keep `auto`'s weights on the simplex, with no offset.
         pool: Let `auto`'s series learn from one another. False makes them independent.
+        baseline: An expert, "mean" or "median". Each series' total loss then never exceeds
+            1 + `tolerance` times the baseline's, on the rows that the baseline forecasts.
+        tolerance: That share; 0.1 unless given.
         date_format: The layout of dates given as text, such as "%d/%m/%Y".
         decimal: The decimal mark of numbers given as text.
         sheet: The name of a workbook's sheet, or its number from 1.

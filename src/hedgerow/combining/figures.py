@@ -147,6 +147,19 @@ class Figures:
         )
 
     @property
+    def promise_sums(self) -> dict[str, float]:
+        """Return the promise's totals over all tracks; none if there is no promise."""
+        if not (promise := self.output.method.promise):
+            return {}
+        state = self.current.parts["promise"]
+        return {
+            "rows": int(state.rows.sum()),
+            "loss": float(state.ours.sum()),
+            "baseline_loss": float(state.theirs.sum()),
+            "broken": int((~(state.ours <= (1 + promise.tolerance) * state.theirs)).sum()),
+        }
+
+    @property
     def covered(self) -> int:
         """Count the scored rows whose outcome was at most their forecast."""
         rows = self.output.after.ledger.rows

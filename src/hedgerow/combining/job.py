@@ -83,5 +83,10 @@ class CombinerState:
             for name in self.settings.prior.keys() - set(experts):
                 hint = suggestion(name, experts)
                 raise source.error(f"the prior names {name!r}, which is no expert; {hint}")
+        if self.settings.baseline is not None and None not in table.levels:
+            raise source.error(
+                "no promise can be kept on quantiles alone, since sorting them moves each level's"
+                " forecast; give one level as point forecasts, with a loss such as pinball:0.9"
+            )
         if not self.settings.masses(experts).any():
             raise source.error("the prior is 0 for every expert")

@@ -4,11 +4,12 @@ Either keeps its state as parts: named tuples of arrays, each made by a `Start`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from hedgerow.combining.promise import Promise, start_promise
 from hedgerow.experts import ExpertLearner
 from hedgerow.experts.comparator import Comparator, each_expert
 from hedgerow.experts.driver import TIE, Rounds, Schedule, play
@@ -97,6 +98,7 @@ class Method:
     loss: Loss
     masses: Floats
     width: int
+    promise: Promise | None = field(default=None, kw_only=True)
 
     rivals: ClassVar[tuple[str, ...]] = ()
 
@@ -105,7 +107,11 @@ class Method:
         return True
 
     def per_track(self) -> dict[str, Start]:
-        return {"learner": self.learner.start, "tally": empty_tally}
+        return {"learner": self.learner.start, "tally": empty_tally} | self.common_parts()
+
+    def common_parts(self) -> dict[str, Start]:
+        """Return the parts per track that `playing` keeps for any method."""
+        return {"promise": start_promise} if self.promise else {}
 
     def per_group(self) -> dict[str, Start]:
         return {}

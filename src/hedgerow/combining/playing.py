@@ -10,9 +10,11 @@ import numpy as np
 
 from hedgerow.combining.memory import Issued, LevelMemory, assign_tracks, enlarged, track_groups
 from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts, SharingTimes, copied
+from hedgerow.combining.promise import Promise, PromisedRows, hold_back, release
 from hedgerow.combining.scheduling import RowsToPlay, plan
 from hedgerow.jobs.admission import admit
 from hedgerow.jobs.ledger import Ledger, Rows, retire
+from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Flags, Floats, Ints, owned, take
 from hedgerow.numerics.columns import reordered
 from hedgerow.numerics.threads import announce
@@ -22,12 +24,31 @@ from hedgerow.tables.times import CLOCK, INSTANT
 from hedgerow.tables.timing import Timing
 
 
+def _keep_promise(
+    promise: Promise, loss: Loss, parts: Parts, open_track: Ints, batch: Batch
+) -> PromisedRows:
+    """Move the forecasts just played towards the baseline, where the promise needs it."""
+    state, baseline, issued = parts["promise"], promise.forecasts(batch.advice), batch.forecast
+    share = np.ones(len(issued))
+    rows = PromisedRows(batch.advice, batch.outcome, baseline, issued.copy(), issued, share)
+    replaced = np.flatnonzero(np.isnan(batch.times.time[: len(open_track)]))
+    release(state, loss, promise.tolerance, rows, replaced, open_track[replaced])
+    hold_back(state, parts["tally"], loss, promise.tolerance, rows, batch.schedule, batch.dry_run)
+    return rows
+
+
 def play_copy(
     method: Method, memory: LevelMemory, batch: Batch, kept: Ints
 ) -> tuple[Parts, BatchOutput]:
     """Play `batch` on a copy of the memory's parts, and return that copy too."""
     parts = copied(memory.parts)
-    return parts, method.play(parts, memory.cache, batch, kept)
+    played = method.play(parts, memory.cache, batch, kept)
+    if promise := method.promise:
+        rows = _keep_promise(promise, method.loss, parts, memory.issued.track, batch)
+        moved = np.flatnonzero(rows.share[kept] < 1)
+        share, baseline = rows.share[kept[moved], None], promise.weights(batch.advice[kept[moved]])
+        played.weights[moved] = share * played.weights[moved] + (1 - share) * baseline
+    return parts, played
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hedgerow.combining.summary import write_summary
 from hedgerow.jobs.result import Result
 from hedgerow.tables.files.single import is_parquet, write_file
 
-PLAIN_FIELDS = "method", "loss", "timing", "experts", "roles", "counts", "losses"
+PLAIN_FIELDS = "method", "loss", "timing", "experts", "roles", "counts", "losses", "promise"
 
 
 class CombineResult(Result):
@@ -110,6 +110,14 @@ class CombineResult(Result):
     def losses(self) -> dict[str, Any]:
         """Mean losses: `combined`, `mean`, `best_mix` and `experts`; None where there is none."""
         return self.run.loss_sums.means()
+
+    @property
+    def promise(self) -> dict[str, Any] | None:
+        """None without a `baseline`. Else that, `tolerance`, and the totals on the baseline's rows.
+
+        They are `rows`, our `loss`, `baseline_loss`, and in how many series it is `broken`: 0.
+        """
+        return self.run.digest.promise
 
     def summary(self) -> str:
         return write_summary(self.run.digest)

@@ -99,6 +99,7 @@ class CombineRun:
             sums=self.loss_sums,
             certificate=by_comparator(certificate),
             worst=largest_regret(whole),
+            promise_sums=self.main[0].promise_sums,
             comparisons=count_comparisons(whole),
             weights=weights.sum().row(0, named=True),
             level_sums=self._level_sums,

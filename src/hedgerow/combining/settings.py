@@ -7,13 +7,16 @@ from typing import Self
 
 import numpy as np
 
+from hedgerow.combining.promise import check_loss
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
 from hedgerow.experts.registry import GivenMethod, learner_for, method_name
-from hedgerow.losses import canonical_name
+from hedgerow.losses import canonical_name, named_loss
 from hedgerow.losses.custom import CustomLoss, job_loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.timing import Span, Timing, canonical_span
+
+TOLERANCE = 0.1
 
 
 def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
@@ -27,6 +30,23 @@ def _checked_prior(prior: Mapping[str, float] | None) -> dict[str, float]:
     return {str(name): float(mass) for name, mass in prior.items()}
 
 
+def _checked_tolerance(baseline: str | None, tolerance: float | None, loss: str) -> float | None:
+    if baseline is None:
+        if tolerance is not None:
+            raise InputError("a tolerance needs a baseline: a column, 'mean' or 'median'")
+        return None
+    if not isinstance(baseline, str):
+        raise InputError(f"the baseline is a column's name, 'mean' or 'median', not {baseline!r}")
+    check_loss(named_loss(loss), loss)
+    if tolerance is None:
+        return TOLERANCE
+    if not isinstance(tolerance, Real) or not 1e-6 <= float(tolerance) <= 1e6:
+        raise InputError(
+            f"the tolerance is a share from 1e-6 to 1e6, such as 0.1 for 10%, not {tolerance!r}"
+        )
+    return float(tolerance)
+
+
 @dataclass(frozen=True)
 class Settings:
     loss: str  # A `JobLoss` if it is the user's own.
@@ -37,6 +57,8 @@ class Settings:
     patience: int
     convex: bool
     pool: bool
+    baseline: str | None
+    tolerance: float | None
 
     @classmethod
     def checked(
@@ -49,6 +71,8 @@ class Settings:
         patience: int,
         convex: bool,
         pool: bool,
+        baseline: str | None = None,
+        tolerance: float | None = None,
     ) -> Self:
         name = method_name(method)
         loss = job_loss(loss) or canonical_name(str(loss))
@@ -63,6 +87,8 @@ class Settings:
             checked_count(patience, "patience", 10**9),
             bool(convex),
             bool(pool),
+            baseline,
+            _checked_tolerance(baseline, tolerance, loss),
         )
 
     @property

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from hedgerow.combining.averages import AVERAGES
 from hedgerow.combining.totals import Digest
 from hedgerow.errors import listed
 from hedgerow.jobs.wording import aligned, number, plural, relation, short, wrapped
 
 HEIGHT = 32
 _MOST_EXPERTS = 10
-_COSTS = {"delay_term": "delay", "guard_term": "guard"}
 
 COUNTS = {
     "settled": "settled an earlier forecast",
@@ -178,7 +178,11 @@ def verdict(digest: Digest) -> str:
         text += f"; the theorem allows {number(worst['theorem'])}."
     else:
         text += f"; the theorem says no more than the trivial {number(worst['trivial'])}."
-    if costs := [f"{cause} {number(worst[name])}" for name, cause in _COSTS.items() if worst[name]]:
+    causes = {
+        "delay_term": "delay and promise" if digest.promise else "delay",
+        "guard_term": "guard",
+    }
+    if costs := [f"{cause} {number(worst[name])}" for name, cause in causes.items() if worst[name]]:
         text += f" Measured costs, outside the theorem: {', '.join(costs)}."
     return f"Certificate: {' '.join(status(digest))}. {text}"
 
@@ -201,6 +205,21 @@ def notes(digest: Digest) -> list[str]:
     return notes
 
 
+def _promise(digest: Digest) -> list[str]:
+    if not (promise := digest.promise):
+        return []
+    name, rows = promise["baseline"], promise["rows"]
+    baseline = f"the {name}" if name in AVERAGES else repr(short(name))
+    text = f"Promise: no series loses over {100 * promise['tolerance']:g}% more than {baseline}."
+    if promise["broken"]:
+        return [f"{text} It is BROKEN in {promise['broken']:,}."]
+    if rows:
+        gap = relation(promise["loss"], promise["baseline_loss"])
+        text += f" Kept; our total is {gap} its loss"
+        text += "." if rows == digest.losses["rows"] else f", on its {plural(rows, 'row')} only."
+    return [text]
+
+
 def setting(digest: Digest) -> list[str]:
     panel = f" in {digest.n_series:,} series" if digest.n_series > 1 else ""
     opening = (
@@ -208,7 +227,7 @@ def setting(digest: Digest) -> list[str]:
         f" {plural(digest.counts['rows'], 'row')}{panel};"
         f" {digest.loss} loss, method {digest.settings.method}."
     )
-    return [opening, f"Timing: {digest.timing}."]
+    return [opening, f"Timing: {digest.timing}.", *_promise(digest)]
 
 
 def write_summary(digest: Digest) -> str:

@@ -77,6 +77,7 @@ class Digest(NamedTuple):
     certificate: pl.DataFrame  # By comparator, for the forecasts that `sums` is about.
     worst: pl.DataFrame  # The whole certificate's row of largest regret.
     comparisons: dict[str, int]  # See `count_comparisons`.
+    promise_sums: dict[str, float]
     weights: dict[str, float]  # For the next row, summed over the tracks.
     level_sums: pl.DataFrame
     flagged: pl.DataFrame
@@ -87,6 +88,13 @@ class Digest(NamedTuple):
     @property
     def losses(self) -> dict[str, Any]:
         return self.sums.means()
+
+    @property
+    def promise(self) -> dict[str, Any] | None:
+        if not self.promise_sums:
+            return None
+        terms = {"baseline": self.settings.baseline, "tolerance": self.settings.tolerance}
+        return terms | self.promise_sums
 
     @property
     def next_weights(self) -> dict[str, float | None]:
@@ -111,6 +119,7 @@ class Digest(NamedTuple):
             level_sums=stacked["level_sums"].group_by("level", maintain_order=True).sum(),
             flagged=stacked["flagged"],
             resumed=any(each["resumed"]),
+            promise_sums=added(each["promise_sums"]),
             comparisons=added(each["comparisons"]),
             n_series=sum(each["n_series"]),
             n_tracks=sum(each["n_tracks"]),

@@ -73,6 +73,8 @@ class Replay:
         if not isinstance(method, DefaultMethod):
             return play_copy(method, before, batch, self._cells)[1].weights, None
         all_stages(play := method.begin(copied(before.parts), before.cache, batch, self._cells))
+        if method.promise:  # It moves the weights after the stages.
+            return play_copy(method, before, batch, self._cells)[1].weights, play
         return method.output(play, self._cells).weights, play
 
     @cached_property

@@ -75,13 +75,17 @@ class DefaultMethod(Method):
         return not self.recipe.corrects
 
     def per_track(self) -> dict[str, Start]:
-        return series_starts(self.recipe) | {
-            "blend": lambda n, k: start_blend(n, len(self.recipe.members)),
-            "top learner": lambda n, k: start_top(n, k + 2),
-            FORMER_LEARNER: lambda n, k: self.learner.start(n, k + 2),
-            "tally": lambda n, k: empty_tally(n, k + 2),
-            "guard_term": lambda n, k: GuardTerm(np.zeros((n, k + 2))),
-        }
+        return (
+            series_starts(self.recipe)
+            | {
+                "blend": lambda n, k: start_blend(n, len(self.recipe.members)),
+                "top learner": lambda n, k: start_top(n, k + 2),
+                FORMER_LEARNER: lambda n, k: self.learner.start(n, k + 2),
+                "tally": lambda n, k: empty_tally(n, k + 2),
+                "guard_term": lambda n, k: GuardTerm(np.zeros((n, k + 2))),
+            }
+            | self.common_parts()
+        )
 
     def per_group(self) -> dict[str, Start]:
         return sum_starts(self.recipe) if self.per_job() else {}

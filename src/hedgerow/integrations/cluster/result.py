@@ -51,7 +51,7 @@ class ClusterSummary(Result):
         self._digest = digest = sample_run.digest.with_sums_of([own.digest for own in ordered])
         self.method, self.loss, self.timing = sample_run.method, sample_run.loss, sample_run.timing
         self.experts, self.roles = sample_run.experts, sample_run.table.roles
-        self.counts, self.losses = digest.counts, digest.losses
+        self.counts, self.losses, self.promise = digest.counts, digest.losses, digest.promise
 
     @property
     def levels(self) -> Any:
