@@ -32,4 +32,5 @@ def choose_method(
         return Method(learner_for(settings.method, name, n_classes), *common, promise=promise)
     convex, alone = settings.convex or n_classes > 0, not settings.pool
     recipe = recipe.without(lambda m: (m.corrects and convex) or (m.shared and alone))
+    recipe = recipe if shape.issued else recipe.for_one_horizon()
     return DefaultMethod(SquintC(1), *common, recipe, stages, promise=promise)

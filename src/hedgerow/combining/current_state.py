@@ -61,12 +61,13 @@ def current_state(memory: LevelMemory, method: Method, timing: Timing) -> Curren
         tracks, time, cutoff, cells, cells >= n_open, outcome, method.scorable(outcome), cells >= 0
     )
     made_up = np.repeat(np.where(seen, 0.0, np.nan)[:, None], shape.width, axis=1)
+    limit, groups = sharing_limits(timing, cutoff), track_groups(memory.tracks)
     batch = Batch(
         np.concatenate([ledger.advice, made_up, np.full_like(made_up, np.nan)]),
         outcome,
         np.concatenate([rows.forecast, np.zeros((2 * n_tracks, shape.width))]),
         plan(to_play, np.full(n_tracks, -np.inf))[0],
-        SharingTimes(time, time, sharing_limits(timing, cutoff), track_groups(memory.tracks)),
+        SharingTimes(time, time, limit, groups, tracks, memory.tracks.series),
         extended(clocks(ledger, rows), 0.0, 0.0),
         np.zeros(0),
         dry_run=True,

@@ -53,11 +53,12 @@ def group_horizons(tracks: Tracks) -> Floats:
 
 
 def part_sizes(method: Method, tracks: Tracks) -> list[tuple[dict[str, Start], int]]:
-    """Return the method's parts per track, per horizon and per job, each with its length."""
+    """Return the method's parts per track, horizon, series and job, each with its length."""
     n_groups = int(track_groups(tracks).max(initial=-1)) + 1
     return [
         (method.per_track(), len(tracks.series)),
         (method.per_group(), n_groups),
+        (method.per_series(), int(tracks.series.max(initial=-1)) + 1),
         (method.per_job(), 1),
     ]
 

@@ -22,12 +22,14 @@ Start = Callable[[int, int], Any]  # From a length and a number of experts.
 
 
 class SharingTimes(NamedTuple):
-    """What decides when series may use one another's outcomes. By cell, except `group`."""
+    """What decides when series may use one another's outcomes. By cell, unless said."""
 
     time: Floats
     issue: Floats  # When the row is forecast.
     limit: Floats  # The latest time of another series' outcome that the row may use.
     group: Ints  # Per track: its horizon's number. Tracks of one horizon share.
+    track: Ints  # -1 for a cell that is not played.
+    series: Ints  # Per track.
 
 
 class Batch(NamedTuple):
@@ -92,7 +94,7 @@ def drive(
 
 @dataclass(frozen=True)
 class Method:
-    """One learner on the experts. `per_track`, `per_group` and `per_job` list its state."""
+    """One learner on the experts. `per_track` and the like list its state."""
 
     learner: ExpertLearner[Any]
     loss: Loss
@@ -114,6 +116,9 @@ class Method:
         return {"promise": start_promise} if self.promise else {}
 
     def per_group(self) -> dict[str, Start]:
+        return {}
+
+    def per_series(self) -> dict[str, Start]:
         return {}
 
     def per_job(self) -> dict[str, Start]:

@@ -113,8 +113,12 @@ def _as_batch(
     first = np.full(len(merged.series_labels), np.inf)
     np.minimum.at(first, rows.series, np.where(to_play.wanted, issue, np.inf))
     limit = sharing_limits(timing, to_play.cutoff)
+    track = owned(to_play.track) if in_place else np.full(n_cells + 1, -1)
+    if not in_place:
+        track[to_play.cell] = to_play.track
+    per_cell = by_cell(to_play.time), by_cell(issue), by_cell(limit)
     times = SharingTimes(
-        by_cell(to_play.time), by_cell(issue), by_cell(limit), track_groups(before.tracks)
+        *per_cell, track_groups(before.tracks), track[:n_cells], before.tracks.series
     )
     outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
     return Batch(merged.advice, outcome, forecast, schedule, times, clock, first), late

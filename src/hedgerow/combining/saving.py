@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.combining.default.member import PREFIX
+from hedgerow.combining.default.member import AGES_OF, PREFIX
 from hedgerow.combining.default.saved import FORMER_LEARNER, method_from_version_1, with_members
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
@@ -60,7 +60,7 @@ def restore_parts(starts: dict[str, Start], saved: Saved, length: int, n_experts
     """Undo `packed`. A member that `saved` lacks starts afresh; one that is gone is left out."""
     parts, blanks = {}, {name: start(0, n_experts) for name, start in starts.items()}
     for name, blank in packed(blanks).items():
-        if name.startswith((PREFIX, FORMER_LEARNER)) and name not in saved:
+        if name.startswith((PREFIX, AGES_OF, FORMER_LEARNER)) and name not in saved:
             parts[name] = starts[name](length, n_experts)
             continue
         parts[name] = restore(blank, saved[name], length)

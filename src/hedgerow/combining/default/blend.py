@@ -27,6 +27,8 @@ class Constants(NamedTuple):
     blend_memory: float = 0.995
     loss_share: float = 0.6  # The part of the members' regrets that is not linearised.
     tolerance: float = 12.0  # The guard flags errors this many times the largest recent one.
+    caution: float = 60.0  # Added to the blend's clock while a member across horizons is awake.
+    across_bits: int = 0  # The columns of those members.
 
 
 class BlendState(NamedTuple):
@@ -46,9 +48,19 @@ def start_blend(n_tracks: int, n_members: int) -> BlendState:
     return BlendState(np.zeros((n_tracks, n_members)), *np.zeros((4, n_tracks, 1)))
 
 
+class _AtRate(NamedTuple):
+    regret: Floats
+    rate: tuple[float]
+
+
 @weigh.register(Blend)
 def _weigh(blend: Blend, prior: Floats, weights: Floats) -> None:
-    exponential_weights(blend.state, prior, weights)
+    state, constants, rate = blend.state, blend.constants, blend.state.rate[0]
+    if constants.across_bits:  # One horizon's first few rows must not overturn all the others'.
+        for column in range(len(prior)):
+            if constants.across_bits >> column & 1 and prior[column] > 0.0:
+                rate = constants.sharpness / math.sqrt(state.clock[0] + constants.caution)
+    exponential_weights(_AtRate(state.regret, (rate,)), prior, weights)
 
 
 @inline

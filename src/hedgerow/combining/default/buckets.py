@@ -63,17 +63,21 @@ def list_buckets(batch: Batch, start: float) -> Buckets:
 def in_chunks(buckets: Buckets, play: Play) -> Iterator[Buckets]:
     """Yield runs of consecutive buckets, so few that their sums take little memory."""
     size = max(_FLOATS_AT_ONCE // play.recipe.bucket_floats(len(play.setup.prior)), 1)
-    n_chunks = -(-len(buckets.time) // size)
-    if n_chunks == 1:
+    # The horizons of one time stay together, since some fits are to all of them.
+    firsts = np.unique(buckets.time.searchsorted(buckets.time[::size]))
+    if (n_chunks := len(firsts)) == 1:
         yield buckets
         return
+    ends = np.append(firsts, len(buckets.time))[1:]
+    chunk_of = np.arange(n_chunks).repeat(ends - firsts)
 
     def split(events: Events) -> Iterator[Events]:
-        chunk = events.bucket // size
+        chunk = chunk_of[events.bucket]
         indices = np.split(group_order(chunk, n_chunks), group_starts(chunk, n_chunks)[1:-1])
-        return (_within(events, index, i * size) for i, index in enumerate(indices))
+        return (
+            _within(events, index, first) for first, index in zip(firsts, indices, strict=False)
+        )
 
     parts = split(buckets.observations), split(buckets.forecasts)
-    for first, *events in zip(range(0, len(buckets.time), size), *parts, strict=False):
-        span = slice(first, first + size)
+    for span, *events in zip(map(slice, firsts, ends), *parts, strict=False):
         yield Buckets(buckets.time[span], buckets.group[span], *events)

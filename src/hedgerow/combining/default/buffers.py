@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.combining.default.blend import Constants
 from hedgerow.combining.default.history import N_FEATURES
-from hedgerow.combining.default.member import BoundMember, InputColumns, Member, Row
+from hedgerow.combining.default.member import BoundMember, InputColumns, Member, Row, Scope
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.methods import Batch, Parts
 from hedgerow.losses import Loss
@@ -40,6 +40,7 @@ class RunBuffers(NamedTuple):
     loss_scale: Floats  # As in `Observation`.
     error_scale: Floats
     outcome: Floats  # In place of a flagged one, the nearest forecast.
+    has_past: Flags  # As in `Row`.
     flagged_outcome: Flags
     flagged_forecasts: Flags
     slot: Ints  # Where in the weights below a cell belongs. The last, -1, is never read.
@@ -63,17 +64,18 @@ class Play(NamedTuple):
     batch: Batch
     cache: RowCache
     buffers: RunBuffers
+    limits_across: Floats  # See `across.limits_across`; empty if no member needs them.
     blend_weights: Floats  # (slots, members)
     columns: Floats  # What the top learner is advised: the experts, their mean, and the blend.
     column_weights: Floats  # (slots, experts + 2)
 
 
-def bind(members: Sequence[Member], parts: Parts, shared: bool) -> tuple[BoundMember, ...]:
-    """Return the shared members, or else the others, each with its state out of `parts`."""
+def bind(members: Sequence[Member], parts: Parts, *scopes: Scope) -> tuple[BoundMember, ...]:
+    """Return the members of these scopes, each with its state out of `parts`."""
     return tuple(
         BoundMember(member.rule, parts.get(member.part), column, float(member.mass))
         for column, member in enumerate(members)
-        if member.shared == shared
+        if member.scope in scopes
     )
 
 
@@ -115,4 +117,5 @@ def row_at(
         cache.features[cell],
         buffers.limits[cell],
         shared_columns,
+        buffers.has_past[cell],
     )

@@ -5,6 +5,8 @@ when first scored. The cost is quadratic, so once there are more experts than co
 alone remain. Rows are divided by the typical error and reweighted to mimic the user's loss.
 """
 
+import math
+
 from hedgerow.combining.default.history import N_FEATURES
 from hedgerow.combining.default.member import InputColumns, Row, correct_base
 from hedgerow.experts.driver import Scratch
@@ -63,3 +65,18 @@ def quadratic(loss: Loss, inputs: Floats, residual: float, scale: float) -> tupl
     if loss.kinked:
         weight /= max(abs(residual) / scale, _KINK)
     return weight, residual
+
+
+@inline
+def solve_ridge(gram: Floats, right_side: Floats, penalty: float, out: Floats) -> None:
+    """Solve for `len(out)` unknowns by Cholesky's method. The factor takes the lower triangle."""
+    for i in range(len(out)):
+        for j in range(i):
+            gram[i, j] = (gram[i, j] - dot(gram[i][:j], gram[j][:j])) / gram[j, j]
+        row = gram[i][:i]
+        gram[i, i] = math.sqrt(max(gram[i, i] - dot(row, row), 0.0) + penalty)
+        out[i] = (right_side[i] - dot(row, out[:i])) / gram[i, i]
+    for i in range(len(out) - 1, -1, -1):
+        out[i] /= gram[i, i]
+        for j in range(i):
+            out[j] -= gram[i, j] * out[i]

@@ -5,7 +5,7 @@ A member's rule is a named tuple of constants, with the methods that docs/new-me
 series. Its state is a named tuple of arrays, as in `experts.protocol`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hedgerow.experts.driver import Scratch
 from hedgerow.losses import Loss
@@ -13,7 +13,10 @@ from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, method
 from hedgerow.numerics.lanes import blocks
 
-PREFIX = "member "
+PREFIX, AGES_OF = "member ", "ages of "  # Parts so named start afresh if a saved state lacks them.
+# Whose rows a member learns from: one series at one horizon, all series at one horizon, one series
+# at all horizons, or all series at all horizons.
+Scope = Literal["track", "horizon", "series", "panel"]
 _forecast, _update = method("forecast"), method("update", lambda rule, state, row, seen, _: None)
 
 
@@ -22,10 +25,17 @@ class Member(NamedTuple):
     rule: Any
     mass: float = 1.0  # Its prior mass in the blend; 0 leaves it out.
     corrects: bool = False  # Whether it may leave the convex mixes of the experts.
+    across: bool = False  # Whether it learns from all horizons together.
 
     @property
     def shared(self) -> bool:
-        return hasattr(self.rule, "fit")
+        return hasattr(self.rule, "fit") and not hasattr(self.rule, "forget")
+
+    @property
+    def scope(self) -> Scope:
+        if self.across:
+            return "panel" if self.shared else "series"
+        return "horizon" if self.shared else "track"
 
     @property
     def part(self) -> str:
@@ -52,6 +62,7 @@ class Row(NamedTuple):
     features: Floats  # For members that correct: see `history.describe`.
     limits: Floats  # The lowest and the highest corrected forecast; NaN if there may be none.
     shared_columns: InputColumns  # For shared members: the same in every series.
+    has_past: bool = True  # Whether its series has learned an outcome at its horizon.
 
 
 class Observation(NamedTuple):
@@ -72,6 +83,17 @@ def several_awake(advice: Floats) -> bool:
     for forecast in advice:
         count += forecast == forecast
     return count > 1
+
+
+@inline
+def copy_base(row: Row, scratch: Scratch) -> float:
+    """Do the work of `forecast` for a member that gives the base as it is."""
+    for c in range(len(row.base)):
+        scratch.forecast[c] = row.base[c]
+    if row.wants_weights:
+        for k in blocks(len(row.awake)):
+            scratch.masses[k] = row.base_weights[k]
+    return 1.0
 
 
 @inline

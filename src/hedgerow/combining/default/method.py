@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from hedgerow.combining.default.across import across_starts, forecast_across_horizons, limits_across
 from hedgerow.combining.default.blend import start_blend
 from hedgerow.combining.default.buckets import in_chunks
 from hedgerow.combining.default.buffers import Play, RowCache, RunBuffers, Setup, empty_cache
@@ -48,6 +49,7 @@ class GuardTerm(NamedTuple):
 def all_stages(play: Play) -> None:
     """Play a batch that has all of the job's series."""
     forecast_per_series(play)
+    forecast_across_horizons(play)
     if play.recipe.shares:
         recipe, panel, first_issued = play.recipe, play.parts["panel"], play.batch.first_issued
         note_start(panel, np.arange(len(first_issued)), first_issued)
@@ -55,8 +57,8 @@ def all_stages(play: Play) -> None:
             announce("Sharing")
             buckets, _ = observe_panel(play, panel)
             for chunk in in_chunks(buckets, play):
-                sums, keys = sum_across_series(play, panel, chunk), (chunk.time, chunk.group)
-                fits = fit_shared(recipe, play.setup.loss, panel, play.parts, sums, *keys)
+                sums = sum_across_series(play, panel, chunk)
+                fits = fit_shared(recipe, play.setup.loss, panel, play.parts, sums)
                 forecast_shared(play, panel, chunk, fits)
     blend_members(play)
     certify(play)
@@ -88,10 +90,15 @@ class DefaultMethod(Method):
         )
 
     def per_group(self) -> dict[str, Start]:
-        return sum_starts(self.recipe) if self.per_job() else {}
+        return sum_starts(self.recipe, "horizon") if self.per_job() else {}
+
+    def per_series(self) -> dict[str, Start]:
+        return across_starts(self.recipe)
 
     def per_job(self) -> dict[str, Start]:
-        return {"panel": start_panel} if self.recipe.shares and not self.shard_stages else {}
+        if self.shard_stages or not self.recipe.shares:
+            return {}
+        return {"panel": start_panel} | sum_starts(self.recipe, "panel")
 
     def member_names(self) -> dict[str, list[str]]:
         lists = {"base_mixes": self.recipe.base_mixes, "members": self.recipe.members}
@@ -108,7 +115,7 @@ class DefaultMethod(Method):
         (n, width, k), n_open = batch.advice.shape, len(earlier.guarded)
         n_slots, n_members = len(kept) + 1, len(self.recipe.members)
         cache = empty_cache(self.recipe, n, width, k)
-        per_cell = [np.zeros(n, kind) for kind in [float] * 3 + [bool] * 2]
+        per_cell = [np.zeros(n, kind) for kind in [float] * 3 + [bool] * 3]
         weights = np.zeros((n_slots, k)), np.zeros((n_slots, n_members, k))
         buffers = RunBuffers._make([np.empty((n, 2)), *per_cell, slots(n, kept), *weights])
 
@@ -122,9 +129,12 @@ class DefaultMethod(Method):
             array[:n_open] = carried
         set_aside = np.isnan(earlier.guarded[:, 0]) & ~np.isnan(batch.advice[:n_open, 0])
         buffers.flagged_forecasts[:n_open] = set_aside.any(axis=1)
-        setup = Setup(self.recipe.constants, self.loss, self.masses, self.recipe.corrects)
+        setup = Setup(self.recipe.blend_constants, self.loss, self.masses, self.recipe.corrects)
         shapes = (len(kept), n_members), (n, width, k + 2), (len(kept), k + 2)
-        return Play(self.recipe, setup, parts, batch, cache, buffers, *map(np.zeros, shapes))
+        limits = limits_across(batch) if setup.constants.across_bits else np.zeros(0)
+        return Play(
+            self.recipe, setup, parts, batch, cache, buffers, limits, *map(np.zeros, shapes)
+        )
 
     def play(self, parts: Parts, cache: RowCache, batch: Batch, kept: Ints) -> BatchOutput:
         play = self.begin(parts, cache, batch, kept)

@@ -173,6 +173,7 @@ def _play_series(
             share = _blend_base(base, mixes, scratch)
             if fresh and share:
                 _keep_base(row, share, scratch, work.mix_weights)
+                buffers.has_past[cell] = past.rows[0] > 0
                 if setup.corrects:
                     describe(past, row.base[0], rows.clock[cell], row.features)
                     row.limits[0], row.limits[1] = _correction_range(past, row, rows.dry_run)
@@ -199,7 +200,7 @@ def _play_series(
 
 def series_starts(recipe: Recipe) -> dict[str, Start]:
     """Return the parts of the state that this stage keeps per track."""
-    members = (member for member in recipe.base_mixes + recipe.members if not member.shared)
+    members = *recipe.base_mixes, *recipe.over("track")
     return {
         "guard": start_guard,
         "history": start_history,
@@ -218,8 +219,8 @@ def forecast_per_series(play: Play) -> None:
             parts["guard"],
             parts["history"],
             Blend(parts["base blend"], recipe.constants._replace(loss_share=0.0)),
-            bind(recipe.base_mixes, parts, shared=False),
-            bind(recipe.members, parts, shared=False),
+            bind(recipe.base_mixes, parts, "track"),
+            bind(recipe.members, parts, "track"),
         )
         fixed = states, uninformed, play.setup, rows, play.cache, play.buffers
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from hedgerow.combining.default.blend import Constants
-from hedgerow.combining.default.member import Member
+from hedgerow.combining.default.member import Member, Scope
 from hedgerow.combining.default.members import BASE_MIXES, MEMBERS
 from hedgerow.numerics.jit import kernel_for
 
@@ -23,7 +23,7 @@ class Recipe:
         for name, rule, *_ in self.base_mixes + self.members:
             if hasattr(rule, "start") != hasattr(rule, "update"):
                 raise ValueError(f"the member {name!r} needs both start and update, or neither")
-        if any(member.shared or member.corrects for member in self.base_mixes):
+        if any(member.scope != "track" or member.corrects for member in self.base_mixes):
             raise ValueError("a base mix can neither be shared nor correct the base")
 
     def without(self, left_out: Callable[[Member], bool]) -> Self:
@@ -33,6 +33,18 @@ class Recipe:
             for listed in (self.base_mixes, self.members)
         )
         return replace(self, base_mixes=base_mixes, members=members)
+
+    def for_one_horizon(self) -> Self:
+        """Drop the members that a table without times of issue would never wake."""
+        return replace(self, members=tuple(member for member in self.members if not member.across))
+
+    def over(self, scope: Scope) -> list[Member]:
+        return [member for member in self.members if member.scope == scope]
+
+    @property
+    def blend_constants(self) -> Constants:
+        bits = sum(member.across << column for column, member in enumerate(self.members))
+        return self.constants._replace(across_bits=bits)
 
     @property
     def corrects(self) -> bool:

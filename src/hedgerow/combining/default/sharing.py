@@ -25,10 +25,13 @@ from hedgerow.combining.default.buffers import (
     row_at,
 )
 from hedgerow.combining.default.member import (
+    AGES_OF,
     BoundMember,
     InputColumns,
+    Member,
     Observation,
     Row,
+    Scope,
     forecast_member,
     update_member,
 )
@@ -41,8 +44,10 @@ from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.numerics.jit import for_each, inline, kernel, kernel_for, method, select
 from hedgerow.numerics.lanes import blocks
 from hedgerow.numerics.threads import DONE, STOP, in_halves, over_tracks
+from hedgerow.tables.ordering import run_heads
 
-AGES = "ages"
+AGES, PANEL_AGES = "ages", AGES_OF + "the panel"  # By horizon, and over all horizons.
+_AGES_OVER: dict[Scope, str] = {"horizon": AGES, "panel": PANEL_AGES}
 _RUN_PER_BUCKET, _SHORTEST_RUN = 500, 30_000  # Observations that are added one after another.
 _fit = method("fit")
 
@@ -54,13 +59,31 @@ class Ages(NamedTuple):
     released: Floats  # In totals: the time of the latest bucket that added to them.
 
 
-def sum_starts(recipe: Recipe) -> dict[str, Start]:
-    starts = {member.part: member.rule.start for member in recipe.shared}
-    return starts | {AGES: lambda n, k: Ages(*np.full((2, n, 1), -np.inf))}
+class PerBucket(NamedTuple):
+    """Sums or fits, in order of time."""
+
+    time: Floats
+    group: Ints
+    parts: Parts
+
+    def at(self, index: Ints | slice) -> "PerBucket":
+        parts = {name: take(part, index) for name, part in self.parts.items()}
+        return PerBucket(self.time[index], self.group[index], parts)
+
+
+def start_ages(n: int, n_experts: int) -> Ages:
+    return Ages(*np.full((2, n, 1), -np.inf))
+
+
+def sum_starts(recipe: Recipe, scope: Scope) -> dict[str, Start]:
+    """Return the totals that are kept per horizon, or those kept once for the whole panel."""
+    starts = {member.part: member.rule.start for member in recipe.over(scope)}
+    return starts | {_AGES_OVER[scope]: start_ages} if starts or scope == "horizon" else {}
 
 
 def start_sums(recipe: Recipe, n: int, n_experts: int) -> Parts:
-    return {name: start(n, n_experts) for name, start in sum_starts(recipe).items()}
+    sums = {member.part: member.rule.start(n, n_experts) for member in recipe.shared}
+    return sums | {AGES: start_ages(n, n_experts)}
 
 
 def add_sums(totals: Parts, place: Ints | slice, sums: Parts) -> None:
@@ -79,7 +102,9 @@ def observe_panel(play: Play, panel: Panel) -> tuple[Buckets, Floats]:
     return buckets, first
 
 
-class _Context(NamedTuple):
+class RowSource(NamedTuple):
+    """What rows are read from once the first stage has played them."""
+
     setup: Setup
     cache: RowCache
     buffers: RunBuffers
@@ -88,34 +113,39 @@ class _Context(NamedTuple):
     n_inputs: Ints  # Per bucket.
 
 
-def _context(play: Play, panel: Panel, buckets: Buckets) -> _Context:
+def _source(play: Play, panel: Panel, buckets: Buckets) -> RowSource:
     columns = panel.column[0], panel.n_inputs(buckets.time)
-    return _Context(play.setup, play.cache, play.buffers, new_workspace(play), *columns)
+    return RowSource(play.setup, play.cache, play.buffers, new_workspace(play), *columns)
 
 
 @inline
-def _row(context: _Context, cell: int, bucket: int) -> Row:
-    setup, cache, buffers, work, column, n_inputs = context
+def shared_row(source: RowSource, cell: int, bucket: int) -> Row:
+    setup, cache, buffers, work, column, n_inputs = source
     wake(setup.prior, cache.guarded[cell], work.awake[:0], work.awake)
     return row_at(setup.loss, cache, buffers, work, cell, InputColumns(column, n_inputs[bucket]))
 
 
+@inline
+def observation(source: RowSource, row: Row, cell: int) -> Observation:
+    buffers, losses = source.buffers, source.work.losses
+    outcome, scale = buffers.outcome[cell], buffers.error_scale[cell]
+    mean = expert_losses(row.loss, row.advice, outcome, row.awake, losses)
+    error = outcome - row.base[0]
+    error = error if abs(error) > 1e-9 * scale else 0.0
+    return Observation(outcome, losses, mean, buffers.loss_scale[cell], error, scale, False)
+
+
 def _add_up(
-    context: _Context, members: tuple[BoundMember, ...], events: Events, time: Floats, ages: Ages
+    source: RowSource, members: tuple[BoundMember, ...], events: Events, time: Floats, ages: Ages
 ) -> None:
-    buffers, losses = context.buffers, context.work.losses
     for i in range(len(events.cell)):
         cell, b = events.cell[i], events.bucket[i]
-        # Skipped here, not when listed, so that no later outcome can shift how sums are split.
-        if not buffers.loss_scale[cell]:
-            continue
         ages.latest[b, 0] = max(ages.latest[b, 0], time[cell])
-        row, outcome = _row(context, cell, b), buffers.outcome[cell]
-        mean = expert_losses(row.loss, row.advice, outcome, row.awake, losses)
-        error, scale = outcome - row.base[0], buffers.error_scale[cell]
-        error = error if abs(error) > 1e-9 * scale else 0.0
-        seen = Observation(outcome, losses, mean, buffers.loss_scale[cell], error, scale, False)
-        for_each(update_member, select(members, b), row, context.work.members, seen)
+        # Skipped here, not when listed, so that no later outcome can shift how sums are split.
+        if source.buffers.loss_scale[cell]:
+            row = shared_row(source, cell, b)
+            seen = observation(source, row, cell)
+            for_each(update_member, select(members, b), row, source.work.members, seen)
 
 
 def _pairwise(play: Play, panel: Panel, buckets: Buckets, span: slice) -> Parts:
@@ -126,18 +156,18 @@ def _pairwise(play: Play, panel: Panel, buckets: Buckets, span: slice) -> Parts:
         add_sums(sums, slice(None), _pairwise(play, panel, buckets, slice(middle, span.stop)))
         return sums
     sums = start_sums(play.recipe, len(buckets.time), len(play.setup.prior))
-    context, members = _context(play, panel, buckets), bind(play.recipe.members, sums, shared=True)
+    source, members = _source(play, panel, buckets), bind(play.recipe.members, sums, *_AGES_OVER)
     events = take(buckets.observations, span)
-    play.recipe.compiled(_add_up)(context, members, events, play.batch.times.time, sums[AGES])
+    play.recipe.compiled(_add_up)(source, members, events, play.batch.times.time, sums[AGES])
     return sums
 
 
-def sum_across_series(play: Play, panel: Panel, buckets: Buckets) -> Parts:
+def sum_across_series(play: Play, panel: Panel, buckets: Buckets) -> PerBucket:
     """Return the shared members' sums for each bucket."""
     n, cost = len(buckets.observations.cell), 4 * len(play.setup.prior)
     first, second = in_halves(partial(_pairwise, play, panel, buckets), n, cost)
     add_sums(first, slice(None), second)
-    return first
+    return PerBucket(buckets.time, buckets.group, first)
 
 
 @kernel
@@ -165,13 +195,13 @@ def _fit_buckets(rule: Any, totals: Any, fits: Any, loss: Loss, n_inputs: Ints) 
         _fit(rule, select(totals, b), select(fits, b), loss, n_inputs[b])
 
 
-def fit_shared(
-    recipe: Recipe, loss: Loss, panel: Panel, totals: Parts, sums: Parts, time: Floats, group: Ints
+def _fit_groups(
+    members: list[Member], ages: str, loss: Loss, panel: Panel, totals: Parts, buckets: PerBucket
 ) -> Parts:
-    """Add each bucket's `sums`, which are used up, to `totals`. Return the fit after each."""
-    n, later, fits = len(time), np.zeros(len(time)), {AGES: sums[AGES]}
-    _advance_ages(totals[AGES], sums[AGES], time, group, later)
-    for member in recipe.shared:
+    time, group, sums = buckets
+    n, later, fits = len(time), np.zeros(len(time)), {ages: sums[AGES]}
+    _advance_ages(totals[ages], sums[AGES], time, group, later)
+    for member in members:
         rule, own, kept = member.rule, sums[member.part], np.where(later, member.rule.memory, 1.0)
         for total, array in zip(totals[member.part], own, strict=True):
             size = math.prod(array.shape[1:])
@@ -181,37 +211,58 @@ def fit_shared(
     return fits
 
 
+def _by_time(members: list[Member], buckets: PerBucket) -> PerBucket:
+    """Add up these members' sums over the horizons of each time."""
+    firsts, parts = np.flatnonzero(run_heads(buckets.time)), {}
+    for name in (*(member.part for member in members), AGES):
+        part, merge = buckets.parts[name], np.maximum if name == AGES else np.add
+        parts[name] = part._make(merge.reduceat(array, firsts) for array in part)
+    return PerBucket(buckets.time[firsts], np.zeros(len(firsts), np.int64), parts)
+
+
+def fit_shared(recipe: Recipe, loss: Loss, panel: Panel, totals: Parts, sums: PerBucket) -> Parts:
+    """Add each bucket's `sums`, which are used up, to `totals`. Return the fit after each."""
+    fits = {}
+    if members := recipe.over("panel"):
+        merged = _by_time(members, sums)
+        by_time = _fit_groups(members, PANEL_AGES, loss, panel, totals, merged)
+        fits = merged._replace(parts=by_time).at(merged.time.searchsorted(sums.time)).parts
+    return fits | _fit_groups(recipe.over("horizon"), AGES, loss, panel, totals, sums)
+
+
 def _forecast(
     first: int,
     last: int,
     progress: Ints,
-    context: _Context,
+    source: RowSource,
     members: tuple[BoundMember, ...],
     events: Events,
     cuts: Ints,
     limit: Floats,
     ages: Ages,
 ) -> None:
-    cache, buffers, spaces = context.cache, context.buffers, context.work.members
+    cache, buffers, spaces = source.cache, source.buffers, source.work.members
     for i in range(cuts[first], cuts[last]):
         if progress[STOP]:
             return
         progress[DONE] += 1
         cell, b = events.cell[i], events.bucket[i]
         if cell >= 0 and ages.latest[b, 0] <= min(limit[cell], 1e308):
-            row, weights = _row(context, cell, b), buffers.member_weights[buffers.slot[cell]]
+            row, weights = shared_row(source, cell, b), buffers.member_weights[buffers.slot[cell]]
             for_each(forecast_member, select(members, b), row, spaces, cache.members[cell], weights)
 
 
 def forecast_shared(play: Play, panel: Panel, buckets: Buckets, fits: Parts) -> None:
     """Write the shared members' forecasts, from each bucket's fit."""
     cuts = np.linspace(0, len(buckets.forecasts.cell), 65).astype(np.int64)
-    members = bind(play.recipe.members, fits, shared=True)
-    fixed = members, buckets.forecasts, cuts, play.batch.times.limit, fits[AGES]
-    over_tracks(
-        "Sharing",
-        play.recipe.compiled(_forecast),
-        cuts,
-        len(play.setup.prior),
-        lambda: (_context(play, panel, buckets), *fixed),
-    )
+    for scope, ages in _AGES_OVER.items():
+        if members := bind(play.recipe.members, fits, scope):
+            limit = play.limits_across if scope == "panel" else play.batch.times.limit
+            fixed = members, buckets.forecasts, cuts, limit, fits[ages]
+            over_tracks(
+                "Sharing",
+                play.recipe.compiled(_forecast),
+                cuts,
+                len(play.setup.prior),
+                lambda fixed=fixed: (_source(play, panel, buckets), *fixed),  # type: ignore[misc]
+            )

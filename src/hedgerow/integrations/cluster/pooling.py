@@ -18,14 +18,19 @@ from hedgerow.combining.default.method import DefaultMethod
 from hedgerow.combining.default.panel import Panel, assign_columns, note_start, start_panel
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.default.saved import renamed_since_1, sums_from_version_1
-from hedgerow.combining.default.sharing import add_sums, fit_shared, start_sums, sum_starts
+from hedgerow.combining.default.sharing import (
+    PerBucket,
+    add_sums,
+    fit_shared,
+    start_sums,
+    sum_starts,
+)
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import enlarge
-from hedgerow.combining.methods import Parts
+from hedgerow.combining.methods import Parts, Start
 from hedgerow.combining.saving import packed, restore_parts
 from hedgerow.integrations.cluster.shard import (
     BUCKETS_PER_MARK,
-    PerBucket,
     ShardFits,
     ShardSummary,
     joined,
@@ -47,7 +52,11 @@ class SharedState(NamedTuple):
     experts: list[str]
     panel: Panel  # Series i of shard s has the number i * shards + s there.
     horizons: Floats
-    totals: Parts  # Per horizon.
+    totals: Parts  # Per horizon, or once for all.
+
+
+def _total_sizes(recipe: Recipe, n_horizons: int) -> list[tuple[dict[str, Start], int]]:
+    return [(sum_starts(recipe, "horizon"), n_horizons), (sum_starts(recipe, "panel"), 1)]
 
 
 def saved_shared(shared: dict[Level, SharedState]) -> list[Saved]:
@@ -63,7 +72,10 @@ def restore_shared(template: CombinerState, saved: list[Saved]) -> dict[Level, S
         experts = template.memories[entry["level"]].ledger.experts
         k, horizons = len(experts), restore(np.zeros((0, 2)), entry["horizons"])
         panel = restore(start_panel(1, k), entry["panel"])
-        totals = restore_parts(sum_starts(template.recipe), entry["totals"], len(horizons), k)
+        method, totals = template.methods()[entry["level"]], {}
+        assert isinstance(method, DefaultMethod)
+        for starts, length in _total_sizes(method.recipe, len(horizons)):
+            totals |= restore_parts(starts, entry["totals"], length, k)
         shared[entry["level"]] = SharedState(experts, panel, horizons, totals)
     return shared
 
@@ -82,12 +94,16 @@ def _with_room(
 ) -> SharedState:
     """Return a copy that has these experts and horizons too."""
     k = len(experts)
-    old = old or SharedState(experts, start_panel(1, k), np.zeros((0, 2)), start_sums(recipe, 0, k))
+    if old is None:
+        sizes = _total_sizes(recipe, 0)
+        blank = {name: start(n, k) for starts, n in sizes for name, start in starts.items()}
+        old = SharedState(experts, start_panel(1, k), np.zeros((0, 2)), blank)
     columns = columns_among(old.experts, experts)
     distinct = dict.fromkeys(map(tuple, np.concatenate([old.horizons, *horizons])))
     totals = {
-        name: enlarge(old.totals[name], start, len(distinct), columns, k)
-        for name, start in sum_starts(recipe).items()
+        name: enlarge(old.totals[name], start, length, columns, k)
+        for starts, length in _total_sizes(recipe, len(distinct))
+        for name, start in starts.items()
     }
     panel = enlarge(old.panel, start_panel, 1, columns, k)
     return SharedState(experts, panel, np.array(list(distinct)).reshape(-1, 2), totals)
@@ -171,7 +187,7 @@ def _fit_span(setups: _Setups, before: _Totals, *shards: _ByLevel) -> tuple[obje
         for place, part in zip(places, own.values(), strict=True):
             add_sums(sums, place, part.parts)
         time, group = distinct[:, 0].copy(), distinct[:, 1].astype(np.int64)
-        fits = fit_shared(recipe, loss, panel, totals[level], sums, time, group)
+        fits = fit_shared(recipe, loss, panel, totals[level], PerBucket(time, group, sums))
         for (i, part), place in zip(own.items(), places, strict=True):
             fitted[i][level] = PerBucket(time, group, fits).at(place)._replace(group=part.group)
     return *fitted, totals

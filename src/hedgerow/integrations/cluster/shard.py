@@ -14,21 +14,26 @@ import numpy as np
 import polars as pl
 
 from hedgerow.combining.current_state import NEXT, current_state
+from hedgerow.combining.default.across import forecast_across_horizons
 from hedgerow.combining.default.buckets import in_chunks, list_buckets
 from hedgerow.combining.default.buffers import Play
 from hedgerow.combining.default.certifying import blend_members, certify
 from hedgerow.combining.default.method import Stages
 from hedgerow.combining.default.panel import Panel
 from hedgerow.combining.default.per_series import forecast_per_series
-from hedgerow.combining.default.sharing import forecast_shared, observe_panel, sum_across_series
+from hedgerow.combining.default.sharing import (
+    PerBucket,
+    forecast_shared,
+    observe_panel,
+    sum_across_series,
+)
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
-from hedgerow.combining.methods import Parts
 from hedgerow.combining.run import CombineRun
 from hedgerow.combining.saving import restore_memories
 from hedgerow.integrations.cluster.survey import Plan
 from hedgerow.integrations.cluster.tasks import PackedFrame, unpack
-from hedgerow.numerics.arrays import Floats, Ints, take
+from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.state import Saved, flatten
 from hedgerow.tables.forecast_table import Level
 
@@ -44,18 +49,6 @@ class ShardState:
     def __sizeof__(self) -> int:  # Dask spills by this.
         labels = sum(len(own["memory"]["ledger"]["series_labels"]) for own in self.memories)
         return 64 * labels + sum(array.nbytes for array in flatten(self.memories).arrays.values())
-
-
-class PerBucket(NamedTuple):
-    """Sums or fits, in order of time. From NEXT on they are the dry run's, for the next weights."""
-
-    time: Floats
-    group: Ints  # In the shard's own numbering.
-    parts: Parts
-
-    def at(self, index: Ints | slice) -> "PerBucket":
-        parts = {name: take(part, index) for name, part in self.parts.items()}
-        return PerBucket(self.time[index], self.group[index], parts)
 
 
 def joined(pieces: Sequence[PerBucket]) -> PerBucket:
@@ -89,7 +82,7 @@ class _Summing:
     panel: Panel  # As far as it is known; the shard guesses the rest from its own series.
     first_issued: list[Floats] = field(default_factory=list)
     first_observed: list[Floats] = field(default_factory=list)
-    sums: list[PerBucket] = field(default_factory=list)
+    sums: list[PerBucket] = field(default_factory=list)  # From NEXT on, they are the dry run's.
 
     def __call__(self, play: Play) -> None:
         forecast_per_series(play)
@@ -97,8 +90,7 @@ class _Summing:
         self.first_issued.append(play.batch.first_issued)
         self.first_observed.append(first_observed)
         for chunk in in_chunks(buckets, play):
-            sums = sum_across_series(play, self.panel, chunk)
-            self.sums.append(PerBucket(chunk.time, chunk.group, sums))
+            self.sums.append(sum_across_series(play, self.panel, chunk))
 
 
 class ShardSummary(NamedTuple):
@@ -143,6 +135,7 @@ ShardFits = dict[Level, tuple[Panel, PerBucket]]  # Empty while the job has had 
 def _forecasting(given: tuple[Panel, PerBucket] | None, play: Play) -> None:
     """All stages, but with the fits to the shard's buckets given."""
     forecast_per_series(play)
+    forecast_across_horizons(play)
     if given:
         (panel, fits), start = given, given[0].start[0, 0]
         first = int(np.searchsorted(fits.time, NEXT if play.batch.dry_run else start))

@@ -24,4 +24,7 @@ MEMBERS = (
     Member("shared regression", _file("shared_regression").SharedRegression(), corrects=True),
     Member("shared mix", _file("shared_mix").SharedMix()),
     Member("prior mix", _file("prior_mix").PriorMix(), mass=0.5),
+    # These have seen many times more rows than the others, who must earn their weight against them.
+    Member("panel mix", _file("shared_mix").SharedMix(), mass=20.0, across=True),
+    Member("series mix", _file("series_mix").SeriesMix(), mass=12.0, across=True),
 )

@@ -1,17 +1,15 @@
 """Ridge regression of the base forecast's error over all series, from its normal equations."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.combining.default.inputs import gather, most_inputs, quadratic, regress
+from hedgerow.combining.default.inputs import gather, most_inputs, quadratic, regress, solve_ridge
 from hedgerow.combining.default.member import Observation, Row
 from hedgerow.experts.driver import Scratch
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.lanes import blocks
-from hedgerow.numerics.reductions import dot
 
 
 class NormalEquations(NamedTuple):
@@ -47,18 +45,7 @@ class SharedRegression(NamedTuple):
         return RegressionFit(np.zeros((n, most_inputs(n_experts))))
 
     def fit(self, totals: NormalEquations, fit: RegressionFit, loss: Loss, n_inputs: int) -> None:
-        """Solve by Cholesky's method. The factor takes the place of the Gram matrix."""
-        factor, out = totals.gram, fit.coefficients
-        for i in range(n_inputs):
-            for j in range(i):
-                factor[i, j] = (factor[i, j] - dot(factor[i][:j], factor[j][:j])) / factor[j, j]
-            row = factor[i][:i]
-            factor[i, i] = math.sqrt(max(factor[i, i] - dot(row, row), 0.0) + self.penalty)
-            out[i] = (totals.right_side[i] - dot(row, out[:i])) / factor[i, i]
-        for i in range(n_inputs - 1, -1, -1):
-            out[i] /= factor[i, i]
-            for j in range(i):
-                out[j] -= factor[i, j] * out[i]
+        solve_ridge(totals.gram, totals.right_side, self.penalty, fit.coefficients[:n_inputs])
 
     def forecast(self, fit: RegressionFit, row: Row, scratch: Scratch) -> float:
         return regress(row, row.shared_columns, fit.coefficients, scratch)
