@@ -71,12 +71,7 @@ def scorers(panels, hubs):
     names = sorted(path.stem.removesuffix("_truth") for path in hubs.glob("*_truth.csv"))
     return (
         {Path(file).stem: partial(panel_score, panels / file) for file in files},
-        {
-            (name := truth.stem.removesuffix("_truth")): partial(
-                hub_score, hubs / f"{name}.parquet"
-            )
-            for truth in truths
-        },
+        {name: partial(hub_score, hubs / f"{name}.parquet") for name in names},
     )
 
 

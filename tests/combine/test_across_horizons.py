@@ -104,7 +104,7 @@ def test_chunks_never_part_the_horizons_of_one_time(monkeypatch):
 def test_the_real_panels_and_hubs(shared):
     panels, hubs = (
         [f(Recipe()) for f in own.values()]
-        for own in scorers(*map(shared.joinpath, ("panels", "hubs")))
+        for own in scorers(shared / "data" / "panels", shared / "data" / "hubs")
     )
     assert np.exp(np.log(panels).mean()) < 0.99
     assert max(panels) < 1.01

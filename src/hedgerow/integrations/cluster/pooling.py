@@ -72,7 +72,7 @@ def restore_shared(template: CombinerState, saved: list[Saved]) -> dict[Level, S
         experts = template.memories[entry["level"]].ledger.experts
         k, horizons = len(experts), restore(np.zeros((0, 2)), entry["horizons"])
         panel = restore(start_panel(1, k), entry["panel"])
-        method, totals = template.methods()[entry["level"]], {}
+        method, totals = template.methods()[entry["level"]], Parts()
         assert isinstance(method, DefaultMethod)
         for starts, length in _total_sizes(method.recipe, len(horizons)):
             totals |= restore_parts(starts, entry["totals"], length, k)
