@@ -1,10 +1,14 @@
 """A cached kernel is used again only while it is whole and up to date."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import hedgerow
 
 PROGRAM = """
 import numpy as np
@@ -15,9 +19,9 @@ print("loaded" if all_within.stats.cache_hits else "compiled")
 """
 
 
-def run(cache, **variables):
+def run(cache, program=PROGRAM, **variables):
     env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "HEDGEROW_CACHE": "1"} | variables
-    return subprocess.check_output([sys.executable, "-c", PROGRAM], env=env, text=True).strip()
+    return subprocess.check_output([sys.executable, "-c", program], env=env, text=True).strip()
 
 
 def with_other_machine_code(data):
@@ -50,3 +54,15 @@ def test_a_file_that_can_be_neither_read_nor_written_stops_nothing(tmp_path):
         path.unlink()
         path.mkdir()
     assert run(tmp_path) == "compiled"
+
+
+def test_an_edit_to_a_file_without_kernels_reaches_the_kernels(tmp_path):
+    package = shutil.copytree(Path(hedgerow.__file__).parent, tmp_path / "hedgerow")
+    (package / "probe.py").write_text(
+        "from hedgerow.constant import VALUE\nfrom hedgerow.numerics.jit import kernel\n"
+        "@kernel\ndef read():\n    return VALUE\n"
+    )
+    program = "from hedgerow.probe import read; print(read(), bool(read.stats.cache_hits))"
+    for value, expected in ((1, "1 False"), (1, "1 True"), (22, "22 False")):
+        (package / "constant.py").write_text(f"VALUE = {value}\n")
+        assert run(tmp_path / "cache", program, PYTHONPATH=str(tmp_path)) == expected

@@ -23,11 +23,9 @@ _SEAL_BYTES = hashlib.sha256().digest_size
 
 @cache
 def _sources_digest() -> bytes:
-    """Fingerprint all compiled code; Numba itself watches only a kernel's own file."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    marks = (b"@kernel", b"@inline", b".register", b"@_lower", b"@intrinsic", b"@replace")
-    compiled = b"".join(source for source in sources if any(mark in source for mark in marks))
-    return hashlib.sha256(numba.__version__.encode() + compiled).digest()
+    """Hash Numba's version and every source file: a kernel may take a constant from any of them."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    return hashlib.sha256(b"\0".join([numba.__version__.encode(), *sources])).digest()
 
 
 class _SealedFiles:
