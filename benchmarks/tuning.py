@@ -16,7 +16,7 @@ from timing import heading, line
 import hedgerow as hr
 from hedgerow.combining.default.recipe import Recipe
 
-DEFAULT = Recipe().for_one_horizon()  # panel_accuracy.py scores the rest.
+DEFAULT = Recipe().for_one_horizon().without_context()  # panel_accuracy.py scores the rest.
 EVERYONE = [member.name for member in DEFAULT.base_mixes + DEFAULT.members]
 
 
@@ -41,16 +41,18 @@ ABLATIONS = {
     },
     "all that correct (`convex=True`)": DEFAULT.without(lambda member: member.corrects),
     "all that are shared (`pool=False`)": DEFAULT.without(lambda member: member.shared),
-    "the guard": changed("tolerance", 1e30),
+    "the guard": replace(DEFAULT, constants=DEFAULT.constants._replace(far=1e30, tolerance=1e30)),
 }
 MEMORIES = {
     "slow record": (0.95, 0.995),
     "fast record": (0.7, 0.9),
     "shared mix": (0.9, 0.99),
-    "shared regression": (0.99, 0.9999),
+    "shared regression": (0.8, 0.99),
 }
 CONSTANTS = {
     "newcomer_rows": (1.0, 6.0),
+    "newcomer_share": (0.05, 0.5),
+    "far": (2.0, 6.0),
     "loss_rate": (0.1, 0.5),
     "error_rate": (0.02, 0.1),
     "sharpness": (1.0, 4.0),

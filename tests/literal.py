@@ -222,6 +222,36 @@ class BOA(SmoothBOA):
         self.regularised += (r - eta * r**2 + E * (eta * r > 0.5)) / 2
 
 
+class MLProd(BOA):
+    wealth = 1.0
+
+    def masses(self):
+        return self.prior * np.where(self.V > 0, self.eta, 0) * self.wealth
+
+    def learn(self, r, weights):
+        Literal.learn(self, r, weights)
+        self.largest, self.seen = np.maximum(self.largest, np.abs(r)), self.seen | (weights > 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            complexity = np.maximum(np.log(self.prior[self.seen].sum() / self.prior), 0.01)
+            old, limit = self.eta, np.minimum(0.5 / self.largest, np.sqrt(complexity / self.V))
+            self.eta = np.minimum(old, limit)
+            grown = self.wealth ** (self.eta / old) * (1 + self.eta * r)
+        self.wealth = np.where(self.V > 0, grown, 1)
+
+
+class MLEwa(Literal):
+    exponent, seen = 0.0, False
+
+    def masses(self):
+        return self.prior * np.exp(self.exponent)
+
+    def learn(self, r, weights):
+        super().learn(r, weights)
+        self.seen = self.seen | (weights > 0)
+        complexity = np.maximum(np.log(self.prior[self.seen].sum() / self.prior), 0.01)
+        self.exponent = self.R * np.sqrt(complexity / np.where(self.V > 0, self.V, np.inf))
+
+
 LOG_FACTORS = {
     "iprod": lambda eta, r: np.log1p(eta * r),
     "squint": lambda eta, r: eta * r - (eta * r) ** 2,

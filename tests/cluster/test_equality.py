@@ -8,6 +8,7 @@ import pytest
 
 dask = pytest.importorskip("dask")
 
+from events import CONTEXT, EXPERTS, promoted  # noqa: E402
 from panels import assert_same, assert_same_table, panel, spread  # noqa: E402
 
 import hedgerow as hr  # noqa: E402
@@ -160,6 +161,12 @@ def test_several_series_columns_empty_partitions_and_flags():
     assert got.counts["flagged"] >= 5
     assert got.summary() == expected.summary()
     assert_same_table(got.flagged.compute(), expected.flagged, ordered=False)
+
+
+@pytest.mark.parametrize("horizons", [0, 3])
+def test_departures_and_a_context(horizons):
+    table = promoted(horizons=horizons).to_pandas()
+    check(table, context=CONTEXT, experts=EXPERTS, delay=0)
 
 
 def test_json_holds_totals_only():

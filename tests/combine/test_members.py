@@ -157,7 +157,7 @@ def test_a_renamed_member_starts_afresh_and_the_others_keep_their_state(use, tmp
         np.reshape(own[f"{parts}/blend/regret"]["values"], (2, -1)) for own in (before, after)
     ]
     assert regrets[0].all()
-    assert_array_equal(regrets[1], np.where(np.arange(len(MEMBERS)) == 1, 0, regrets[0]))
+    assert_array_equal(regrets[1], np.where(np.arange(regrets[0].shape[1]) == 1, 0, regrets[0]))
     changed = {name for name in before.keys() & after.keys() if before[name] != after[name]}
     assert changed == {f"{parts}/blend/regret", "memories/0/memory/cache/members"}
     assert_holds(job.run(TABLE[LATE]))

@@ -19,10 +19,10 @@ def column(result, name):
 @pytest.mark.parametrize(
     ("file", "named", "experts", "loss"),
     [
-        ("error_columns.csv", ["'error'", "'abs_error'", "'ape'"], ["planner", "system"], 301.3),
+        ("error_columns.csv", ["'error'", "'abs_error'", "'ape'"], ["planner", "system"], 338.6),
         ("year_column.csv", ["'cycle'", "'green_won'"], ["p_blue"], None),
-        ("folds.csv", ["--block 1y", "--delay 0"], ["last", "avg"], 183.5),
-        ("store.csv", ["--series store"], ["a", "b"], 1.309),
+        ("folds.csv", ["--block 1y", "--delay 0"], ["last", "avg"], 205.8),
+        ("store.csv", ["--series store"], ["a", "b"], 1.716),
         ("prophet.csv", ["--interval 80"], ["yhat"], None),
         ("no_time.csv", ["--row-order"], ["lgb", "xgb"], None),
         ("nd.csv", ["--missing ND"], ["a", "b"], None),
@@ -37,9 +37,10 @@ def test_one_stop_whose_advice_gives_the_right_run(cases, file, named, experts, 
         clean = clean.select(
             name for name in clean.columns if name in ("date", "series", "y", *experts)
         )
-        expected = hr.combine(clean, block="1y" if "fold" in file else 0).losses["combined"]
-        assert result["losses"]["combined"] == pytest.approx(expected)
-        assert expected == pytest.approx(loss, rel=1e-3)
+        block = "1y" if "fold" in file else 0
+        default, fixed = (hr.combine(clean, block=block, method=m) for m in ("auto", "mlpoly"))
+        assert result["losses"]["combined"] == pytest.approx(default.losses["combined"])
+        assert fixed.losses["combined"] == pytest.approx(loss, rel=1e-3)  # No retuning moves it.
 
 
 def test_leaving_the_fold_out_does_not_answer_the_question_of_timing(cases):

@@ -13,7 +13,10 @@ _LOSSES = "square (the default), absolute, percentage, pinball:0.9, brier or log
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]
 Method = Annotated[
     o.Text,
-    o.option("auto (the default), squint, mlpoly, ... or my_module:MyLearner.", "NAME", "Learning"),
+    o.option("auto (the default), median, mlpoly, ... or my_module:MyLearner.", "NAME", "Learning"),
+]
+Context = Annotated[
+    o.Text, o.option("Known in advance, such as a promotion or a price.", "A,B", "Columns")
 ]
 Prior = Annotated[o.Text, o.option("Prior masses; other experts have 1.", "A=2,B=1", "Learning")]
 Convex = Annotated[
@@ -60,6 +63,7 @@ def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[s
 
 @o.taking(
     **o.COLUMNS,
+    context=Context,
     **o.TIMING,
     patience=o.Patience,
     loss=Loss,
@@ -92,7 +96,7 @@ def combine(
     import hedgerow as hr
     from hedgerow.combining.streaming import stream
 
-    columns = o.split_off(settings, o.COLUMNS)
+    columns = o.split_off(settings, [*o.COLUMNS, "context"])
     with out.working([*files, columns.get("outcomes")]):
         combiner = hr.Combiner.resume(state, **settings)
         needs_all_rows = weights or report or (json and not output) or "outcomes" in columns

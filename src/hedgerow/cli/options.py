@@ -101,7 +101,10 @@ COLUMNS = {
     "published": Published,
 }
 TIMING = {"delay": Delay, "block": Block}
-_NAME_LISTS = ("time", "series", "experts", "exclude", "where", "missing", "features", "categories")
+_NAME_LISTS = (
+    *("time", "series", "experts", "exclude", "context", "where", "missing"),
+    *("features", "categories"),
+)
 
 Command = Callable[..., None]
 

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from hedgerow.numerics.arrays import Floats
+from hedgerow.losses import Loss, target_of, value
+from hedgerow.losses.custom import raise_faults
+from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.jit import kernel
 
 AVERAGES = ("mean", "median")
+_CELLS_AT_ONCE = 1 << 18
 
 
 def medians(advice: Floats) -> Floats:
@@ -18,6 +22,26 @@ def means(advice: Floats) -> Floats:
     """As `medians`."""
     with np.errstate(invalid="ignore"):
         return np.nansum(advice, axis=-1) / (advice == advice).sum(axis=-1)  # type: ignore[no-any-return]
+
+
+@kernel
+def _summed_loss(loss: Loss, forecasts: Floats, outcome: Floats) -> float:
+    total, width = 0.0, forecasts.shape[1]
+    for i in range(len(outcome)):
+        for c in range(width):
+            total += value(loss, forecasts[i, c], target_of(outcome[i], c, width))
+    return total
+
+
+def median_loss(loss: Loss, advice: Floats, outcome: Floats, masses: Floats, cells: Ints) -> float:
+    """Sum the median's loss on these cells. NaN for many classes: medians do not sum to 1."""
+    if advice.shape[1] > 2:
+        return np.nan
+    total, counted = 0.0, slice(None) if masses.all() else masses > 0
+    for some in np.array_split(cells, 1 + len(cells) * len(masses) // _CELLS_AT_ONCE):
+        total += _summed_loss(loss, medians(advice[some][..., counted]), outcome[some])
+    raise_faults(loss)
+    return total
 
 
 def _even(chosen: Floats) -> Floats:

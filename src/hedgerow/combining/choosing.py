@@ -6,9 +6,9 @@ from hedgerow.combining.default.method import DefaultMethod, Stages
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.methods import Method
 from hedgerow.combining.promise import Promise
+from hedgerow.combining.rules import named_learner
 from hedgerow.combining.settings import Settings
 from hedgerow.experts import SquintC
-from hedgerow.experts.registry import learner_for
 from hedgerow.jobs.ledger import Shape
 from hedgerow.losses import named_loss
 from hedgerow.tables.forecast_table import Level
@@ -29,7 +29,7 @@ def choose_method(
     if settings.baseline is not None and settings.tolerance and level is None:
         promise = Promise.checked(settings.baseline, settings.tolerance, experts, shape.width)
     if settings.method != "auto":
-        return Method(learner_for(settings.method, name, n_classes), *common, promise=promise)
+        return Method(named_learner(settings.method, name, n_classes), *common, promise=promise)
     convex, alone = settings.convex or n_classes > 0, not settings.pool
     recipe = recipe.without(lambda m: (m.corrects and convex) or (m.shared and alone))
     recipe = recipe if shape.issued else recipe.for_one_horizon()

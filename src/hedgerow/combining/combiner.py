@@ -1,11 +1,13 @@
 """`combine` for a backtest, and `Combiner` for the daily job."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from hedgerow import hooks
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.result import CombineResult
+from hedgerow.combining.rules import NO_LEARNERS
 from hedgerow.combining.saving import KIND, restore_state
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import InputError
@@ -34,7 +36,7 @@ class Combiner(Job[CombinerState]):
     """
 
     _kind, _restored = KIND, staticmethod(restore_state)
-    _code = {**Job._code, "method": resumed_method}  # noqa: RUF012
+    _code = {**Job._code, "method": partial(resumed_method, others=NO_LEARNERS)}  # noqa: RUF012
 
     def __init__(
         self,
@@ -78,6 +80,7 @@ def combine(
     series: Names = None,
     experts: Names = None,
     exclude: Names = None,
+    context: Names = None,
     id: str | None = None,
     issued: str | None = None,
     delay: Span | None = None,
@@ -116,13 +119,14 @@ def combine(
         series: The column, or columns, naming the series; by default `series` or `unique_id`.
         experts: The forecast columns; by default all other numeric ones. Empty cells are asleep.
         exclude: Columns or models to leave out. `*` and `?` match any text, and one character.
+        context: Columns known in advance, such as a promotion, that say when to trust whom.
         id: A column that tells apart several events at one time.
         issued: When each forecast was made; by default `issued` or `cutoff`, if present.
         delay: How many of the latest times' outcomes are still unknown, or a duration ("2d").
             0 declares one step ahead. Left out, a table that looks otherwise is refused.
         block: A period that is forecast all at once, such as "1d".
         loss: square, absolute, percentage, pinball:LEVEL, brier, log or a `CustomLoss`.
-        method: auto, a learner's name such as squint, hedge or mlpoly, or a learner's instance.
+        method: auto, mean, median, ridge, a learner's name such as mlpoly, or its instance.
         prior: Prior masses by expert. An expert not named has mass 1.
         convex: Keep `auto`'s weights on the simplex, with no offset.
         pool: Let `auto`'s series learn from one another. False makes them independent.
@@ -159,5 +163,5 @@ def combine(
         if outcomes is not None:
             raise InputError("a Dask frame must hold its own outcomes; merge them in first")
         return hooks.cluster().combine(table, **options)  # type: ignore[no-any-return]
-    _, run = Combiner(**options).state.run(table, {}, backtest=True, outcomes=outcomes)
+    _, run = Combiner(**options).state.run(table, {}, True, outcomes, last=True)
     return CombineResult(run)

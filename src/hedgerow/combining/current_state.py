@@ -70,6 +70,7 @@ def current_state(memory: LevelMemory, method: Method, timing: Timing) -> Curren
         SharingTimes(time, time, limit, groups, tracks, memory.tracks.series),
         extended(clocks(ledger, rows), 0.0, 0.0),
         np.zeros(0),
+        np.zeros((len(outcome), 0)),
         dry_run=True,
     )
     parts, played = play_copy(method, memory, batch, n_open + np.arange(n_tracks))

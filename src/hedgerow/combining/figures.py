@@ -168,6 +168,11 @@ class Figures:
         )
 
     @cached_property
+    def median_loss(self) -> float:
+        every = np.ones(len(self.output.to_play.cell), bool)
+        return self.output.before.median_loss + self.output.median_loss(every)
+
+    @cached_property
     def best_mix_loss(self) -> float | None:
         if self.resumed:  # The earlier rows are gone.
             return None

@@ -14,7 +14,7 @@ from hedgerow.combining.playing import draft_run, finish_run
 from hedgerow.combining.run import CombineRun
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.uncrossing import uncross
-from hedgerow.errors import suggestion
+from hedgerow.errors import InputError, suggestion
 from hedgerow.jobs.intake import read_for_job
 from hedgerow.jobs.ledger import Ledger, Shape, blank_ledger
 from hedgerow.losses import named_loss
@@ -33,8 +33,11 @@ class CombinerState:
     stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard.
 
     def method_for(self, shape: Shape, experts: Sequence[str], level: Level) -> Method:
-        stages = self.stages.get(level)
-        return choose_method(self.settings, shape, experts, level, self.recipe, stages)
+        stages, context = self.stages.get(level), bool(self.reader.options.context)
+        if context and self.settings.method != "auto":
+            raise InputError("only the method 'auto' uses a context; --exclude those columns")
+        recipe = self.recipe if context else self.recipe.without_context()
+        return choose_method(self.settings, shape, experts, level, recipe, stages)
 
     @property
     def ledgers(self) -> dict[Level, Ledger]:
@@ -49,25 +52,34 @@ class CombinerState:
         return Request(self.settings.timing, backtest, expect)
 
     def run(
-        self, given: Any, columns: Mapping[str, Any], backtest: bool, outcomes: Any = None
+        self,
+        given: Any,
+        columns: Mapping[str, Any],
+        backtest: bool,
+        outcomes: Any = None,
+        last: bool = False,
     ) -> tuple[Self, CombineRun]:
-        """`columns` gives table options anew. A backtest needs outcomes, and all its experts."""
+        """`columns` gives table options anew. A backtest needs outcomes, and all its experts.
+
+        After the `last` run the job is of no use.
+        """
         request, drafts = self.request(backtest), {}
         reader, table = read_for_job(self.reader, given, outcomes, columns, self.ledgers, request)
         self._check_experts(table, backtest)
+        job = replace(self, reader=reader)
         for level, own in table.levels.items():
             memory = self.memories.get(level)
             ledger = memory.ledger if memory else blank_ledger(Shape.of(own), own.experts)
-            method = self.method_for(ledger.shape, own.experts, level)
+            method = job.method_for(ledger.shape, own.experts, level)
             drafts[level] = draft_run(
-                memory or blank_memory(ledger, method), own, method, table.timing
+                memory or blank_memory(ledger, method), own, table.context, method, table.timing
             )
         uncross(drafts)
         outputs = {
             at: finish_run(run, table.timing, self.settings.patience) for at, run in drafts.items()
         }
         after = replace(
-            self, reader=reader, memories={at: own.after for at, own in outputs.items()}
+            job, memories={at: own.to_keep() for at, own in outputs.items() if not last}
         )
         figures = {at: Figures(table.levels[at], own, table.timing) for at, own in outputs.items()}
         return after, CombineRun(table, self.settings, figures)

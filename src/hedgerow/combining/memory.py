@@ -40,6 +40,7 @@ class LevelMemory:
     parts: Parts
     member_names: dict[str, list[str]]  # In the order of their columns in `cache` and `parts`.
     covered: int = 0  # Learned rows whose outcome was at most their forecast.
+    median_loss: float = 0.0  # On the learned rows; NaN if it is not known for all.
 
 
 def track_groups(tracks: Tracks) -> Ints:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from hedgerow.combining.promise import Promise, start_promise
+from hedgerow.combining.rules import Rule
 from hedgerow.experts import ExpertLearner
 from hedgerow.experts.comparator import Comparator, each_expert
 from hedgerow.experts.driver import TIE, Rounds, Schedule, play
@@ -42,6 +43,7 @@ class Batch(NamedTuple):
     times: SharingTimes
     clock: Floats  # Wall-clock microseconds, or NaN if the times are plain numbers.
     first_issued: Floats  # When each series is first forecast in this play, or inf.
+    context: Floats  # See `read_context`; NaN for open rows. No columns if the job has none.
     dry_run: bool = False  # Whether the rows to forecast are made up, to read off the weights.
 
 
@@ -96,7 +98,7 @@ def drive(
 class Method:
     """One learner on the experts. `per_track` and the like list its state."""
 
-    learner: ExpertLearner[Any]
+    learner: ExpertLearner[Any] | Rule
     loss: Loss
     masses: Floats
     width: int
@@ -106,7 +108,7 @@ class Method:
 
     @property
     def convex(self) -> bool:
-        return True
+        return not isinstance(self.learner, Rule) or self.learner.convex
 
     def per_track(self) -> dict[str, Start]:
         return {"learner": self.learner.start, "tally": empty_tally} | self.common_parts()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hedgerow.combining.averages import median_loss
 from hedgerow.combining.memory import Issued, LevelMemory, assign_tracks, enlarged, track_groups
 from hedgerow.combining.methods import Batch, BatchOutput, Method, Parts, SharingTimes, copied
 from hedgerow.combining.promise import Promise, PromisedRows, hold_back, release
@@ -70,6 +71,20 @@ class RunOutput:
         """Return the cell of each row of the table: -1 if it is closed, -2 if it was refused."""
         return np.append(self.to_play.cell, -2)[self.answer]
 
+    def median_loss(self, rows: Flags) -> float:
+        """Return the median's summed loss on those of these rows of `to_play` that were scored."""
+        batch, cells = self.batch, self.to_play.cell[rows & self.to_play.scorable]
+        scored = np.zeros(len(batch.outcome) + 1, bool)
+        scored[cells] = True
+        scored = scored[:-1] & ~np.isnan(batch.forecast[:, 0])
+        method, cells = self.method, np.flatnonzero(scored)
+        return median_loss(method.loss, batch.advice, batch.outcome, method.masses, cells)
+
+    def to_keep(self) -> LevelMemory:
+        """Return `after` with the median's loss, which a single backtest need not work out."""
+        closed = self.median_loss(~self.to_play.open)
+        return replace(self.after, median_loss=self.before.median_loss + closed)
+
     def weights(self) -> Floats:
         """Play the run again, this time keeping each row's weights. Closed repeats have NaN."""
         batch = self.batch._replace(forecast=self.batch.forecast.copy())
@@ -93,7 +108,7 @@ def sharing_limits(timing: Timing, cutoff: Floats) -> Floats:
 
 
 def _as_batch(
-    before: LevelMemory, merged: Ledger, to_play: RowsToPlay, timing: Timing
+    before: LevelMemory, merged: Ledger, context: Floats, to_play: RowsToPlay, timing: Timing
 ) -> tuple[Batch, int]:
     """Return the rows as a method takes them, and how many came too late for their learner."""
     rows, old, n_cells = merged.rows, before.ledger, len(merged.advice)
@@ -121,7 +136,7 @@ def _as_batch(
         *per_cell, track_groups(before.tracks), track[:n_cells], before.tracks.series
     )
     outcome, clock = by_cell(rows.outcome), by_cell(clocks(merged, rows))
-    return Batch(merged.advice, outcome, forecast, schedule, times, clock, first), late
+    return Batch(merged.advice, outcome, forecast, schedule, times, clock, first, context), late
 
 
 @dataclass(frozen=True)
@@ -147,20 +162,22 @@ class DraftRun:
         return answered
 
 
-def _in_playing_order(merged: Ledger, cell: Ints, track: Ints, n_open: int) -> Ledger:
+def _in_playing_order(
+    by_cell: list[Floats], cell: Ints, track: Ints | None, n_open: int
+) -> list[Floats]:
     """Renumber the new cells track by track, so that every stage reads memory in sequence."""
     new = np.flatnonzero(cell >= n_open)
-    if merged.shape.issued:
+    if track is not None:  # Otherwise the rows are in that order.
         new = new[group_order(track[new], int(track.max(initial=0)) + 1)]
     if in_order(cell[new]):
-        return merged
-    (advice,) = reordered([merged.advice], np.concatenate([np.arange(n_open), cell[new]]))
-    cell[new] = np.arange(n_open, len(advice))
-    return merged._replace(advice=advice)
+        return by_cell
+    order = np.concatenate([np.arange(n_open), cell[new]])
+    cell[new] = np.arange(n_open, len(order))
+    return reordered(by_cell, order)
 
 
 def draft_run(
-    memory: LevelMemory, table: ForecastTable, method: Method, timing: Timing
+    memory: LevelMemory, table: ForecastTable, context: Floats, method: Method, timing: Timing
 ) -> DraftRun:
     """Add the table's rows to those remembered, and play them. `memory` is not changed."""
     announce("Ordering")
@@ -174,7 +191,10 @@ def draft_run(
     if len(memory.ledger.advice):  # A forecast stands once the learner knows more than its row may.
         wanted &= np.isnan(rows.forecast[:, 0]) | (cutoff >= tracks.learned_until[track])
         cell[wanted] = offer[wanted]
-    merged = _in_playing_order(merged, cell, track, len(memory.ledger.advice))
+    n_open, mixed = len(memory.ledger.advice), track if merged.shape.issued else None
+    context = np.concatenate([np.full((n_open, context.shape[1]), np.nan), context])
+    advice, context = _in_playing_order([merged.advice, context], cell, mixed, n_open)
+    merged = merged._replace(advice=advice)
     scorable = method.scorable(rows.outcome)
     to_play = RowsToPlay(
         track, rows.time[:, INSTANT], cutoff, cell, wanted, rows.outcome, scorable, rows.open
@@ -182,7 +202,7 @@ def draft_run(
     if rows.published.size:
         issued_at = timing.issue_times(rows.time, rows.issued)
         to_play = to_play._replace(published=rows.published[:, 0], issued=issued_at)
-    batch, counts["late"] = _as_batch(before, merged, to_play, timing)
+    batch, counts["late"] = _as_batch(before, merged, context, to_play, timing)
     kept = cell[rows.open]
     parts, played = play_copy(method, before, batch, kept)
     carried = kept < len(before.issued.weights)

@@ -108,7 +108,7 @@ class CombineResult(Result):
 
     @property
     def losses(self) -> dict[str, Any]:
-        """Mean losses: `combined`, `mean`, `best_mix` and `experts`; None where there is none."""
+        """Mean losses: `combined`, `mean`, `median`, `best_mix` and `experts`; None if unknown."""
         return self.run.loss_sums.means()
 
     @property

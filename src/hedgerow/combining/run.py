@@ -36,7 +36,7 @@ def _beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
 
 def _loss_sums(figures: Figures) -> LossSums:
     (rows, combined, mean, experts), best = figures.totals, figures.best_mix_loss
-    ours = {"rows": rows, "combined": combined, "mean": mean}
+    ours = {"rows": rows, "combined": combined, "mean": mean, "median": figures.median_loss}
     own = ({name: experts.get(name, (0.0, 0.0))[i] for name in figures.experts} for i in (0, 1))
     return LossSums(ours | {"best_mix": math.nan if best is None else best}, *own)
 

@@ -27,6 +27,7 @@ def memories_from_version_1(saved: Saved) -> None:
     for number, entry in enumerate(saved["memories"]):
         arrays = saved.pop(str(number))
         memory = {"ledger": ledger_from_version_1(entry, arrays), "covered": entry.pop("covered")}
+        memory["median_loss"] = np.nan
         memory |= {name: arrays.pop(name) for name in ("tracks", "issued")}
         entry["memory"] = memory | method_from_version_1(arrays, arrays.pop("notes", {}))
     saved.pop("members", None)

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from hedgerow.combining.promise import check_loss
+from hedgerow.combining.rules import named_learner
 from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_count
-from hedgerow.experts.registry import GivenMethod, learner_for, method_name
+from hedgerow.experts.registry import GivenMethod, method_name
 from hedgerow.losses import canonical_name, named_loss
 from hedgerow.losses.custom import CustomLoss, job_loss
 from hedgerow.numerics.arrays import Floats
@@ -77,11 +78,14 @@ class Settings:
         name = method_name(method)
         loss = job_loss(loss) or canonical_name(str(loss))
         if name != "auto":
-            learner_for(name, loss)
+            named_learner(name, loss)
+        masses = _checked_prior(prior)
+        if name == "median" and set(masses.values()) - {0, 1}:
+            raise InputError("the median takes no prior, other than 0 to leave an expert out")
         return cls(
             loss,
             name,
-            _checked_prior(prior),
+            masses,
             canonical_span(delay or 0, "delay"),
             canonical_span(block or 0, "block"),
             checked_count(patience, "patience", 10**9),

@@ -49,7 +49,7 @@ def _against(digest: Digest) -> dict[str, Any]:
 
 
 def baselines(digest: Digest) -> list[Score]:
-    """Return the combination, the plain mean and the best mix, as far as they have a loss."""
+    """Return the combination, the mean, the median and the best mix, if they have a loss."""
     losses, against = digest.losses, _against(digest)
     ours, rows = losses["combined"], losses["rows"]
     if ours is None:
@@ -57,6 +57,7 @@ def baselines(digest: Digest) -> list[Score]:
     scores = [Score("combined", ours, rows)]
     for name, loss in (
         ("plain mean", losses["mean"]),
+        ("plain median", losses["median"]),
         ("best mix in hindsight", losses["best_mix"]),
     ):
         if loss is not None:

@@ -24,7 +24,9 @@ def _mean(total: float, count: float) -> float | None:
 
 
 class LossSums(NamedTuple):
-    ours: dict[str, float]  # `rows`, and the losses `combined`, `mean` and `best_mix`, or NaN.
+    ours: dict[
+        str, float
+    ]  # `rows`, and the losses `combined`, `mean`, `median`, `best_mix`, or NaN.
     experts: dict[str, float]
     expert_rows: dict[str, float]
 

@@ -2,7 +2,7 @@
 
 from hedgerow.experts.adahedge import AdaHedge
 from hedgerow.experts.aggregating import AggregatingAlgorithm
-from hedgerow.experts.boa import BOA, SmoothBOA
+from hedgerow.experts.boa import BOA, MLProd, SmoothBOA
 from hedgerow.experts.coin_betting import CoinBetting
 from hedgerow.experts.component import ComponentIProd, ComponentSquint
 from hedgerow.experts.contract import check_learner
@@ -12,6 +12,7 @@ from hedgerow.experts.hedge import Hedge
 from hedgerow.experts.iprod import IProd
 from hedgerow.experts.learner import ExpertLearner
 from hedgerow.experts.learner import ExpertRun as Run
+from hedgerow.experts.mlewa import MLEwa
 from hedgerow.experts.mlpoly import MLPoly
 from hedgerow.experts.muscada import Muscada
 from hedgerow.experts.reduction import GridLearner
@@ -36,7 +37,9 @@ __all__ = [
     "GrowingSquint",
     "Hedge",
     "IProd",
+    "MLEwa",
     "MLPoly",
+    "MLProd",
     "Muscada",
     "Run",
     "SmoothBOA",

@@ -1,4 +1,4 @@
-"""Bernstein Online Aggregation (Wintenberger, 2017), in the two tunings of R's opera.
+"""Bernstein Online Aggregation (Wintenberger, 2017), in the two tunings of R's opera, and ML-Prod.
 
 Each expert has a falling rate eta and a wealth y = exp(eta h (R - P)). The penalty P sums eta r^2
 over the rounds, at the rate that follows each. With E the expert's largest |r|, rounded up to a
@@ -6,12 +6,14 @@ power of 2:
 
     BOA         h = 1/2, eta = min(1 / E, sqrt(ln(1 / prior) / V)), and P falls by E if eta r > 1/2
     SmoothBOA   h = 1,   eta = 1 / sqrt(2.2 V)
+    MLProd      h = 1,   eta = min(1 / (2 max |r|), sqrt(ln(1 / prior) / V)), and P sums
+                r - ln(1 + eta r) / eta (Gaillard, Stoltz and van Erven, 2014)
 
     weights     w_k proportional to prior_k eta_k y_k; an expert with V = 0 keeps its prior share
     invariant   sum_k prior_k y_k <= budget
     bound       R_k <= P_k + ln(budget / prior_k) / (h eta_k)
 
-The paper's theorem covers neither tuning, so here is a proof. In one round let rho be the new rate
+No paper covers these very tunings, so here is a proof. In one round let rho be the new rate
 over the old, and m the factor by which the round multiplies the wealth at the new rate. The new
 wealth is y^rho m <= (rho y + 1 - rho) m. So the budget grows by the largest rho m, which is below
 2, and then gains sum_k prior_k (1 - rho) m, about ln V in all. But the weights make
@@ -62,6 +64,10 @@ class BOAState(NamedTuple):
     pace: Floats  # h
 
 
+class MLProdState(BOAState):
+    pass
+
+
 @weigh.register(BOAState)
 def _weigh(state: BOAState, prior: Floats, weights: Floats) -> None:
     highest, tried_prior = spread(-np.inf), spread(0.0)
@@ -80,19 +86,19 @@ def _weigh(state: BOAState, prior: Floats, weights: Floats) -> None:
 
 
 @inline
-def _admit_newcomers(state: BOAState, feedback: Feedback) -> None:
+def admit_newcomers(complexities: Floats, feedback: Feedback) -> None:
     """Rescale the prior to those who have played, so that later arrivals change nothing now."""
     mass, newcomers = spread(0.0), spread(0.0)
-    for k in blocks(len(state.score)):
-        known = state.complexity[k] > 0.0
+    for k in blocks(len(complexities)):
+        known = complexities[k] > 0.0
         present = known | (feedback.weights[k] > 0.0)
         mass += where(present, feedback.prior[k], 0.0)
         newcomers += where(known, 0.0, feedback.weights[k])
     if any_lane(newcomers > 0.0):
-        for k in blocks(len(state.score)):
-            present = (state.complexity[k] > 0.0) | (feedback.weights[k] > 0.0)
+        for k in blocks(len(complexities)):
+            present = (complexities[k] > 0.0) | (feedback.weights[k] > 0.0)
             complexity = log(lane_sum(mass) / maximum(feedback.prior[k], 1e-150))
-            state.complexity[k] = where(present, maximum(complexity, _LEAST_COMPLEXITY), 0.0)
+            complexities[k] = where(present, maximum(complexity, _LEAST_COMPLEXITY), 0.0)
 
 
 @inline
@@ -100,24 +106,28 @@ def _power_of_two_above(x: Lanes) -> Lanes:
     return power_of_two(binary_exponent(maximum(x, _TINY) * (1.0 - 1e-13)) + 1.0)
 
 
-@learn.register(BOAState)
-def _learn(state: BOAState, feedback: Feedback) -> None:
+@inline
+def _take_round(state: BOAState, feedback: Feedback, product: bool) -> None:
     pace = state.pace[0]
-    if pace < 1.0:
-        _admit_newcomers(state, feedback)
+    if pace < 1.0 or product:
+        admit_newcomers(state.complexity, feedback)
     plain, cancelled, gain = spread(1.0), spread(1.0), spread(0.0)
     residue, wealth = spread(0.0), spread(_TINY)
     for k in blocks(len(state.score)):
         regret, played = feedback.regret[k], state.rate[k]
         variance = state.variance[k] + regret * regret
         tried, limit = variance > _TINY, where(played > 0.0, played, np.inf)
-        if pace < 1.0:
-            ceiling = maximum(_power_of_two_above(abs(regret)), state.ceiling[k])
-            state.ceiling[k] = ceiling
+        if pace < 1.0 or product:
+            ceiling = 2.0 * abs(regret) if product else _power_of_two_above(abs(regret))
+            state.ceiling[k] = ceiling = maximum(ceiling, state.ceiling[k])
             rate = minimum(sqrt(state.complexity[k] / maximum(variance, _TINY)), 1.0 / ceiling)
             rate = where(tried, minimum(rate, limit), 0.0)
-            penalty = rate * regret * regret - where(rate * regret > 0.5, ceiling, 0.0)
-            factor = exp(rate * pace * (regret - penalty))
+            if product:
+                factor = 1.0 + rate * regret
+                penalty = where(tried, regret - log(factor) / rate, 0.0)
+            else:
+                penalty = rate * regret * regret - where(rate * regret > 0.5, ceiling, 0.0)
+                factor = exp(rate * pace * (regret - penalty))
         else:
             rate = where(tried, 1.0 / sqrt(2.2 * maximum(variance, _TINY)), 0.0)
             penalty = rate * regret * regret
@@ -139,6 +149,16 @@ def _learn(state: BOAState, feedback: Feedback) -> None:
     if growth > 1.0:
         state.log_growth[0] += math.log(growth)
     state.gains[0] += lane_sum(gain) * math.exp(-state.log_growth[0])
+
+
+@learn.register(BOAState)
+def _learn(state: BOAState, feedback: Feedback) -> None:
+    _take_round(state, feedback, False)
+
+
+@learn.register(MLProdState)
+def _learn_product(state: MLProdState, feedback: Feedback) -> None:
+    _take_round(state, feedback, True)
 
 
 class BOA(ExpertLearner[BOAState]):
@@ -186,3 +206,16 @@ class SmoothBOA(BOA):
     """
 
     pace = 1.0
+
+
+class MLProd(SmoothBOA):
+    """Adapt-ML-Prod: each round multiplies an expert's wealth by 1 + eta r, at its own rate.
+
+    It is opera's rule, except that V starts at 0, not 1, so that the unit does not matter.
+
+    >>> MLProd(2).run([[0, 8], [0, 8]]).weights[1].round(3)
+    array([0.75, 0.25])
+    """
+
+    def start(self, n_tracks: int, n_experts: int) -> MLProdState:
+        return MLProdState(*super().start(n_tracks, n_experts))

@@ -121,8 +121,8 @@ def mix_by_prior(awake_prior: Floats, advice: Floats, scratch: Scratch) -> float
     return mix(advice, scratch)
 
 
-@inline
-def _confine(advice: Floats, forecast: Floats) -> None:
+@generic
+def confine(state: Any, advice: Floats, forecast: Floats) -> None:
     """Undo rounding that carried a mix outside its experts' range: above 1, for instance."""
     for c in range(len(advice)):
         low, high = extremes(advice[c])
@@ -224,7 +224,7 @@ def play_tracks(
                 if not share:
                     continue  # Nobody is awake.
             if not loss.linear:
-                _confine(advice, scratch.forecast)
+                confine(state, advice, scratch.forecast)
 
             if step & FORECAST:
                 for c in range(len(advice)):

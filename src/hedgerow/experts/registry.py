@@ -6,6 +6,7 @@ enough for its name to be found. Settings and saved state hold only names, never
 
 import inspect
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -71,13 +72,15 @@ def method_name(method: GivenMethod) -> str:
     return name
 
 
-def learner_for(method: str, loss: str, n_classes: int = 0) -> ExpertLearner[Any]:
-    """Return the learner that `combine` runs for a name from `method_name`."""
+def learner_for(
+    method: str, loss: str, n_classes: int = 0, others: Iterable[str] = ()
+) -> ExpertLearner[Any]:
+    """Return the learner for a name from `method_name`. `others` are methods to suggest too."""
     if isinstance(method, CustomMethod):
         return method.kind.for_combine(loss, n_classes, **method.options)
     classes = learner_classes()
     if method not in classes:
-        hint = suggestion(method, ["auto", *methods()])
+        hint = suggestion(method, [*others, *methods()])
         if ":" in method:
             hint = "in Python, give the learner itself"
         raise InputError(f"unknown method {method!r}; {hint}")
@@ -102,11 +105,13 @@ def imported_method(text: str) -> str:
     return method_name(learner)
 
 
-def resumed_method(path: object, saved: str, given: GivenMethod | None) -> str:
+def resumed_method(
+    path: object, saved: str, given: GivenMethod | None, others: Iterable[str] = ()
+) -> str:
     """Return the method with which a saved job goes on. `given` is what the user names anew."""
     classes = learner_classes()
     if given is None:
-        if saved != "auto" and saved not in classes:
+        if saved not in (*others, *classes):
             raise StateError(
                 f"{path}: was saved with the method {saved!r} and holds no code; name that learner"
                 " again, as in load(path, method=...) or --method my_module:MyLearner"

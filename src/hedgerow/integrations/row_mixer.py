@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hedgerow.combining.methods import Method
+from hedgerow.combining.rules import named_learner
 from hedgerow.errors import InputError
 from hedgerow.experts.driver import FORECAST, LEARN, Rounds, Schedule, new_scratch, play_tracks
-from hedgerow.experts.registry import learner_for
 from hedgerow.experts.tally import empty_tally
 from hedgerow.losses import PROBABILITY_LOSSES, canonical_name, named_loss
 from hedgerow.losses.custom import CustomLoss, JobLoss, job_loss, raise_faults
@@ -27,7 +27,7 @@ class RowMixer:
         if method == "auto":
             raise InputError("the method 'auto' needs tables; name a learner, such as 'mlpoly'")
         self._custom = isinstance(name, JobLoss)
-        self._method = Method(learner_for(method, name), named_loss(name), np.ones(n_experts), 1)
+        self._method = Method(named_learner(method, name), named_loss(name), np.ones(n_experts), 1)
         self._range = (0, 1) if name in PROBABILITY_LOSSES else (-LARGEST_VALUE, LARGEST_VALUE)
         self._state = self._method.learner.start(1, n_experts)
 

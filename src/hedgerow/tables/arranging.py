@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from hedgerow.errors import listed
@@ -18,6 +19,7 @@ from hedgerow.tables.layouts.wide import read_wide
 from hedgerow.tables.opening import Inputs
 from hedgerow.tables.options import TableOptions
 from hedgerow.tables.roles.columns import USUAL_NAMES, KeyColumns, find_key_columns, named
+from hedgerow.tables.roles.context import read_context
 from hedgerow.tables.roles.derived_times import counts_from_zero, step_between, with_times
 from hedgerow.tables.roles.overlap import overlap_doubts
 from hedgerow.tables.roles.plain import plain_options, time_doubt, with_step
@@ -222,7 +224,10 @@ class Attempt:
         roles = dict.fromkeys(filters, "filter") | _key_roles(table.layout) | roles
         names = [name for name in source.frame.columns if name in roles or _is_named(source, name)]
         every = {name: roles.get(name, UNUSED) for name in names}
-        return StandardTable(levels, timing, every, assumed, unused, shape)
+        context = np.zeros((len(table.outcome), 0))
+        if self.options.context and any(own.advised.any() for own in levels.values()):
+            context = read_context(table.source, table.layout.context, self.options)
+        return StandardTable(levels, timing, every, assumed, unused, shape, context)
 
 
 def _is_named(source: Source, name: str) -> bool:
@@ -232,6 +237,7 @@ def _is_named(source: Source, name: str) -> bool:
 def _key_roles(columns: KeyColumns) -> dict[str, str]:
     roles = dict.fromkeys(columns.keys, "task") | dict.fromkeys(columns.series, "series")
     roles |= dict.fromkeys([*columns.parts, columns.time], "time")
+    roles |= dict.fromkeys(columns.context, "context")
     singles = {"outcome": columns.target, "issued": columns.issued, "id": columns.id}
     singles |= {"fold": columns.fold, "horizon": columns.horizon, "published": columns.published}
     return roles | {name: role for role, name in singles.items() if name}

@@ -11,7 +11,7 @@ from hedgerow.tables.timing import Span, canonical_span
 
 Names = str | Iterable[str] | None
 Conditions = Mapping[str, Any] | Names
-LISTS = ("time", "series", "experts", "exclude", "missing", "where")
+LISTS = ("time", "series", "experts", "exclude", "context", "missing", "where")
 _CHOICES = {"decimal": (".", ","), "spelling": ("merge", "keep"), "row_order": (True, False)}
 _TYPES = {"sheet": str | int, "interval": Real, "row_order": bool, "step": str | int}
 
@@ -38,6 +38,7 @@ class TableOptions:
     id: str | None = None
     experts: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
     model: str | None = None
     value: str | None = None
     fold: str | None = None

@@ -49,9 +49,12 @@ class Reader:
                 earlier.published,
             )
             names = {*filter(None, optional), *earlier.time, *earlier.experts, *earlier.exclude}
+            names |= set(earlier.context)
             request = request._replace(expect=request.expect._replace(may_lack=names))
             if (options.spelling == "merge") != (earlier.spelling == "merge"):
                 raise InputError("--spelling merge holds for a whole job; start a new state")
+            if set(options.context) != set(earlier.context):
+                raise InputError("--context holds for a whole job; start a new state")
         source = replace(source, inferred=self.inferred | source.inferred, missing=options.missing)
         if outcomes:  # The outcomes may come from another system, with other formats.
             own = {k.removeprefix(_OUTCOMES): v for k, v in self.inferred.items() if _OUTCOMES in k}

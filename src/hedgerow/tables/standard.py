@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import listed
+from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.forecast_table import ForecastTable, Level
 from hedgerow.tables.timing import Timing
 
@@ -39,8 +40,9 @@ class StandardTable:
     timing: Timing
     roles: dict[str, str]  # What each column of the input was taken for.
     assumed_timing: bool  # Whether one step ahead was assumed, for want of any word on it.
-    unused_rows: int = 0
-    by_level: RowPerLevel | None = None
+    unused_rows: int
+    by_level: RowPerLevel | None
+    context: Floats  # By row, from `read_context`. No columns if there is none.
 
     @property
     def first(self) -> ForecastTable:

@@ -26,8 +26,10 @@ class Constants(NamedTuple):
     sharpness: float = 2.0  # The blends' learning rate.
     blend_memory: float = 0.995
     loss_share: float = 0.6  # The part of the members' regrets that is not linearised.
-    tolerance: float = 12.0  # The guard flags errors this many times the largest recent one.
-    caution: float = 60.0  # Added to the blend's clock while a member across horizons is awake.
+    far: float = 3.0  # A forecast departs at this many times the largest recent error,
+    tolerance: float = 12.0  # and an outcome is flagged at this many.
+    first_peak: float = 4.0  # That error at first, over the size of the numbers; it wears off.
+    caution: float = 150.0  # Added to the blend's clock while a member across horizons is awake.
     across_bits: int = 0  # The columns of those members.
 
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.combining.default.blend import Constants
+from hedgerow.combining.default.departures import Evidence
 from hedgerow.combining.default.history import N_FEATURES
 from hedgerow.combining.default.member import BoundMember, InputColumns, Member, Row, Scope
 from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.default.situations import CONTEXT_WIDTH
 from hedgerow.combining.methods import Batch, Parts
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Flags, Floats, Ints, aligned_zeros
@@ -24,13 +26,19 @@ class RowCache(NamedTuple):
     members: Floats  # (cells, width, members)
     blend: Floats  # (cells, width)
     features: Floats  # (cells, N_FEATURES)
+    followed: Floats  # (cells, 2): the departures' summed weights, and their weighted sum
+    context: Floats  # (cells, CONTEXT_WIDTH), or no columns
+
+    def forecasts(self) -> tuple[Floats, ...]:
+        return self.base_mixes, self.base, self.members, self.blend
 
 
 def empty_cache(recipe: Recipe, n: int, width: int, n_experts: int) -> RowCache:
-    """Return a cache of which only the features are initialised."""
+    """Return a cache in which no forecast is initialised."""
     sizes = (n_experts,), (len(recipe.base_mixes),), (), (len(recipe.members),), ()
     forecasts = [np.empty((n, width, *size)) for size in sizes]
-    return RowCache._make([*forecasts, np.zeros((n, N_FEATURES))])
+    widths = N_FEATURES, 2, CONTEXT_WIDTH * recipe.uses_context
+    return RowCache._make([*forecasts, *(np.zeros((n, width)) for width in widths)])
 
 
 class RunBuffers(NamedTuple):
@@ -42,7 +50,9 @@ class RunBuffers(NamedTuple):
     outcome: Floats  # In place of a flagged one, the nearest forecast.
     has_past: Flags  # As in `Row`.
     flagged_outcome: Flags
-    flagged_forecasts: Flags
+    flagged_forecasts: Flags  # Whether any departs.
+    foreseen: Flags  # Whether a departure foresaw the outcome, which then teaches no member.
+    evidence: Evidence
     slot: Ints  # Where in the weights below a cell belongs. The last, -1, is never read.
     base_weights: Floats  # (slots, experts)
     member_weights: Floats  # (slots, members, experts)
@@ -84,6 +94,7 @@ class Workspace(NamedTuple):
 
     awake: Floats  # As in `Row`.
     losses: Floats  # As in `Observation`.
+    votes: Floats  # For the guard.
     base_mixes: Floats  # Four rows for the `Scratch` of each.
     members: Floats
     mix_weights: Floats  # (base mixes, experts)
@@ -93,7 +104,7 @@ def new_workspace(play: Play) -> Workspace:
     _, width, k = play.batch.advice.shape
     size = -(-max(k + N_FEATURES, width) // 8) * 8  # Each row starts on a cache line.
     n_mixes, n_members = len(play.recipe.base_mixes), len(play.recipe.members)
-    shapes = (k,), (k,), (n_mixes, 4, size), (n_members, 4, size), (n_mixes, k)
+    shapes = (k,), (k,), (k + 1,), (n_mixes, 4, size), (n_members, 4, size), (n_mixes, k)
     return Workspace(*map(aligned_zeros, shapes))
 
 
@@ -117,5 +128,6 @@ def row_at(
         cache.features[cell],
         buffers.limits[cell],
         shared_columns,
+        int(cache.context[cell, -1]) if cache.context.shape[1] else 0,
         buffers.has_past[cell],
     )

@@ -8,12 +8,13 @@ import numpy as np
 
 from hedgerow.combining.default.blend import Blend
 from hedgerow.combining.default.buffers import Play
+from hedgerow.combining.default.departures import Evidence, trust
 from hedgerow.combining.methods import drive
 from hedgerow.experts.driver import ACTIONS, LEARN, TIE
 from hedgerow.experts.tally import Tally, empty_tally, record
 from hedgerow.losses import Loss
 from hedgerow.losses.custom import raise_faults
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Floats, Ints, take
 from hedgerow.numerics.jit import kernel, select
 from hedgerow.numerics.lanes import blocks, lane_sum, spread, where
 from hedgerow.numerics.reductions import extremes
@@ -46,10 +47,26 @@ def _lay_out(advice: Floats, blend: Floats, prior: Floats, columns: Floats) -> N
             out[BLEND] = low if low == high and abs(blended - low) <= TIE * abs(low) else blended
 
 
+def departure_weights(play: Play, cells: Ints) -> Floats:
+    """Return them for cells that this play forecast; 0 for others."""
+    plausible, *records = play.buffers.evidence
+    evidence = Evidence._make([plausible[cells], *(take(record, cells) for record in records)])
+    return trust(evidence, play.batch.advice[cells, 0], play.setup.prior)
+
+
+def _follow_departures(play: Play) -> None:
+    """Move all columns alike, so that the forecast moves whichever the top learner follows."""
+    cells, followed = np.flatnonzero(play.buffers.flagged_forecasts), play.cache.followed
+    weights, advice = departure_weights(play, cells), np.nan_to_num(play.batch.advice[cells, 0])
+    followed[cells] += np.column_stack([weights.sum(axis=1), (weights * advice).sum(axis=1)])
+    weight, weighted = followed[cells].T[:, :, None, None]
+    play.columns[cells] = np.maximum(1 - weight, 0) * play.columns[cells] + weighted
+
+
 def blend_members(play: Play) -> None:
     """Weigh the members as the driver weighs any experts, and fill `play.columns`."""
     cache, buffers, (constants, loss, prior, _) = play.cache, play.buffers, play.setup
-    outcome = np.where(buffers.flagged_outcome, np.nan, buffers.outcome)
+    outcome = np.where(buffers.flagged_outcome | buffers.foreseen, np.nan, buffers.outcome)
     batch = play.batch._replace(advice=cache.members, outcome=outcome, forecast=cache.blend)
     masses = np.array([member.mass for member in play.recipe.members], float)
     blend = Blend(play.parts["blend"], constants)
@@ -59,6 +76,7 @@ def blend_members(play: Play) -> None:
         len(outcome),
         len(prior),
     )
+    _follow_departures(play)
 
 
 @kernel

@@ -1,32 +1,27 @@
-"""Set aside forecasts and outcomes that are wildly out of line.
+"""Find the forecasts that depart alone from their row, and the outcomes that nobody foresaw.
 
-"Far" is `tolerance` times an expert's largest recent error. A forecast is flagged if it is far
-from the last accepted outcome and from at least half of the row. An outcome is flagged if it is
-far outside the forecasts, unless the one before it was too, or a flagged expert foresaw it: two
-witnesses make a level shift.
+A forecast departs if its distance from the row's median is several times that of most others, and
+several times the largest recent error of its expert, and of a typical one. So a majority never
+does. The members do not see it; `departures.py` says how far it is followed.
+
+An outcome is flagged if it is far outside the forecasts, unless the one before it was too: two in
+a row make a level shift.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline, routine
-from hedgerow.numerics.lanes import (
-    any_lane,
-    blocks,
-    inside,
-    lane_sum,
-    maximum,
-    spread,
-    where,
-)
-from hedgerow.numerics.reductions import extremes
+from hedgerow.numerics.lanes import any_lane, blocks, inside, lane_sum, maximum, spread, where
+from hedgerow.numerics.reductions import extremes, middle_pair
 
-# With no errors to go by, "far" is this many times the size of the numbers themselves.
-_BLIND_RATIO = 200.0
-_FIRST_PEAK = 4.0  # An expert's first peak, likewise; it wears off within some dozens of rows.
+# A value is absurd if it is off by this many times the size of the numbers themselves.
+_ABSURD = 100.0
 _SLOWEST_DECAY = 0.005
+_STAYING = 0.5  # How plausible it is to stay at the last outcome while most others move.
 
 
 class Guard(NamedTuple):
@@ -41,78 +36,82 @@ def start_guard(n_tracks: int, n_experts: int) -> Guard:
 
 
 @inline
-def _is_alone(guard: Guard, tolerance: float, advice: Floats, expert: int) -> bool:
-    """Whether at most half the row is near this expert, and someone is nearer the last outcome."""
-    own, peak, level = advice[expert], guard.peak[expert], guard.level[0]
-    awake, near, nearer = spread(0.0), spread(0.0), spread(0.0)
+def _typical_peak(guard: Guard, advice: Floats) -> float:
+    """Return the harmonic mean, which one hopeless expert cannot raise much."""
+    count, total = spread(0.0), spread(1e-300)
     for k in blocks(len(advice)):
-        other = where(inside(k), advice[k], np.nan)
-        reach = tolerance * maximum(guard.peak[k], peak)
-        if peak == 0.0:
-            reach = maximum(reach, _BLIND_RATIO * maximum(abs(other), abs(level)))
-        awake += where(other == other, 1.0, 0.0)
-        near += where((abs(other - own) <= reach) | ((reach == 0.0) & (other == other)), 1.0, 0.0)
-        nearer += where(abs(other - level) < 0.5 * abs(own - level), 1.0, 0.0)
-    judges = lane_sum(awake)
-    return (
-        2 * lane_sum(near) <= judges and lane_sum(nearer) > 0 and (judges > 2 or guard.rows[0] > 0)
-    )
+        counted = (advice[k] == advice[k]) & (guard.peak[k] > 1e-290)
+        count += where(counted, 1.0, 0.0)
+        total += where(counted, 1.0 / guard.peak[k], 0.0)
+    return lane_sum(count) / lane_sum(total)
 
 
 @routine
-def _flag(guard: Guard, tolerance: float, advice: Floats, guarded: Floats) -> int:
-    flags = 0
+def _set_aside(
+    guard: Guard, far: float, advice: Floats, guarded: Floats, plausible: Floats, votes: Floats
+) -> bool:
+    n, level, typical = 0, guard.level[0], _typical_peak(guard, advice)
+    for forecast in advice:
+        votes[n] = forecast
+        n += forecast == forecast
+    if n + (guard.rows[0] > 0) < 3:
+        return False
+    low, high = middle_pair(votes[:n])
+    median, found = low if abs(low - level) < abs(high - level) else high, False
+    for k in blocks(n):
+        votes[k] = abs(votes[k] - median)
+    usual = max(middle_pair(votes[:n])[0], typical)
+    far *= math.sqrt(max(n / 4.0, 1.0))  # Among many experts, some are far out by chance.
+    absurd = _ABSURD * max(usual, abs(median), abs(level))
     for expert in range(len(advice)):
-        far = abs(advice[expert] - guard.level[0]) > tolerance * guard.peak[expert]
-        if far and _is_alone(guard, tolerance, advice, expert):
-            guarded[expert] = np.nan
-            flags += 1
-    return flags
+        distance, peak = abs(advice[expert] - median), guard.peak[expert]
+        # An expert with no errors to go by departs only if it is absurd.
+        if distance > (far * max(usual, peak) if peak else absurd) > 0.0:
+            stays = guard.rows[0] > 0 and abs(advice[expert] - level) < 0.5 * abs(median - level)
+            plausible[expert] = 0.0 if distance > absurd else _STAYING if stays else 1.0
+            guarded[expert], found = np.nan, True
+    return found
 
 
 @inline
-def screen_forecasts(guard: Guard, tolerance: float, advice: Floats, guarded: Floats) -> int:
-    """Put flagged experts to sleep in `guarded`, and return how many there are."""
-    low, high = extremes(advice)
+def screen_forecasts(
+    guard: Guard, far: float, advice: Floats, guarded: Floats, plausible: Floats, spare: Floats
+) -> bool:
+    """Tell whether any expert departs. Those sleep in `guarded`, and get a `plausible` up to 1."""
+    (low, high), typical = extremes(advice), _typical_peak(guard, advice)
     for k in blocks(len(advice)):
-        reach, own = tolerance * guard.peak[k], advice[k]
-        apart = (maximum(high - own, own - low) > reach) & (abs(own - guard.level[0]) > reach)
-        if any_lane(apart & inside(k)):
-            return _flag(guard, tolerance, advice, guarded)
-    return 0
+        reach, own = far * maximum(guard.peak[k], typical), advice[k]
+        if any_lane((maximum(high - own, own - low) > reach) & inside(k)):
+            return _set_aside(guard, far, advice, guarded, plausible, spare)
+    return False
 
 
 @inline
 def screen_outcome(
-    guard: Guard, tolerance: float, advice: Floats, guarded: Floats, outcome: float
+    guard: Guard, tolerance: float, first_peak: float, guarded: Floats, outcome: float
 ) -> float:
     """Return the outcome to learn from: the given one or, if flagged, the nearest forecast."""
     low, high = extremes(guarded)
     nearest, size = min(max(outcome, low), high), max(abs(low), abs(high))
-    excess = abs(outcome - nearest)
-    peaks, records, foreseen = spread(0.0), spread(0.0), spread(0.0)
-    for k in blocks(len(advice)):
+    peaks, records = spread(0.0), spread(0.0)
+    for k in blocks(len(guarded)):
         counted = (guarded[k] == guarded[k]) & (guard.peak[k] > 0.0)
         peaks += where(counted, guard.peak[k], 0.0)
         records += where(counted, 1.0, 0.0)
-        foreseen += where((abs(advice[k] - outcome) < 0.5 * excess) & inside(k), 1.0, 0.0)
     known = lane_sum(records)
-    reach = tolerance * lane_sum(peaks) / known if known else _BLIND_RATIO * size
-    vindicated = any_lane(foreseen > 0.0)
-    if excess > reach > 0.0 and not vindicated and not guard.doubting[0]:
+    reach = tolerance * lane_sum(peaks) / known if known else _ABSURD * size
+    if abs(outcome - nearest) > reach > 0.0 and not guard.doubting[0]:
         guard.doubting[0] = 1.0
-        for k in blocks(len(advice)):
+        for k in blocks(len(guarded)):
             guard.peak[k] *= 1.5  # Spikes that keep coming are accepted in the end.
         return nearest
 
     guard.rows[0] += 1.0
     guard.level[0], guard.doubting[0] = outcome, 0.0
     kept = 1.0 - max(2.0 / (guard.rows[0] + 3.0), _SLOWEST_DECAY)
-    first = _FIRST_PEAK * max(size, abs(outcome))
-    for k in blocks(len(advice)):
+    first = first_peak * max(size, abs(outcome))
+    for k in blocks(len(guarded)):
         error = abs(guarded[k] - outcome)
-        if vindicated:
-            error = where(abs(advice[k] - outcome) < 0.5 * excess, excess, error)
         peak = where(guard.peak[k] > 0.0, kept * guard.peak[k], first)
         guard.peak[k] = where(error == error, maximum(error, peak), guard.peak[k])
     return outcome

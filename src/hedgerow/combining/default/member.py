@@ -26,6 +26,7 @@ class Member(NamedTuple):
     mass: float = 1.0  # Its prior mass in the blend; 0 leaves it out.
     corrects: bool = False  # Whether it may leave the convex mixes of the experts.
     across: bool = False  # Whether it learns from all horizons together.
+    context: bool = False  # Whether it takes part only in jobs that have a context.
 
     @property
     def shared(self) -> bool:
@@ -60,9 +61,10 @@ class Row(NamedTuple):
     wants_weights: bool  # Whether anyone will read the weights of this row.
     base_weights: Floats  # Written only if so.
     features: Floats  # For members that correct: see `history.describe`.
-    limits: Floats  # The lowest and the highest corrected forecast; NaN if there may be none.
+    limits: Floats  # A corrected forecast's floor, its ceiling and its reach; NaN for none.
     shared_columns: InputColumns  # For shared members: the same in every series.
-    has_past: bool = True  # Whether its series has learned an outcome at its horizon.
+    situation: int  # See `situations.py`; 0 without a context.
+    has_past: bool  # Whether its series has learned an outcome at its horizon.
 
 
 class Observation(NamedTuple):
@@ -97,16 +99,20 @@ def copy_base(row: Row, scratch: Scratch) -> float:
 
 
 @inline
-def correct_base(row: Row, change: float, scratch: Scratch) -> float:
-    """Do the work of `forecast` for a member that adds `change` to the base, within the range."""
-    lowest, highest = row.limits[0], row.limits[1]
-    if not lowest <= highest:
+def shift_base(row: Row, change: float, scratch: Scratch) -> float:
+    """Do the work of `forecast` for a member that adds `change` to the base, as far as can be."""
+    floor, ceiling = row.limits[0], row.limits[1]
+    if not floor <= ceiling:
         return 0.0
-    scratch.forecast[0] = min(max(row.base[0] + change, lowest), highest)
-    if row.wants_weights:
-        for k in blocks(len(row.awake)):
-            scratch.masses[k] = row.base_weights[k]
+    copy_base(row, scratch)
+    scratch.forecast[0] = min(max(row.base[0] + change, floor), ceiling)
     return 1.0
+
+
+@inline
+def correct_base(row: Row, change: float, scratch: Scratch) -> float:
+    """As `shift_base`, by no more than recent errors make plausible."""
+    return shift_base(row, min(max(change, -row.limits[2]), row.limits[2]), scratch)
 
 
 class BoundMember(NamedTuple):

@@ -10,7 +10,15 @@ from hedgerow.combining.default.across import across_starts, forecast_across_hor
 from hedgerow.combining.default.blend import start_blend
 from hedgerow.combining.default.buckets import in_chunks
 from hedgerow.combining.default.buffers import Play, RowCache, RunBuffers, Setup, empty_cache
-from hedgerow.combining.default.certifying import BLEND, MEAN, blend_members, certify, column_masses
+from hedgerow.combining.default.certifying import (
+    BLEND,
+    MEAN,
+    blend_members,
+    certify,
+    column_masses,
+    departure_weights,
+)
+from hedgerow.combining.default.departures import blank_evidence
 from hedgerow.combining.default.panel import note_start, start_panel
 from hedgerow.combining.default.per_series import forecast_per_series, series_starts
 from hedgerow.combining.default.recipe import Recipe
@@ -106,7 +114,7 @@ class DefaultMethod(Method):
 
     def blank_cache(self, n_rows: int, n_experts: int) -> RowCache:
         cache = empty_cache(self.recipe, n_rows, self.width, n_experts)
-        for forecasts in cache[:-1]:
+        for forecasts in (cache.guarded, *cache.forecasts()):
             forecasts.fill(np.nan)
         return cache
 
@@ -115,16 +123,18 @@ class DefaultMethod(Method):
         (n, width, k), n_open = batch.advice.shape, len(earlier.guarded)
         n_slots, n_members = len(kept) + 1, len(self.recipe.members)
         cache = empty_cache(self.recipe, n, width, k)
-        per_cell = [np.zeros(n, kind) for kind in [float] * 3 + [bool] * 3]
+        per_cell = [np.zeros(n, kind) for kind in [float] * 3 + [bool] * 4]
         weights = np.zeros((n_slots, k)), np.zeros((n_slots, n_members, k))
-        buffers = RunBuffers._make([np.empty((n, 2)), *per_cell, slots(n, kept), *weights])
+        rest = blank_evidence(n, k), slots(n, kept), *weights
+        buffers = RunBuffers._make([np.empty((n, 3)), *per_cell, *rest])
 
         def fill(span: slice) -> None:
             cache.guarded[span], buffers.outcome[span] = batch.advice[span], batch.outcome[span]
-            for unknown in (*cache[1:-1], buffers.limits):
+            for unknown in (*cache.forecasts(), buffers.limits):
                 unknown[span] = np.nan
 
         in_halves(fill, n, k)
+        cache.context[:, : batch.context.shape[1]] = batch.context
         for array, carried in zip(cache, earlier, strict=True):
             array[:n_open] = carried
         set_aside = np.isnan(earlier.guarded[:, 0]) & ~np.isnan(batch.advice[:n_open, 0])
@@ -153,6 +163,9 @@ class DefaultMethod(Method):
         mean = awake / np.maximum(awake.sum(axis=1, keepdims=True), 1)
         blend = np.einsum("sm,smk->sk", play.blend_weights, buffers.member_weights[:-1])
         weights = top[:, :MEAN] + top[:, [MEAN]] * mean + top[:, [BLEND]] * blend
+        moved = np.flatnonzero(buffers.flagged_forecasts[kept])
+        trusted = departure_weights(play, kept[moved])
+        weights[moved] = (1 - trusted.sum(axis=1, keepdims=True)) * weights[moved] + trusted
         return BatchOutput(weights, play.cache, flags)
 
     def mean_loss(self, tally: Tally) -> Floats:

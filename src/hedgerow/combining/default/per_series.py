@@ -15,6 +15,13 @@ from hedgerow.combining.default.buffers import (
     new_workspace,
     row_at,
 )
+from hedgerow.combining.default.departures import (
+    OWN_DEPARTURES,
+    Departures,
+    copy_departures,
+    judge_departures,
+    start_departures,
+)
 from hedgerow.combining.default.guard import Guard, screen_forecasts, screen_outcome, start_guard
 from hedgerow.combining.default.history import (
     History,
@@ -33,6 +40,13 @@ from hedgerow.combining.default.member import (
     update_member,
 )
 from hedgerow.combining.default.recipe import Recipe
+from hedgerow.combining.default.situations import (
+    SITUATIONS,
+    Situations,
+    find_situation,
+    remember_situation,
+    start_situations,
+)
 from hedgerow.combining.methods import Parts, Start
 from hedgerow.experts.driver import (
     ACTIONS,
@@ -51,14 +65,17 @@ from hedgerow.losses import ABSOLUTE_LOSS
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import for_each, inline, select
 from hedgerow.numerics.lanes import blocks
-from hedgerow.numerics.reductions import extremes
+from hedgerow.numerics.reductions import extremes, largest_awake
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
 
 _REACH = 3.0  # A correction is at most this many recent errors, plus the experts' range.
+_UNUSUAL = 10.0  # In an unusual situation, outcomes are flagged only this many times further out.
 
 
 class _Series(NamedTuple):
     guard: Guard
+    departures: Departures
+    situations: Situations
     history: History
     base: Blend
     base_mixes: tuple[BoundMember, ...]
@@ -93,17 +110,18 @@ def _keep_base(row: Row, share: float, scratch: Scratch, mix_weights: Floats) ->
 
 
 @inline
-def _correction_range(past: History, row: Row, dry_run: bool) -> tuple[float, float]:
-    (low, high), base = extremes(row.advice[0]), row.base[0]
+def _limit_corrections(past: History, guard: Guard, row: Row, dry_run: bool) -> None:
+    (low, high), base, limits = extremes(row.advice[0]), row.base[0], row.limits
     if low == high and not dry_run and several_awake(row.advice[0]):
-        return np.nan, np.nan  # What all agree on, such as a closed shop, stands.
-    reach = _REACH * past.recent_error[0] + (high - low)
-    lowest, highest = base - reach, base + reach
+        return  # What all agree on, such as a closed shop, stands.
     if row.loss.probabilities:  # Never twice as sure as the base: log loss would punish it.
-        return max(lowest, 0.5 * base), min(highest, 0.5 * (1.0 + base))
-    if low >= 0.0 and high <= 1.0 and not past.not_binary[0]:  # Probabilities, whatever the loss.
-        return max(lowest, 0.0), min(highest, 1.0)
-    return max(lowest, 0.0) if low >= 0.0 and not past.negative[0] else lowest, highest
+        limits[0], limits[1], peak = 0.5 * base, 0.5 * (1.0 + base), 1.0
+    else:
+        binary = low >= 0.0 and high <= 1.0 and not past.not_binary[0]  # Whatever the loss.
+        limits[0] = 0.0 if binary or (low >= 0.0 and not past.negative[0]) else -np.inf
+        limits[1], peak = 1.0 if binary else np.inf, largest_awake(guard.peak, row.awake)
+    # The fits know nothing of a range that is wider than any error so far.
+    limits[2] = _REACH * past.recent_error[0] + min(high - low, peak)
 
 
 @inline
@@ -150,10 +168,11 @@ def _play_series(
 
     The members are called from here: each level of helpers around them is compiled once more.
     """
-    loss, tolerance, (steps, starts) = setup.loss, setup.constants.tolerance, rows.schedule
+    loss, constants, (steps, starts) = setup.loss, setup.constants, rows.schedule
     no_columns = InputColumns(work.awake[:0], 0)
     for track in range(first, last):
-        guard, past, base, base_mixes, members = select(states, 0 if uninformed else track)
+        own = select(states, 0 if uninformed else track)
+        guard, departures, situations, past, base, base_mixes, members = own
         for step in steps[starts[track] : starts[track + 1]]:
             if progress[STOP]:
                 return
@@ -162,10 +181,16 @@ def _play_series(
                 continue
             cell, fresh = step // ACTIONS, step & FORECAST > 0
             raw, outcome, mixes = rows.advice[cell, 0], rows.outcome[cell], cache.base_mixes[cell]
+            if fresh and cache.context.shape[1]:
+                find_situation(situations, cache.context[cell])
             row = row_at(loss, cache, buffers, work, cell, no_columns)
             if fresh and not (loss.probabilities or rows.dry_run):
-                flags = screen_forecasts(guard, tolerance, raw, row.advice[0])
-                buffers.flagged_forecasts[cell] = flags > 0
+                plausible, record, _ = select(buffers.evidence, cell)
+                if screen_forecasts(
+                    guard, constants.far, raw, row.advice[0], plausible, work.votes
+                ):
+                    buffers.flagged_forecasts[cell] = True
+                    copy_departures(departures, record)
             wake(setup.prior, row.advice, row.awake[:0], row.awake)
 
             if fresh:
@@ -176,14 +201,22 @@ def _play_series(
                 buffers.has_past[cell] = past.rows[0] > 0
                 if setup.corrects:
                     describe(past, row.base[0], rows.clock[cell], row.features)
-                    row.limits[0], row.limits[1] = _correction_range(past, row, rows.dry_run)
+                    _limit_corrections(past, guard, row, rows.dry_run)
                 weights = buffers.member_weights[buffers.slot[cell]]
                 for_each(forecast_member, members, row, work.members, cache.members[cell], weights)
             if not step & LEARN or np.isnan(row.base[0]):  # With nobody awake there is no base.
                 continue
 
+            if buffers.flagged_forecasts[cell] and judge_departures(
+                departures, raw, row.advice[0], row.base[0], outcome
+            ):
+                buffers.foreseen[cell], guard.level[0] = True, outcome
+                continue
             if not loss.probabilities:
-                guarded = screen_outcome(guard, tolerance, raw, row.advice[0], outcome)
+                tolerance = constants.tolerance * (_UNUSUAL if row.situation else 1.0)
+                guarded = screen_outcome(
+                    guard, tolerance, constants.first_peak, row.advice[0], outcome
+                )
                 if guarded != outcome:
                     buffers.flagged_outcome[cell] = True
                     if not (loss.relative and abs(guarded) < abs(outcome)):  # Nearer 0 is wilder.
@@ -194,6 +227,8 @@ def _play_series(
                 learn(base, Feedback(scratch.awake_prior, scratch.masses, scratch.regret, size))
             seen = _observe(past, setup, row, outcome, rows.clock[cell], work.losses, fresh)
             buffers.loss_scale[cell], buffers.error_scale[cell] = seen.loss_scale, seen.error_scale
+            if cache.context.shape[1]:
+                remember_situation(situations, cache.context[cell])
             for_each(update_member, base_mixes, row, work.base_mixes, seen)
             for_each(update_member, members, row, work.members, seen)
 
@@ -203,6 +238,8 @@ def series_starts(recipe: Recipe) -> dict[str, Start]:
     members = *recipe.base_mixes, *recipe.over("track")
     return {
         "guard": start_guard,
+        OWN_DEPARTURES: start_departures,
+        SITUATIONS: lambda n, k: start_situations(n, recipe.uses_context),
         "history": start_history,
         "base blend": lambda n, k: start_blend(n, len(recipe.base_mixes)),
     } | {member.part: member.rule.start for member in members if hasattr(member.rule, "start")}
@@ -217,6 +254,8 @@ def forecast_per_series(play: Play) -> None:
     def run(parts: Parts, uninformed: int) -> None:
         states = _Series(
             parts["guard"],
+            parts[OWN_DEPARTURES],
+            parts[SITUATIONS],
             parts["history"],
             Blend(parts["base blend"], recipe.constants._replace(loss_share=0.0)),
             bind(recipe.base_mixes, parts, "track"),

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from hedgerow.combining.default.blend import Constants
+from hedgerow.combining.default.departures import PANEL_DEPARTURES
 from hedgerow.combining.default.member import Member, Scope
-from hedgerow.combining.default.members import BASE_MIXES, MEMBERS
+from hedgerow.combining.default.members import BASE_MIXES, MEMBERS, SPECIALISTS
 from hedgerow.numerics.jit import kernel_for
 
 
 @dataclass(frozen=True)
 class Recipe:
     base_mixes: tuple[Member, ...] = BASE_MIXES
-    members: tuple[Member, ...] = MEMBERS
+    members: tuple[Member, ...] = (*MEMBERS, *(own._replace(context=True) for own in SPECIALISTS))
     constants: Constants = field(default_factory=Constants)
+    departures: Member = PANEL_DEPARTURES
 
     def __post_init__(self) -> None:
         names = [member.name for member in self.base_mixes + self.members]
@@ -28,18 +30,25 @@ class Recipe:
 
     def without(self, left_out: Callable[[Member], bool]) -> Self:
         """Set these members' masses to 0. Unlike a shorter list, that needs no new compilation."""
-        base_mixes, members = (
+        base_mixes, members, (departures,) = (
             tuple(member._replace(mass=0.0) if left_out(member) else member for member in listed)
-            for listed in (self.base_mixes, self.members)
+            for listed in (self.base_mixes, self.members, [self.departures])
         )
-        return replace(self, base_mixes=base_mixes, members=members)
+        return replace(self, base_mixes=base_mixes, members=members, departures=departures)
 
     def for_one_horizon(self) -> Self:
         """Drop the members that a table without times of issue would never wake."""
         return replace(self, members=tuple(member for member in self.members if not member.across))
 
+    def without_context(self) -> Self:
+        return replace(self, members=tuple(member for member in self.members if not member.context))
+
+    @property
+    def uses_context(self) -> bool:
+        return any(member.context for member in self.members)
+
     def over(self, scope: Scope) -> list[Member]:
-        return [member for member in self.members if member.scope == scope]
+        return [member for member in (*self.members, self.departures) if member.scope == scope]
 
     @property
     def blend_constants(self) -> Constants:
@@ -56,7 +65,7 @@ class Recipe:
 
     @property
     def shared(self) -> list[Member]:
-        return [member for member in self.members if member.shared]
+        return [member for member in (*self.members, self.departures) if member.shared]
 
     def bucket_floats(self, n_experts: int) -> int:
         """Return the size of the shared members' sums for one horizon and time."""

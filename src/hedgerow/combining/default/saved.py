@@ -85,4 +85,6 @@ def method_from_version_1(parts: Saved, notes: Saved) -> Saved:
     parts = {name: renamed_since_1(part) for name, part in renamed_since_1(parts).items()}
     parts["top learner"] = start_top(*parts["tally"]["rows"].shape)._asdict()
     notes |= {"base_mixes": notes.pop("voices"), "base": notes["members"][..., 0].copy()}
+    n_open = len(notes["base"])
+    notes |= {"followed": np.zeros((n_open, 2)), "context": np.zeros((n_open, 0))}
     return {"parts": parts | shared, "cache": notes, "member_names": _NAMES_IN_1}

@@ -24,6 +24,7 @@ from hedgerow.combining.default.buffers import (
     new_workspace,
     row_at,
 )
+from hedgerow.combining.default.departures import PANEL_DEPARTURES, Departures, share_come_true
 from hedgerow.combining.default.member import (
     AGES_OF,
     BoundMember,
@@ -162,11 +163,26 @@ def _pairwise(play: Play, panel: Panel, buckets: Buckets, span: slice) -> Parts:
     return sums
 
 
+def _with_departures(play: Play, events: Events) -> Events:
+    flagged = play.buffers.flagged_forecasts[events.cell] & (events.cell >= 0)
+    return take(events, np.flatnonzero(flagged))
+
+
+def _add_departures(play: Play, observations: Events, sums: Departures) -> None:
+    cells, buckets = _with_departures(play, observations)
+    advice, base = play.batch.advice[cells, 0], play.cache.base[cells, :1]
+    shares = share_come_true(advice, base, play.batch.outcome[cells, None])
+    departs = np.isnan(play.cache.guarded[cells, 0]) & ~np.isnan(shares)
+    np.add.at(sums.rows, buckets, departs)
+    np.add.at(sums.came_true, buckets, np.where(departs, shares, 0.0))
+
+
 def sum_across_series(play: Play, panel: Panel, buckets: Buckets) -> PerBucket:
     """Return the shared members' sums for each bucket."""
     n, cost = len(buckets.observations.cell), 4 * len(play.setup.prior)
     first, second = in_halves(partial(_pairwise, play, panel, buckets), n, cost)
     add_sums(first, slice(None), second)
+    _add_departures(play, buckets.observations, first[PANEL_DEPARTURES.part])
     return PerBucket(buckets.time, buckets.group, first)
 
 
@@ -254,6 +270,13 @@ def _forecast(
 
 def forecast_shared(play: Play, panel: Panel, buckets: Buckets, fits: Parts) -> None:
     """Write the shared members' forecasts, from each bucket's fit."""
+    if play.recipe.departures.mass:
+        cells, own = _with_departures(play, buckets.forecasts)
+        known = fits[AGES].latest[own, 0] <= np.minimum(play.batch.times.limit[cells], 1e308)
+        for evidence, totals in zip(
+            play.buffers.evidence.panel, fits[PANEL_DEPARTURES.part], strict=True
+        ):
+            evidence[cells[known]] = totals[own[known]]
     cuts = np.linspace(0, len(buckets.forecasts.cell), 65).astype(np.int64)
     for scope, ages in _AGES_OVER.items():
         if members := bind(play.recipe.members, fits, scope):

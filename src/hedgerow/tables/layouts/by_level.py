@@ -74,6 +74,7 @@ def level_column(source: Source, options: TableOptions) -> str | None:
     """Return the column of quantile levels, if the table has one."""
     frame = source.frame
     spoken_for = [*options.experts, *options.exclude, *options.series, options.id or ""]
+    spoken_for += options.context
     taken = set(named(spoken_for, frame.columns))
     free = [name for name in frame.columns if name not in taken]
     if found := first_match(["output_type_id", "quantile_level"], free):
@@ -241,6 +242,9 @@ def merged_tasks(table: LevelRows, columns: KeyColumns, options: TableOptions) -
     if columns.target:
         cause = "is another outcome than an earlier row gives this task"
         frame = frame.with_columns(first_filled(tasks, columns.target, first, cause))
+    for name in columns.context:
+        cause = "is another context than an earlier row gives this task"
+        frame = frame.with_columns(first_filled(tasks, name, first, cause))
     rows = first.unique(maintain_order=True)
     number = rows.search_sorted(first).to_numpy().astype(np.int64)
     return _renumbered(table, tasks.rows(rows, frame[rows], {}), number)

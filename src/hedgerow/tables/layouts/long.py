@@ -26,6 +26,7 @@ from hedgerow.tables.source import Source
 
 MODEL_NAMES = ("model", "model_id", "expert")
 _TELL_APART = "name what tells them apart with --series, --issued or --id"
+_OTHER_CONTEXT = "differs from the context that another model's row gives"
 
 
 def long_columns(
@@ -107,8 +108,9 @@ def as_wide(
 
     rows = first.unique(maintain_order=True)
     check_cells(source.file, len(rows), len(names) * len(suffixes), "models")
-    own = {*columns.used, *excluded} - {columns.target}
+    own = {*columns.used, *excluded} - {columns.target, *columns.context}
     kept = [column for column in frame if column.name in own]
+    kept += [first_filled(source, name, first, _OTHER_CONTEXT) for name in columns.context]
     if columns.target:
         kept.append(_outcomes(source, columns, model, first))
     if clashes := set(names) & {column.name for column in kept}:
@@ -143,7 +145,7 @@ def merged_files(source: Source, columns: KeyColumns, options: TableOptions) -> 
     first = first_rows(events.select("event", place=pl.int_range(pl.len()).over("event", "file")))
     cause = f"differs from another file's cell for the same {listed(columns.keys)}; {_TELL_APART}"
     names: Sequence[str] = source.frame.columns
-    used = {*(named(options.experts, names) or names), columns.target}
+    used = {*(named(options.experts, names) or names), columns.target, *columns.context}
     used |= {n for n, quantile in quantile_columns(source, names).items() if quantile.model in used}
     used -= {*columns.keys, *named(options.exclude, names)}
     merged = [

@@ -24,6 +24,7 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "fold": (),
     "horizon": (),
     "published": (),
+    "context": (),
 }
 
 
@@ -38,12 +39,13 @@ class KeyColumns(NamedTuple):
     fold: str | None
     horizon: str | None
     published: str | None
+    context: tuple[str, ...]
     parts: tuple[str, ...]  # The columns that make up the time, if there are several.
-    keys: list[str]  # All of these but `target` and `published`, in the table's order.
+    keys: list[str]  # All of these but `target`, `published` and `context`, in the table's order.
 
     @property
     def used(self) -> set[str]:
-        return {*self.keys, *filter(None, [self.target, self.published])}
+        return {*self.keys, *self.context, *filter(None, [self.target, self.published])}
 
 
 def first_match(names: Iterable[str | None], columns: Sequence[str]) -> str | None:
@@ -99,7 +101,7 @@ def find_key_columns(
         given = _given(options, role)
         if not given or (role == "time" and not roles[role]):
             roles[role] = next(filter(None, (matching(name, free) for name in names)), [])
-        if len(roles[role]) > max(len(given), 1):
+        if len(roles[role]) > max(len(given), 1) and role != "context":
             raise source.error(f"{listed(roles[role])} could each be the {role}; use --{role}")
     if options.row_order:
         roles["time"] = []
@@ -112,9 +114,8 @@ def find_key_columns(
         raise source.error("it is named for two purposes", twice[0])
     one = {role: next(iter(names), None) for role, names in roles.items()}
     parts = tuple(roles["time"]) if len(roles["time"]) > 1 else ()
-    keys = [
-        name for name in columns if name in used and name not in (one["target"], one["published"])
-    ]
+    others = one["target"], one["published"], *roles["context"]
+    keys = [name for name in columns if name in used and name not in others]
     singles: dict[str, Any] = one | {"time": "" if parts else one["time"] or ""}
-    singles["series"] = tuple(roles["series"])
+    singles |= {role: tuple(roles[role]) for role in ("series", "context")}
     return KeyColumns(**singles, parts=parts, keys=keys)

@@ -10,6 +10,7 @@ from hedgerow.experts.driver import Scratch, mix
 from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.lanes import blocks
+from hedgerow.numerics.reductions import extremes
 
 
 class MixFit(NamedTuple):
@@ -19,6 +20,7 @@ class MixFit(NamedTuple):
 class SharedMix(NamedTuple):
     memory: float = 0.97
     newcomer_rows: float = 3.0
+    newcomer_share: float = 0.2  # Of the longest record too: one time's rows are much alike.
 
     def start(self, n: int, n_experts: int) -> Record:
         return Record(*np.zeros((2, n, n_experts)))
@@ -30,8 +32,10 @@ class SharedMix(NamedTuple):
         return MixFit(np.zeros((n, n_experts)))
 
     def fit(self, totals: Record, fit: MixFit, loss: Loss, n_inputs: int) -> None:
+        rows = self.newcomer_rows + self.newcomer_share * extremes(totals.average)[1]
         for k in blocks(len(fit.weights)):
-            fit.weights[k] = inverse_loss_weight(totals, k, loss, self.newcomer_rows, True)
+            weight = inverse_loss_weight(totals, k, loss, rows, True)
+            fit.weights[k] = weight * weight  # So many rows leave less doubt than one series'.
 
     def forecast(self, fit: MixFit, row: Row, scratch: Scratch) -> float:
         for k in blocks(len(row.awake)):

@@ -22,7 +22,7 @@ class RegressionFit(NamedTuple):
 
 
 class SharedRegression(NamedTuple):
-    memory: float = 0.999
+    memory: float = 0.9
     penalty: float = 6.0  # In rows.
 
     def start(self, n: int, n_experts: int) -> NormalEquations:
