@@ -16,7 +16,7 @@ from timing import heading, line
 import hedgerow as hr
 from hedgerow.combining.default.recipe import Recipe
 
-DEFAULT = Recipe().for_one_horizon().without_context()  # panel_accuracy.py scores the rest.
+DEFAULT = Recipe().for_one_horizon()  # panel_accuracy.py scores the rest.
 EVERYONE = [member.name for member in DEFAULT.base_mixes + DEFAULT.members]
 
 

@@ -38,8 +38,7 @@ def test_a_broken_best_expert_costs_less_than_in_the_plain_mean(k, delay):
     assert np.mean(errors[-50:] ** 2) < 25
 
 
-@pytest.mark.parametrize("delay", [0, 28])
-@pytest.mark.parametrize("gap", [30, 100, 1000])
+@pytest.mark.parametrize(("gap", "delay"), [(10, 0), (30, 0), (50, 28), (100, 28), (1000, 90)])
 def test_twins_that_drift_apart(gap, delay):
     keys, y, advice = calm()
     advice[1] = 0.9 * advice[0] + 0.1 * y

@@ -17,7 +17,6 @@ from test_default import assert_holds, forecasts, panel
 from test_saved_states import EARLY, LATE, STATES, TABLE
 
 import hedgerow as hr
-from hedgerow.combining.default.blend import Constants
 from hedgerow.combining.default.member import Member
 from hedgerow.combining.default.members import BASE_MIXES, MEMBERS
 from hedgerow.combining.default.recipe import Recipe
@@ -31,7 +30,8 @@ def use(monkeypatch):
     """Replace the default's lists, for new jobs and for loaded ones."""
 
     def lists(members, base_mixes=BASE_MIXES):
-        monkeypatch.setattr(Recipe.__init__, "__defaults__", (base_mixes, members, Constants()))
+        rest = Recipe.__init__.__defaults__[2:]
+        monkeypatch.setattr(Recipe.__init__, "__defaults__", (base_mixes, members, *rest))
 
     return lists
 

@@ -34,7 +34,7 @@ def test_streaming_equals_one_run(tmp_path, name, timing):
     assert len(result.forecasts) < len(table) / 2
     assert_allclose(pl.read_parquet(output)["forecast"], whole.forecasts["forecast"], rtol=1e-9)
     assert result.counts == whole.counts
-    assert result.counts["flagged"] == 1
+    assert result.flagged["value"].max() == 1e5
     assert result.losses["combined"] == pytest.approx(whole.losses["combined"])
     assert f"{len(table):,} rows" in result.summary()
 

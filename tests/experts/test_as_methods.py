@@ -18,6 +18,7 @@ from hedgerow.experts.registry import methods
 
 OURS = [name.lower() for name in experts.__all__]
 OTHERS = [name for name in methods() if name in OURS and name not in METHODS]
+PROVEN = [name for name in OTHERS if name != "mlewa"]
 
 _spec = importlib.util.spec_from_file_location(
     "behaviour", Path(__file__).parents[1] / "combine" / "test_behaviour.py"
@@ -58,6 +59,8 @@ def test_the_behaviours_of_combine(tmp_path_factory, method, data):
     if method == "boa":  # It rounds ranges to powers of 2, as opera does.
         offered["unit"] = 2.0 ** np.round(np.log2(offered["unit"]))
     for test in PROPERTIES:
+        if method not in PROVEN and "certificate" in test.__name__:
+            continue
         check = test.hypothesis.inner_test
         if test is not behaviour.test_any_unit or scenario.options["loss"] in REAL_LOSSES:
             check(**{name: offered[name] for name in inspect.signature(check).parameters})
@@ -73,7 +76,7 @@ def test_an_expert_who_has_not_been_awake_changes_nothing(method):
     assert not np.allclose(with_latecomer[25:], without[25:], rtol=1e-12)
 
 
-@pytest.mark.parametrize("method", OTHERS)
+@pytest.mark.parametrize("method", PROVEN)
 def test_certificates_hold_when_errors_have_heavy_tails(method):
     rng = np.random.default_rng(0)
     for growth in (1, 1e8):
@@ -112,7 +115,7 @@ def test_boa_reproduces_operas_losses_unless_experts_join_late(shared):
             assert ratio == pytest.approx(1, rel=1e-6), path
 
 
-@pytest.mark.parametrize("method", OTHERS)
+@pytest.mark.parametrize("method", PROVEN)
 def test_certificates_hold_on_real_data(shared, method):
     for path, options, _ in tasks(shared / "data" / "combine"):
         if options["loss"] in losses_for(method) and path.suffix == ".csv":

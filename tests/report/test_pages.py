@@ -136,7 +136,7 @@ def test_names_stay_text(tmp_path):
 @pytest.mark.parametrize(
     ("size", "notes"),
     [
-        ({"experts": [f"e{k}" for k in range(300)]}, ["25 of 300 experts", "20 of 303 rows"]),
+        ({"experts": [f"e{k}" for k in range(300)]}, ["25 of 300 experts", "20 of 304 rows"]),
         ({"n": 6, "n_series": 10_000}, ["12 of 10,000 series"]),
         ({"n": 60_000, "n_series": 1}, ["latest 10,000 rows", "Exact at 120 of 60,000 times"]),
     ],

@@ -607,3 +607,13 @@ def test_the_summary_says_what_each_column_was_taken_for():
     table = pd.DataFrame(PANEL.to_dict(as_series=False)).assign(note="fine")
     text = " ".join(hr.combine(table).summary().split())
     assert "series 'series'; time 'time'; outcome 'y'; forecast 'a', 'b'; not used 'note'" in text
+
+
+def test_reissues_of_a_stale_forecast_are_no_moving_average():
+    for seed in range(40):
+        y, time = np.random.default_rng(seed).normal(size=102).cumsum(), np.arange(2, 102)
+        again = time[y[time - 1] > y[time - 2]]
+        first = {"time": time, "issued": time - 2, "y": y[time], "a": y[time - 2] + 1}
+        second = {"time": again, "issued": again - 1, "y": y[again], "a": y[again - 1]}
+        table = pl.concat(map(pl.DataFrame, (first, second))).with_columns(b=pl.col("a") - 2)
+        assert hr.combine(table, method="mlpoly").experts == ["a", "b"]

@@ -32,11 +32,14 @@ class CombinerState:
     recipe: Recipe = field(default_factory=Recipe)
     stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard.
 
+    @property
+    def recipe_in_use(self) -> Recipe:
+        return self.recipe.with_context() if self.reader.options.context else self.recipe
+
     def method_for(self, shape: Shape, experts: Sequence[str], level: Level) -> Method:
-        stages, context = self.stages.get(level), bool(self.reader.options.context)
-        if context and self.settings.method != "auto":
+        stages, recipe = self.stages.get(level), self.recipe_in_use
+        if recipe.uses_context and self.settings.method != "auto":
             raise InputError("only the method 'auto' uses a context; --exclude those columns")
-        recipe = self.recipe if context else self.recipe.without_context()
         return choose_method(self.settings, shape, experts, level, recipe, stages)
 
     @property

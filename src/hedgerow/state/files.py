@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,16 @@ def _checksum(contents: _Contents, version: int) -> str:
             array = np.where(np.isnan(array), np.nan, array + 0.0)
         digest.update(np.ascontiguousarray(array, _DTYPES[array.dtype.name]).ravel().data)
     return digest.hexdigest()
+
+
+def _write_archive(stream: IO[bytes], arrays: Arrays) -> None:
+    """Write NumPy's .npz. Only arrays that are mostly zeros repay the time to compress them."""
+    with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
+        for name, array in arrays.items():
+            sparse = 4 * np.count_nonzero(array.flat[:4096]) < min(array.size, 4096)
+            archive.compression = zipfile.ZIP_DEFLATED if sparse else zipfile.ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
 
 
 def _to_json(array: NDArray[Any]) -> dict[str, Any]:
@@ -169,7 +179,7 @@ class StateFiles:
                         stream.write(json.dumps(document, separators=(",", ":")).encode())
                     else:
                         text = np.frombuffer(json.dumps(document).encode(), np.uint8)
-                        np.savez(stream, allow_pickle=False, document=text, **contents.arrays)
+                        _write_archive(stream, {"document": text, **contents.arrays})
                 self.seen[real] = _fingerprint(real)
         except OSError as error:
             raise StateError(f"{path}: cannot be saved: {error.strerror or error}") from None

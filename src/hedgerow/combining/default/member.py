@@ -26,7 +26,6 @@ class Member(NamedTuple):
     mass: float = 1.0  # Its prior mass in the blend; 0 leaves it out.
     corrects: bool = False  # Whether it may leave the convex mixes of the experts.
     across: bool = False  # Whether it learns from all horizons together.
-    context: bool = False  # Whether it takes part only in jobs that have a context.
 
     @property
     def shared(self) -> bool:
@@ -63,8 +62,8 @@ class Row(NamedTuple):
     features: Floats  # For members that correct: see `history.describe`.
     limits: Floats  # A corrected forecast's floor, its ceiling and its reach; NaN for none.
     shared_columns: InputColumns  # For shared members: the same in every series.
-    situation: int  # See `situations.py`; 0 without a context.
-    has_past: bool  # Whether its series has learned an outcome at its horizon.
+    situation: int = 0  # See `situations.py`; 0 without a context.
+    has_past: bool = True  # Whether its series has learned an outcome at its horizon.
 
 
 class Observation(NamedTuple):
@@ -111,8 +110,10 @@ def shift_base(row: Row, change: float, scratch: Scratch) -> float:
 
 @inline
 def correct_base(row: Row, change: float, scratch: Scratch) -> float:
-    """As `shift_base`, by no more than recent errors make plausible."""
-    return shift_base(row, min(max(change, -row.limits[2]), row.limits[2]), scratch)
+    """As `shift_base`, but a change beyond the reach fades: its fit does not apply to this row."""
+    if abs(change) > row.limits[2]:
+        change *= (row.limits[2] / abs(change)) ** 3
+    return shift_base(row, change, scratch)
 
 
 class BoundMember(NamedTuple):

@@ -65,10 +65,10 @@ from hedgerow.losses import ABSOLUTE_LOSS
 from hedgerow.numerics.arrays import Floats, Ints
 from hedgerow.numerics.jit import for_each, inline, select
 from hedgerow.numerics.lanes import blocks
-from hedgerow.numerics.reductions import extremes, largest_awake
+from hedgerow.numerics.reductions import extremes
 from hedgerow.numerics.threads import DONE, STOP, over_tracks
 
-_REACH = 3.0  # A correction is at most this many recent errors, plus the experts' range.
+_REACH = 3.0  # Corrections are believed up to this many recent errors.
 _UNUSUAL = 10.0  # In an unusual situation, outcomes are flagged only this many times further out.
 
 
@@ -110,18 +110,17 @@ def _keep_base(row: Row, share: float, scratch: Scratch, mix_weights: Floats) ->
 
 
 @inline
-def _limit_corrections(past: History, guard: Guard, row: Row, dry_run: bool) -> None:
+def _limit_corrections(past: History, row: Row, dry_run: bool) -> None:
     (low, high), base, limits = extremes(row.advice[0]), row.base[0], row.limits
     if low == high and not dry_run and several_awake(row.advice[0]):
         return  # What all agree on, such as a closed shop, stands.
     if row.loss.probabilities:  # Never twice as sure as the base: log loss would punish it.
-        limits[0], limits[1], peak = 0.5 * base, 0.5 * (1.0 + base), 1.0
+        limits[0], limits[1] = 0.5 * base, 0.5 * (1.0 + base)
+    elif low >= 0.0 and high <= 1.0 and not past.not_binary[0]:  # Probabilities, whatever the loss.
+        limits[0], limits[1] = 0.0, 1.0
     else:
-        binary = low >= 0.0 and high <= 1.0 and not past.not_binary[0]  # Whatever the loss.
-        limits[0] = 0.0 if binary or (low >= 0.0 and not past.negative[0]) else -np.inf
-        limits[1], peak = 1.0 if binary else np.inf, largest_awake(guard.peak, row.awake)
-    # The fits know nothing of a range that is wider than any error so far.
-    limits[2] = _REACH * past.recent_error[0] + min(high - low, peak)
+        limits[0], limits[1] = 0.0 if low >= 0.0 and not past.negative[0] else -np.inf, np.inf
+    limits[2] = _REACH * past.recent_error[0]
 
 
 @inline
@@ -201,7 +200,7 @@ def _play_series(
                 buffers.has_past[cell] = past.rows[0] > 0
                 if setup.corrects:
                     describe(past, row.base[0], rows.clock[cell], row.features)
-                    _limit_corrections(past, guard, row, rows.dry_run)
+                    _limit_corrections(past, row, rows.dry_run)
                 weights = buffers.member_weights[buffers.slot[cell]]
                 for_each(forecast_member, members, row, work.members, cache.members[cell], weights)
             if not step & LEARN or np.isnan(row.base[0]):  # With nobody awake there is no base.

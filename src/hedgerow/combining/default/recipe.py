@@ -1,7 +1,7 @@
 """The default's members and constants. No constant has a unit, and one set serves all data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from hedgerow.combining.default.blend import Constants
@@ -14,9 +14,11 @@ from hedgerow.numerics.jit import kernel_for
 @dataclass(frozen=True)
 class Recipe:
     base_mixes: tuple[Member, ...] = BASE_MIXES
-    members: tuple[Member, ...] = (*MEMBERS, *(own._replace(context=True) for own in SPECIALISTS))
-    constants: Constants = field(default_factory=Constants)
+    members: tuple[Member, ...] = MEMBERS
+    constants: Constants = Constants()  # noqa: RUF009
     departures: Member = PANEL_DEPARTURES
+    specialists: tuple[Member, ...] = SPECIALISTS
+    uses_context: bool = False
 
     def __post_init__(self) -> None:
         names = [member.name for member in self.base_mixes + self.members]
@@ -40,12 +42,8 @@ class Recipe:
         """Drop the members that a table without times of issue would never wake."""
         return replace(self, members=tuple(member for member in self.members if not member.across))
 
-    def without_context(self) -> Self:
-        return replace(self, members=tuple(member for member in self.members if not member.context))
-
-    @property
-    def uses_context(self) -> bool:
-        return any(member.context for member in self.members)
+    def with_context(self) -> Self:
+        return replace(self, members=self.members + self.specialists, uses_context=True)
 
     def over(self, scope: Scope) -> list[Member]:
         return [member for member in (*self.members, self.departures) if member.scope == scope]

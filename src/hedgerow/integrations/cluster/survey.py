@@ -155,7 +155,7 @@ def _enough_shards(summaries: list[_PartitionSummary], width: int, sampled: Comb
     for memory in sampled.memories.values():
         k, known = len(memory.ledger.experts), max(len(memory.ledger.series_labels), 1)
         state += series * len(memory.tracks.series) / known * (400 + 20 * k)
-        per_bucket += sampled.recipe.bucket_floats(k) / 4  # Few copies are made of these.
+        per_bucket += sampled.recipe_in_use.bucket_floats(k) / 4  # Few copies are made of these.
     crowded = _count(summary.times for summary in summaries) * per_bucket > _FLOATS_PER_SHARD
     floats = max(rows * width, state, rows * per_bucket if crowded else 0)
     return max(min(math.ceil(floats / _FLOATS_PER_SHARD), int(series)), _FEWEST_SHARDS)

@@ -12,7 +12,7 @@ from hedgerow.tables.ordering import run_heads
 from hedgerow.tables.roles.columns import OUTCOME_NAMES
 from hedgerow.tables.roles.repeats import is_calendar_part
 from hedgerow.tables.source import folded
-from hedgerow.tables.times import CLOCK
+from hedgerow.tables.times import CLOCK, INSTANT
 
 CALENDAR = "repeats a part of the time"
 _FEWEST_ROWS = 8  # A pattern in fewer rows may be chance.
@@ -292,7 +292,8 @@ def non_forecasts(
     tops = _rows_of(columns, slice(16))
     whole = np.flatnonzero((tops == tops.round()).all(axis=0))
     rows = first_series(keys)
-    longest = rows[keys.series[rows] == np.bincount(keys.series[rows]).argmax()][:_AVERAGED_ROWS]
+    longest = rows[keys.series[rows] == np.bincount(keys.series[rows]).argmax()]
+    longest = longest[run_heads(keys.time[longest, INSTANT])][:_AVERAGED_ROWS]  # One row a time.
     for column in _moving_averages(_rows_of(columns, longest), outcome[longest]):
         reasons[sample.names[column]] = "is a moving average that takes in the row's own outcome"
     for column in whole:

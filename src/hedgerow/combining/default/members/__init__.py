@@ -32,7 +32,7 @@ MEMBERS = (
 # Only in a job with a context. Each is a rule from above, or the uplift, once per situation.
 _own, _shared = _file("specialists").Specialists, _file("specialists").SharedSpecialists
 _mix, _uplift = _shared(_file("shared_mix").SharedMix()), _shared(_file("uplift").SharedUplift())
-_regression = _shared(_file("shared_regression").SharedRegression())
+_regression = _shared(_file("shared_regression").SharedRegression(memory=0.99))
 SPECIALISTS = (
     Member("record by situation", _own(_file("record").RecordMix(memory=0.98, sharp=True))),
     Member("uplift", _own(_file("uplift").Uplift()), mass=3.0, corrects=True),

@@ -30,7 +30,7 @@ class SharedRegression(NamedTuple):
         return NormalEquations(np.zeros((n, d, d)), np.zeros((n, d)))
 
     def update(self, sums: NormalEquations, row: Row, seen: Observation, scratch: Scratch) -> None:
-        if not seen.error_scale:
+        if not seen.error_scale or row.loss.level:
             return
         inputs = scratch.regret[: row.shared_columns.n_inputs]
         gather(row, row.shared_columns, inputs)
@@ -48,4 +48,6 @@ class SharedRegression(NamedTuple):
         solve_ridge(totals.gram, totals.right_side, self.penalty, fit.coefficients[:n_inputs])
 
     def forecast(self, fit: RegressionFit, row: Row, scratch: Scratch) -> float:
+        if row.loss.level:  # Sums of the base's errors cannot tell where a quantile lies.
+            return 0.0
         return regress(row, row.shared_columns, fit.coefficients, scratch)
