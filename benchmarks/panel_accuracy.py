@@ -2,6 +2,7 @@
 
 PANELS holds Nixtla's cross-validation tables, scales.csv.gz (file, unique_id, scale) and peers.csv
 (file, method, rmsse). The score is the RMSSE from the third window on, over the best peer's.
+NAME.context.parquet may hold a table's context, by unique_id and ds.
 HUBS holds NAME.parquet and NAME_truth.csv. The score is the summed pinball loss over that of the
 hub's own ensemble, on the ensemble's rows, without the nation. The hub's own models are no members.
 """
@@ -34,14 +35,17 @@ def forecasts(table, recipe, **options):
     return combiner.run(table, **options).forecasts
 
 
-def panel_score(path, recipe):
-    table = pl.read_parquet(path).select(pl.exclude("^.*-(lo|hi)-.*$"))
+def panel_score(path, recipe, with_context=False):
+    table, context = pl.read_parquet(path).select(pl.exclude("^.*-(lo|hi)-.*$")), None
+    if with_context:
+        known = pl.read_parquet(path.with_suffix(".context.parquet"))
+        table, context = table.join(known, on=["unique_id", "ds"]), known.columns[2:]
     scales, peers = (
         pl.read_csv(path.with_name(name)).filter(file=path.name)
         for name in ("scales.csv.gz", "peers.csv")
     )
     errors = (
-        table.with_columns(forecasts(table, recipe)["forecast"])
+        table.with_columns(forecasts(table, recipe, context=context)["forecast"])
         .filter(pl.col("cutoff").rank("dense") > 2)
         .group_by("unique_id")
         .agg(rmse=((pl.col("forecast") - pl.col("y")) ** 2).mean().sqrt())
@@ -83,6 +87,10 @@ def main(panels, hubs):
         scores = [score(recipe) for score in on_panels.values()]
         scores += [np.exp(np.log(scores).mean()), *(score(recipe) for score in on_hubs.values())]
         line(label, *(f"{score:.3f}" for score in scores))
+    heading("With its context", "score")
+    for name, score in on_panels.items():
+        if (panels / f"{name}.context.parquet").exists():
+            line(name, f"{score(Recipe(), with_context=True):.3f}")
 
 
 if __name__ == "__main__":

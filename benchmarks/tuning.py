@@ -16,7 +16,7 @@ from timing import heading, line
 import hedgerow as hr
 from hedgerow.combining.default.recipe import Recipe
 
-DEFAULT = Recipe().for_one_horizon()  # panel_accuracy.py scores the rest.
+DEFAULT = Recipe()
 EVERYONE = [member.name for member in DEFAULT.base_mixes + DEFAULT.members]
 
 
@@ -50,7 +50,7 @@ MEMORIES = {
     "shared regression": (0.8, 0.99),
 }
 CONSTANTS = {
-    "newcomer_rows": (1.0, 6.0),
+    "newcomer_rows": (1.0, 9.0),
     "newcomer_share": (0.05, 0.5),
     "far": (2.0, 6.0),
     "loss_rate": (0.1, 0.5),
@@ -58,7 +58,7 @@ CONSTANTS = {
     "sharpness": (1.0, 4.0),
     "blend_memory": (0.98, 0.999),
     "loss_share": (0.0, 1.0),
-    "penalty": (3.0, 20.0),
+    "penalty": (2.0, 12.0),
     "drift": (1e-5, 1e-3),
 }
 VARIANTS = {

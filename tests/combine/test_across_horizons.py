@@ -106,6 +106,14 @@ def test_the_real_panels_and_hubs(shared):
         [f(Recipe()) for f in own.values()]
         for own in scorers(shared / "data" / "panels", shared / "data" / "hubs")
     )
-    assert np.exp(np.log(panels).mean()) < 0.99
+    assert np.exp(np.log(panels).mean()) < 0.985
     assert max(panels) < 1.01
-    assert max(hubs) < 1
+    assert max(hubs) < 0.975
+
+
+def test_a_quantile_that_only_the_last_series_has():
+    series, time = np.divmod(np.arange(20 * 6), 6)
+    y = 10 + np.sin(time + series)
+    table = {"series": series, "time": time, "cutoff": time // 2 * 2 - 1, "y": y, "a": y + np.cos(3 * time)}
+    table["a-hi-80"] = np.where(series == 19, y + 2, np.nan)
+    assert hr.combine(table, delay=0).forecasts["forecast-hi-80"].count() == 6

@@ -81,6 +81,8 @@ def blank_memory(ledger: Ledger, method: Method) -> LevelMemory:
 
 def _number_by_first(*keys: Floats | Ints) -> tuple[Ints, Flags]:
     """Number the distinct rows of `keys` by first appearance, and flag those appearances."""
+    if all((key == key[:1]).all() for key in keys):  # The usual case, and far quicker.
+        return np.zeros(len(keys[0]), np.int64), np.arange(len(keys[0])) == 0
     frame = pl.DataFrame(list(keys)).with_row_index("row")
     first = frame.select(pl.col("row").first().over(frame.columns[1:])).to_series().to_numpy()
     firsts = first == np.arange(len(first))

@@ -56,7 +56,7 @@ def limits_across(batch: Batch) -> Floats:
     np.minimum.at(began, track[real], issue[real])
     order = np.lexsort((began, series))
     second = order[1:][run_heads(series[order])[:-1] & (np.diff(series[order]) == 0)]
-    since = np.full(len(series) + 1, np.inf)
+    since = np.full(series.max(initial=0) + 2, np.inf)
     since[series[second]] = began[second]
     awake = since[np.append(series, -1)[track]] <= issue
     # Another horizon may already know the very outcome that a hub's backcast is about.

@@ -29,8 +29,8 @@ class Constants(NamedTuple):
     far: float = 3.0  # A forecast departs at this many times the largest recent error,
     tolerance: float = 12.0  # and an outcome is flagged at this many.
     first_peak: float = 4.0  # That error at first, over the size of the numbers; it wears off.
-    caution: float = 150.0  # Added to the blend's clock while a member across horizons is awake.
-    across_bits: int = 0  # The columns of those members.
+    caution: float = 150.0  # Added to the blend's clock while a member of the whole panel is awake.
+    panel_bits: int = 0  # The columns of those members.
 
 
 class BlendState(NamedTuple):
@@ -58,9 +58,9 @@ class _AtRate(NamedTuple):
 @weigh.register(Blend)
 def _weigh(blend: Blend, prior: Floats, weights: Floats) -> None:
     state, constants, rate = blend.state, blend.constants, blend.state.rate[0]
-    if constants.across_bits:  # One horizon's first few rows must not overturn all the others'.
+    if constants.panel_bits:  # One track's first few rows must not overturn all the others'.
         for column in range(len(prior)):
-            if constants.across_bits >> column & 1 and prior[column] > 0.0:
+            if constants.panel_bits >> column & 1 and prior[column] > 0.0:
                 rate = constants.sharpness / math.sqrt(state.clock[0] + constants.caution)
     exponential_weights(_AtRate(state.regret, (rate,)), prior, weights)
 

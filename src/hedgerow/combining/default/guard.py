@@ -36,21 +36,24 @@ def start_guard(n_tracks: int, n_experts: int) -> Guard:
 
 
 @inline
-def _typical_peak(guard: Guard, advice: Floats) -> float:
-    """Return the harmonic mean, which one hopeless expert cannot raise much."""
-    count, total = spread(0.0), spread(1e-300)
+def _yardsticks(guard: Guard, far: float, advice: Floats) -> tuple[float, float]:
+    """Return a typical peak, and how many such make a departure in this row."""
+    awake, count, total = spread(0.0), spread(0.0), spread(1e-300)
     for k in blocks(len(advice)):
-        counted = (advice[k] == advice[k]) & (guard.peak[k] > 1e-290)
+        present = (advice[k] == advice[k]) & inside(k)
+        counted = present & (guard.peak[k] > 1e-290)
+        awake += where(present, 1.0, 0.0)
         count += where(counted, 1.0, 0.0)
         total += where(counted, 1.0 / guard.peak[k], 0.0)
-    return lane_sum(count) / lane_sum(total)
+    # One hopeless expert cannot raise a harmonic mean much. Among many, some are far out by chance.
+    return lane_sum(count) / lane_sum(total), far * math.sqrt(max(lane_sum(awake) / 4.0, 1.0))
 
 
 @routine
 def _set_aside(
     guard: Guard, far: float, advice: Floats, guarded: Floats, plausible: Floats, votes: Floats
 ) -> bool:
-    n, level, typical = 0, guard.level[0], _typical_peak(guard, advice)
+    n, level, (typical, far) = 0, guard.level[0], _yardsticks(guard, far, advice)
     for forecast in advice:
         votes[n] = forecast
         n += forecast == forecast
@@ -61,7 +64,6 @@ def _set_aside(
     for k in blocks(n):
         votes[k] = abs(votes[k] - median)
     usual = max(middle_pair(votes[:n])[0], typical)
-    far *= math.sqrt(max(n / 4.0, 1.0))  # Among many experts, some are far out by chance.
     absurd = _ABSURD * max(usual, abs(median), abs(level))
     for expert in range(len(advice)):
         distance, peak = abs(advice[expert] - median), guard.peak[expert]
@@ -78,9 +80,9 @@ def screen_forecasts(
     guard: Guard, far: float, advice: Floats, guarded: Floats, plausible: Floats, spare: Floats
 ) -> bool:
     """Tell whether any expert departs. Those sleep in `guarded`, and get a `plausible` up to 1."""
-    (low, high), typical = extremes(advice), _typical_peak(guard, advice)
+    (low, high), (typical, factor) = extremes(advice), _yardsticks(guard, far, advice)
     for k in blocks(len(advice)):
-        reach, own = far * maximum(guard.peak[k], typical), advice[k]
+        reach, own = factor * maximum(guard.peak[k], typical), advice[k]
         if any_lane((maximum(high - own, own - low) > reach) & inside(k)):
             return _set_aside(guard, far, advice, guarded, plausible, spare)
     return False

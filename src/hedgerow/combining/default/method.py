@@ -141,7 +141,9 @@ class DefaultMethod(Method):
         buffers.flagged_forecasts[:n_open] = set_aside.any(axis=1)
         setup = Setup(self.recipe.blend_constants, self.loss, self.masses, self.recipe.corrects)
         shapes = (len(kept), n_members), (n, width, k + 2), (len(kept), k + 2)
-        limits = limits_across(batch) if setup.constants.across_bits else np.zeros(0)
+        limits = (
+            limits_across(batch) if any(own.across for own in self.recipe.members) else np.zeros(0)
+        )
         return Play(
             self.recipe, setup, parts, batch, cache, buffers, limits, *map(np.zeros, shapes)
         )

@@ -50,8 +50,8 @@ class Recipe:
 
     @property
     def blend_constants(self) -> Constants:
-        bits = sum(member.across << column for column, member in enumerate(self.members))
-        return self.constants._replace(across_bits=bits)
+        bits = sum((own.scope == "panel") << column for column, own in enumerate(self.members))
+        return self.constants._replace(panel_bits=bits)
 
     @property
     def corrects(self) -> bool:

@@ -20,8 +20,10 @@ BASE_MIXES = (
 
 MEMBERS = (
     Member("base", _file("base").Base()),
-    Member("regression", _file("regression").Regression(), corrects=True),
-    Member("shared regression", _file("shared_regression").SharedRegression(), 2.0, corrects=True),
+    Member("regression", _file("regression").Regression(), mass=1.5, corrects=True),
+    Member(
+        "shared regression", _file("shared_regression").SharedRegression(), mass=2.0, corrects=True
+    ),
     Member("shared mix", _file("shared_mix").SharedMix()),
     Member("prior mix", _file("prior_mix").PriorMix(), mass=0.5),
     # These have seen many times more rows than the others, who must earn their weight against them.

@@ -12,11 +12,12 @@ from hedgerow.numerics.jit import method
 from hedgerow.numerics.lanes import blocks, maximum
 
 _forecast = method("forecast")
+_LEARNER = MLPoly(1)
 
 
 class PolyMix(NamedTuple):
     def start(self, n_tracks: int, n_experts: int) -> MLPolyState:
-        return MLPoly(1).start(n_tracks, n_experts)
+        return _LEARNER.start(n_tracks, n_experts)
 
     def forecast(self, state: MLPolyState, row: Row, scratch: Scratch) -> float:
         peak = state.peak[0]

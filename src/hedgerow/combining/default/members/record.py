@@ -41,7 +41,7 @@ def inverse_loss_weight(record: Record, k: Lanes, loss: Loss, rows: float, sharp
 class RecordMix(NamedTuple):
     memory: float  # The share of a record that is kept from one row to the next.
     sharp: bool
-    newcomer_rows: float = 3.0  # Every expert starts with this many rows of average losses.
+    newcomer_rows: float = 4.5  # Every expert starts with this many rows of average losses.
 
     def start(self, n_tracks: int, n_experts: int) -> Record:
         return Record(*np.zeros((2, n_tracks, n_experts)))

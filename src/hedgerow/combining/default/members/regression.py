@@ -51,7 +51,7 @@ def _assign_columns(state: RegressionState, awake: Floats) -> None:
 
 
 class Regression(NamedTuple):
-    penalty: float = 6.0  # In rows.
+    penalty: float = 4.0  # In rows.
     drift: float = 1e-4  # The share of its certainty that the fit gives up with each row.
 
     def start(self, n_tracks: int, n_experts: int) -> RegressionState:
