@@ -18,7 +18,7 @@ WIDTH, HEIGHT, SCALE = 1080, 1208, 1.5
 
 with TemporaryDirectory() as folder:
     page, picture = Path(folder, "demo.html"), Path(folder, "demo.png")
-    hr.combine(DEMO, loss="absolute").report(page)
+    hr.combine(DEMO, loss="absolute", level=[80, 95]).report(page)
     size = f"--window-size={WIDTH},{HEIGHT + 300}", f"--force-device-scale-factor={SCALE}"
     open_page(page, f"--screenshot={picture}", "--hide-scrollbars", *size)
     with Image.open(picture) as image:

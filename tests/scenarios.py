@@ -196,3 +196,11 @@ def scenarios(draw, methods=METHODS, losses=(*REAL_LOSSES, "brier", "log"), long
         sleep=draw(st.sampled_from([0, 0.3])),
         classes=loss not in REAL_LOSSES and draw(st.booleans()),
     )
+
+
+def assert_fits_a_screen(summary):
+    """A summary has at most 32 lines besides its scorecard, and none of over 80 characters."""
+    (scorecard,) = (part for part in summary.split("\n\n") if "RMSSE" in part or " MAE " in part)
+    assert len(summary.replace(f"{scorecard}\n\n", "").splitlines()) <= 32
+    assert len(scorecard.splitlines()) <= 15
+    assert max(map(len, summary.splitlines())) <= 80

@@ -43,6 +43,7 @@ def test_the_first_run_says_that_it_compiles_and_the_second_compiles_nothing(tmp
     assert "Compiling" not in second.stderr
     assert "Certificate: holds" in second.stdout
     assert "hedgerow-demo.html" in second.stdout
+    assert "Intervals: 80% covered" in second.stdout
     assert "<html" in (tmp_path / "hedgerow-demo.html").read_text()
 
 
@@ -214,3 +215,20 @@ def test_a_scheduler_without_dask_is_a_clear_error(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(hr.InputError, match="needs Dask"):
         combine([tmp_path], scheduler="unused")
+
+
+def test_intervals_scores_and_a_submission(tmp_path, table):
+    levels = pl.DataFrame({"output_type": "quantile", "output_type_id": [0.1, 0.5, 0.9]})
+    long = table.unpivot(index=["series", "time", "y"], variable_name="model_id").drop_nulls()
+    hub = long.join(levels, how="cross").with_columns(
+        value=pl.col("value") + 4 * (pl.col("output_type_id") - 0.5),
+        issued=pl.col("time").dt.date(),
+    )
+    hub.write_parquet(tmp_path / "hub.parquet")
+    options = "--level 80,95 --scores s.csv --scores-by series --submission out --model-id a-b"
+    hedgerow("combine", "hub.parquet", *options.split(), "--latest-round", cwd=tmp_path)
+    expected = hr.combine(hub, level=[80, 95]).scores_by("series")
+    assert np.allclose(pl.read_csv(tmp_path / "s.csv")["wis"], expected["wis"])
+    assert [path.name for path in tmp_path.glob("out/a-b/*")] == [f"{hub['issued'].max()}-a-b.csv"]
+    refused = hedgerow("combine", "hub.parquet", "--level", "wide", status=2, cwd=tmp_path)
+    assert "percentages" in refused.stderr

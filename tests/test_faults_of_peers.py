@@ -62,7 +62,7 @@ def test_one_nan(column):
 def test_no_expert_one_expert_and_identical_experts():
     alone = LOAD.drop("b", "c")
     assert_array_equal(forecasts(alone, convex=True), LOAD["a"])
-    assert_allclose(hr.combine(alone.with_columns(twin="a")).weights, 0.5)
+    assert_allclose(hr.combine(alone.with_columns(twin="a")).weights["a", "twin"], 0.5)
     assert np.flatnonzero(np.isnan(forecasts(changed(alone, 7, "a", None)))).tolist() == [7]
 
 

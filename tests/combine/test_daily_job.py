@@ -130,7 +130,7 @@ def test_one_outcome_settles_every_forecast_of_its_time():
 @pytest.mark.parametrize("delay", [0, 3])
 def test_next_weights_are_those_of_the_next_row(delay):
     table = history(30)
-    expected = hr.combine(table, delay=delay).weights[-1]
+    expected = hr.combine(table, delay=delay).weights[-1].drop("time")
     assert_allclose(hr.combine(table[:-1], delay=delay).next_weights, expected)
 
 

@@ -111,7 +111,7 @@ def test_an_adversary_cannot_break_the_certificate():
 @given(scenarios(["auto"]))
 def test_convex_weights_are_on_the_simplex_with_no_offset(scenario):
     result = hr.combine(scenario.table, convex=True, **scenario.options)
-    weights, forecast = result.weights.to_numpy(), scenario.forecasts(result)
+    weights, forecast = result.weights[scenario.experts].to_numpy(), scenario.forecasts(result)
     given = ~np.isnan(forecast[:, 0])
     assert (weights >= 0).all()
     assert_allclose(weights.sum(axis=1), 1.0 * given)
@@ -262,7 +262,7 @@ def test_a_crowd_that_outgrows_the_regression_midway():
 
 def test_next_weights_of_a_panel_are_those_of_its_next_rows():
     table = panel(3).sort("time", "series")
-    expected = hr.combine(table).weights[-3:]
+    expected = hr.combine(table).weights[-3:].drop("series", "time")
     assert_allclose(hr.combine(table[:-3]).next_weights.drop("series"), expected)
 
 

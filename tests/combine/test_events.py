@@ -136,7 +136,10 @@ def test_no_look_ahead_any_order_and_any_unit(horizons, options):
 def test_weights_and_certificate_are_those_of_the_forecasts(horizons, options):
     table = promoted(horizons=horizons)
     result = hr.combine(table, experts=EXPERTS, convex=True, **options)
-    found, weights = result.forecasts["forecast"].to_numpy(), result.weights.to_numpy()
+    found, weights = (
+        result.forecasts["forecast"].to_numpy(),
+        result.weights[result.experts].to_numpy(),
+    )
     assert weights.min() >= 0
     assert_allclose((weights * table[EXPERTS].to_numpy()).sum(axis=1), found, rtol=1e-9)
     lines = result.certificate

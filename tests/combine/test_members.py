@@ -50,12 +50,12 @@ def test_a_member_split_into_seven_changes_nothing_in_lists_longer_than_a_vector
 
     table = panel(3)
     expected = hr.combine(table, delay=1)
-    expected_weights = expected.weights
+    expected_weights = expected.weights[expected.experts]
     use(split(MEMBERS, "shared mix"), split(BASE_MIXES, "slow record"))
     assert min(len(Recipe().members), len(Recipe().base_mixes)) > 8
     result = hr.combine(table, delay=1)
     assert_allclose(result.forecasts["forecast"], expected.forecasts["forecast"], rtol=1e-10)
-    assert_allclose(result.weights, expected_weights, atol=1e-9)
+    assert_allclose(result.weights[result.experts], expected_weights, atol=1e-9)
 
 
 class Products(NamedTuple):

@@ -108,7 +108,7 @@ def test_the_weights_give_the_forecasts_in_any_unit(baseline):
     table = pl.DataFrame(problem(40))
     result = hr.combine(table, baseline=baseline, tolerance=0.01, convex=True)
     ours = result.forecasts["forecast"].to_numpy()
-    assert_allclose((result.weights.to_numpy() * table[:, 2:].to_numpy()).sum(axis=1), ours)
+    assert_allclose((result.weights[:, 1:].to_numpy() * table[:, 2:].to_numpy()).sum(axis=1), ours)
     for unit in (1e-9, 1e9):
         scaled = table.with_columns(pl.exclude("time") * unit)
         got = forecasts(scaled, baseline=baseline, tolerance=0.01, convex=True)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scenarios import assert_fits_a_screen
 from scipy.stats import norm
 
 import hedgerow as hr
@@ -115,7 +116,7 @@ def test_a_daily_job_on_intervals_equals_the_backtest(tmp_path):
 def test_experts_and_exclude_choose_models_with_their_intervals():
     table = nixtla(10)
     for options in ({"experts": ["A", "B"]}, {"exclude": ["C"]}):
-        assert {name[0] for name in hr.combine(table, **options).weights.columns} == {"A", "B"}
+        assert {name[0] for name in hr.combine(table, **options).weights.columns[3:]} == {"A", "B"}
     one_level = hr.combine(table, experts=["A-hi-95", "C-hi-95"], loss="pinball:0.975")
     assert one_level.forecasts.columns[4:] == ["forecast"]
     table[3, "A-lo-20"] = 1e99
@@ -127,7 +128,9 @@ def test_a_hubs_table_is_combined_by_task_and_level(tmp_path):
     table = hub().sample(fraction=1, shuffle=True, seed=0)
     table.write_csv(tmp_path / "hub.csv")
     result = hr.combine(tmp_path / "hub.csv")
-    out = result.forecasts.with_columns(offset=result.offsets).hstack(result.weights)
+    out = result.forecasts.with_columns(offset=result.offsets).hstack(
+        result.weights[result.experts]
+    )
     assert (len(out), set(out["location"]), result.counts["not_quantiles"]) == (
         600,
         {"06", "US"},
@@ -146,7 +149,7 @@ def test_a_hubs_table_is_combined_by_task_and_level(tmp_path):
         pinball(out["output_type_id"].to_numpy(), errors).mean()
     )
     assert (result.certificate["regret"] <= result.certificate["bound"]).all()
-    assert len(result.summary().splitlines()) <= 32
+    assert_fits_a_screen(result.summary())
 
 
 def test_a_hubs_round_does_not_know_the_outcome_of_its_own_date():
@@ -189,5 +192,5 @@ def test_faults_in_a_hubs_table(column, value, message):
 
 def test_a_median_is_not_moved_to_the_point_forecast():
     quantiles, levels = np.array([[3.0, 1.0, 2.0]] * 2), np.array([0.1, 0.5, 0.9])
-    ordered = uncrossing._ordered(quantiles, levels, np.array([[5.0], [0.0]]))
+    ordered = uncrossing.in_order(quantiles, levels, np.array([[5.0], [0.0]]))
     assert ordered.tolist() == [[1, 2, 5], [0, 2, 3]]

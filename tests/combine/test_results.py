@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scenarios import make_scenario
+from scenarios import assert_fits_a_screen, make_scenario
 from scipy.optimize import linprog, minimize
 
 import hedgerow as hr
@@ -30,7 +30,7 @@ def test_pandas_keeps_its_index_order_and_types():
         result.forecasts.drop(columns="forecast"), table[["ds", "unique_id", "y"]]
     )
     assert_allclose(
-        (result.weights * table[["m0", "m1"]]).sum(axis=1) + result.offsets,
+        (result.weights[["m0", "m1"]] * table[["m0", "m1"]]).sum(axis=1) + result.offsets,
         result.forecasts["forecast"],
     )
     assert sorted(result.next_weights["unique_id"]) == ["007", "7"]
@@ -78,7 +78,7 @@ def test_nixtla_horizons_each_learn_as_if_alone(frequency):
     cutoff, ahead = np.arange(40).repeat(3), np.tile([1, 2, 3], 40)
     table = noisy(120, 2, unique_id="a", ds=grid[cutoff + ahead], cutoff=grid[cutoff])
     result = hr.combine(table, method="squint")
-    assert list(result.weights) == ["m0", "m1"]
+    assert list(result.weights) == ["unique_id", "ds", "cutoff", "m0", "m1"]
     assert len(result.next_weights) == 3
     for h in (1, 2, 3):
         alone = hr.combine(table[ahead == h][["ds", "y", "m0", "m1"]], delay=h - 1, method="squint")
@@ -155,7 +155,7 @@ def test_stale_weights_are_charged_to_the_delay_term():
 
 def test_the_prior_is_by_name_and_may_rule_an_expert_out():
     result = hr.combine(noisy(20, 3), prior={"m2": 3, "m0": 0}, method="squint")
-    assert_allclose(result.weights.iloc[0], [0, 0.25, 0.75])
+    assert_allclose(result.weights.iloc[0, 1:], [0, 0.25, 0.75])
     assert not result.weights["m0"].any()
     assert np.isinf(result.certificate["bound"]).tolist() == [True, False, False]
 
@@ -211,8 +211,7 @@ def test_the_summary_fits_a_screen(n_series, n_experts):
     keys = {"series": np.arange(n_series).repeat(5), "time": np.tile(np.arange(5), n_series)}
     table = noisy(5 * n_series, n_experts, **keys).rename(columns={"m1": "\x1b[2J" + "long" * 40})
     summary = hr.combine(table).summary()
-    assert len(summary.splitlines()) <= 32
-    assert max(map(len, summary.splitlines())) <= 80
+    assert_fits_a_screen(summary)
     assert "\x1b" not in summary
     for words in ("combined", "plain mean", "best mix", "all earlier times", "Certificate: holds"):
         assert words in summary

@@ -28,7 +28,9 @@ def test_an_average_is_numpys_and_a_rival_of_every_method(method, average):
     advice, result = table[scenario.experts].to_numpy(), hr.combine(table, **scenario.options)
     expected = average(advice, axis=1)
     assert_allclose(result.forecasts["forecast"], expected, atol=1e-12)
-    assert_allclose(np.nansum(result.weights.to_numpy() * advice, axis=1), expected, atol=1e-12)
+    assert_allclose(
+        np.nansum(result.weights[result.experts].to_numpy() * advice, axis=1), expected, atol=1e-12
+    )
     assert "Certificate: no guarantee" in result.summary()
     other = hr.combine(table, **scenario.options | {"method": "auto"})
     assert other.losses[method] == pytest.approx((table["y"] - expected).abs().mean())
@@ -57,7 +59,9 @@ def test_ridge_solves_its_normal_equations_under_the_penalty_that_has_lost_least
     table = {"time": range(80), "y": y, **dict(zip("abc", advice.T, strict=True))}
     result = hr.combine(table, method="ridge", delay=0)
     assert_allclose(result.forecasts["forecast"], expected, rtol=1e-6)
-    assert_allclose((result.weights.to_numpy() * advice).sum(axis=1), expected, rtol=1e-6)
+    assert_allclose(
+        (result.weights[result.experts].to_numpy() * advice).sum(axis=1), expected, rtol=1e-6
+    )
     assert result.losses["combined"] < result.losses["best_mix"] * 2
 
 

@@ -1,7 +1,10 @@
 """Real tables from statsforecast in, and our output to utilsforecast."""
 
+from functools import partial
+
 import narwhals as nw
 import numpy as np
+import polars as pl
 import pytest
 
 import hedgerow as hr
@@ -10,6 +13,7 @@ statsforecast = pytest.importorskip("statsforecast")
 
 from statsforecast.models import HistoricAverage, Naive, SeasonalNaive  # noqa: E402
 from statsforecast.utils import generate_series  # noqa: E402
+from utilsforecast import losses  # noqa: E402
 from utilsforecast.evaluation import evaluate  # noqa: E402
 from utilsforecast.losses import coverage, mse  # noqa: E402
 
@@ -73,3 +77,30 @@ def test_a_forecast_table_without_a_cutoff_is_refused_after_a_backtest(job):
     combiner.run(backtest)
     with pytest.raises(hr.InputError, match="issued"):
         combiner.run(models.forecast(3, history, level=[80]))
+
+
+def test_the_scorecard_agrees_with_evaluate(job):
+    backtest = job[2]
+    result = hr.combine(backtest, level=[80])
+    table = nw.from_native(backtest).to_polars()
+    ours = nw.from_native(result.forecasts).to_polars().select(COLUMNS)
+    table = table.hstack(ours.rename(lambda name: name.replace("forecast", "combined")))
+    table = table.with_columns(pl.col("unique_id").cast(pl.String), pl.col(pl.Float32).cast(float))
+    past = table.unique(["unique_id", "ds"]).sort("unique_id", "ds")["unique_id", "ds", "y"]
+    scaled = [partial(measure, seasonality=7) for measure in (losses.mase, losses.rmsse)]
+    measures = [losses.mae, losses.rmse, losses.wape, losses.bias, *scaled, coverage, losses.mqloss]
+    later = table.filter(pl.col("cutoff").rank("dense") > 10)
+    theirs = evaluate(later, measures, train_df=past, level=[80])
+    theirs = theirs.unpivot(index=["unique_id", "cutoff", "metric"], variable_name="model")
+
+    scores = nw.from_native(result.scores_by(["series", "window"], season=7)).to_polars()
+    scores = scores.with_columns(
+        pl.col("unique_id").cast(pl.String),
+        cutoff=pl.col("window").cast(table["cutoff"].dtype),
+        coverage_level80="coverage-80",
+        mqloss=pl.col("wis") / 2,
+    )
+    keys, names = ["unique_id", "cutoff", "model"], theirs["metric"].unique().to_list()
+    both = theirs.join(scores.unpivot(names, index=keys, variable_name="metric"), [*keys, "metric"])
+    assert len(both) == len(theirs) == 3 * 40 * 4 * len(measures)
+    np.testing.assert_allclose(both["value_right"], both["value"], rtol=1e-6, atol=1e-12)

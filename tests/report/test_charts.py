@@ -89,7 +89,7 @@ def test_losses_are_running_sums_on_each_experts_rows(method):
 def test_forecasts_and_weights_are_the_results_own_in_any_row_order():
     table = panel(asleep=0.2).sample(fraction=1.0, shuffle=True, seed=0)
     result = hr.combine(table)
-    own = pl.concat([result.forecasts, result.weights], how="horizontal")
+    own = result.forecasts.join(result.weights, ["series", "time"])
     own = own.filter(series="s1").sort("time")
     drawn, weights = traces(result.plot(view="s1")), traces(result.plot("weights", "s1"))
     assert list(drawn["combined"].x) == own["time"].cast(pl.String).to_list()
@@ -175,3 +175,14 @@ def test_a_wrong_name_lists_the_choices():
         result.plot(view="north")
     with pytest.raises(hr.InputError, match="nothing to plot"):
         hr.Combiner().run(panel(n=1).drop("y")).plot()
+
+
+def test_the_bands_and_the_errors_by_horizon_are_the_results_own():
+    table = pl.concat(panel().with_columns(issued=pl.col("time") - timedelta(h)) for h in (1, 2))
+    result = hr.combine(table, level=[80, 95])
+    own = result.forecasts.filter(pl.col("time") - pl.col("issued") == timedelta(1), series="s1")
+    bands = [trace for trace in result.plot(view="s1, horizon 1d").data if "interval" in trace.name]
+    for trace, end in zip(bands, ["lo-95", "hi-95", "lo-80", "hi-80"], strict=True):
+        assert_allclose(trace.y, own[f"forecast-{end}"])
+    errors = (result.forecasts["forecast"] - table["y"]).abs().to_numpy().reshape(2, -1)
+    assert_allclose(traces(result.plot("windows", "by horizon"))["combined"].y, errors.mean(axis=1))

@@ -6,6 +6,7 @@ import sys
 import polars as pl
 import pytest
 from pages import MARKUP, Read, marked_up, matches, panel, report, with_intervals
+from scenarios import assert_fits_a_screen
 
 import hedgerow as hr
 
@@ -24,23 +25,33 @@ def horizons():
 
 
 KINDS = {
-    "points": (lambda: hr.combine(panel()), "forecasts scores losses weights series regret"),
-    "horizons": (lambda: hr.combine(horizons()), "forecasts scores losses weights series regret"),
+    "points": (
+        lambda: hr.combine(panel()),
+        "forecasts scores scorecard losses weights series regret",
+    ),
+    "intervals": (
+        lambda: hr.combine(panel(), level=[80, 95]),
+        "forecasts scores intervals scorecard losses weights series regret",
+    ),
+    "horizons": (
+        lambda: hr.combine(horizons()),
+        "forecasts scores scorecard losses windows weights series regret",
+    ),
     "classes": (
         lambda: hr.combine(matches(), loss="log"),
         "forecasts scores losses weights regret",
     ),
     "quantiles": (
         lambda: hr.combine(with_intervals(panel(n_series=1))),
-        "forecasts scores coverage losses weights regret",
+        "forecasts scores coverage scorecard losses weights regret",
     ),
     "first day": (lambda: hr.Combiner().run(panel(n=1).drop("y")), "pending scores"),
     "next day": (lambda: next_day(panel()), "forecasts scores pending series regret"),
     "one issue": (
         lambda: hr.combine(horizons().filter(pl.col("issued").dt.ordinal_day() == 9)),
-        "series scores regret",
+        "scorecard scores windows series regret",
     ),
-    "one row": (lambda: hr.combine(panel()[:1]), "regret scores"),
+    "one row": (lambda: hr.combine(panel()[:1]), "scorecard scores regret"),
     "compare": (lambda: hr.compare(panel(), "a", "c"), "evidence scores losses forecasts"),
     "audit": (lambda: hr.audit(matches(), "blunt"), "evidence scores losses forecasts"),
     "shortlist": (lambda: hr.shortlist(panel(asleep=0.3)), "evidence scores losses forecasts"),
@@ -90,7 +101,7 @@ def test_odd_tables_have_pages(oddity, tmp_path):
 
 
 def test_the_finding_gives_the_true_gaps():
-    table = panel(n=150)
+    table = panel(n=150).filter(series="s0")
     result = hr.combine(table, loss="absolute")
     ours = (result.forecasts["forecast"] - table["y"]).abs().mean()
     mean = (table["a", "b", "c"].mean_horizontal() - table["y"]).abs().mean()
@@ -107,9 +118,7 @@ def test_a_crowded_summary_still_fits_a_screen():
     table = table.with_columns(
         table[names[0]].clone().scatter(60, 1e7), table["y"].clone().scatter(79, None)
     )
-    lines = hr.combine(table, delay=1).summary().splitlines()
-    assert len(lines) <= 32
-    assert max(map(len, lines)) <= 80
+    assert_fits_a_screen(hr.combine(table, delay=1).summary())
 
 
 def test_long_names_are_cut_no_more_than_the_screen_demands():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from hedgerow.cli import options as o
-from hedgerow.cli.job import Outputs
+from hedgerow.cli.job import Outputs, Submission
 from hedgerow.cli.terminal import say
 from hedgerow.errors import InputError
 
@@ -33,10 +33,18 @@ Baseline = Annotated[
 Tolerance = Annotated[
     float | None, o.option("How far above that loss at most: 0.1 by default.", "SHARE", "Learning")
 ]
+Level = Annotated[o.Text, o.option("Add central intervals, in percent.", "80,95", "Learning")]
 Output = Annotated[
     Path | None, o.option("Write the forecasts: .csv, .csv.gz or .parquet.", "FILE", "Output")
 ]
 Weights = Annotated[Path | None, o.option("Write each row's weights and offset.", "FILE", "Output")]
+Scores = Annotated[Path | None, o.option("Write the scorecard: MAE, MASE, ...", "FILE", "Output")]
+ScoresBy = Annotated[o.Text, o.option("Split it by series, horizon or window.", "A,B", "Output")]
+Submit = Annotated[
+    Path | None, o.option("Write a hub's files, one a round, to its model-output.", "DIR", "Output")
+]
+ModelId = Annotated[o.Text, o.option("Our name in those files.", "TEAM-MODEL", "Output")]
+LatestRound = Annotated[bool, o.switch("--latest-round", "Write the last round only.", "Output")]
 Scheduler = Annotated[
     o.Text, o.option("Spread the series over this Dask cluster, or local.", "ADDRESS", "Learning")
 ]
@@ -45,19 +53,41 @@ DEMO = Path(__file__).parents[1] / "data" / "demo.csv"
 DEMO_REPORT = Path("hedgerow-demo.html")
 
 
+def _submission(folder: Path | None, model_id: str | None, latest: bool) -> Submission | None:
+    if folder is None and model_id is None and not latest:
+        return None
+    if folder is None or model_id is None:
+        raise InputError("a submission needs both --submission FOLDER and --model-id TEAM-MODEL")
+    from hedgerow.tables.layouts.submission import check_model_id
+
+    check_model_id(model_id)
+    return Submission(folder, model_id, latest)
+
+
+def _needing_all_rows(out: Outputs, options: dict[str, Any]) -> list[str]:
+    asked = {
+        "--weights": out.weights,
+        "--report": out.report,
+        "--scores-by": out.scores_by,
+        "--submission": out.submission,
+        "--outcomes": "outcomes" in options,
+    }
+    return [name for name, given in asked.items() if given]
+
+
 def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[str, Any]) -> None:
-    whole = {"--weights": out.weights, "--report": out.report, "--outcomes": "outcomes" in options}
-    for name, asked in whole.items():
-        if asked:
-            raise InputError(f"{name} cannot be used with --scheduler: no process holds all rows")
+    for name in _needing_all_rows(out, options):
+        raise InputError(f"{name} cannot be used with --scheduler: no process holds all rows")
     if not (find_spec("dask") and find_spec("distributed")):
         raise InputError('--scheduler needs Dask: pip install "dask[dataframe,distributed]"')
-    o.check_paths(files, {"--state": out.state, "--output": out.output})
+    o.check_paths(files, {"--state": out.state, "--output": out.output, "--scores": out.scores})
     from hedgerow.integrations.cluster import combine_files
 
     result = combine_files(
         files, scheduler=scheduler, output=out.output, state=out.state, options=options
     )
+    if out.scores:
+        result.write_scores(out.scores)
     say(result.to_json(rows=False) if out.json else result.summary())
 
 
@@ -73,6 +103,7 @@ def _on_cluster(files: list[Path], scheduler: str, out: Outputs, options: dict[s
     pool=Pool,
     baseline=Baseline,
     tolerance=Tolerance,
+    level=Level,
 )
 def combine(
     files: o.Files,
@@ -80,13 +111,22 @@ def combine(
     state: o.State = None,
     output: Output = None,
     weights: Weights = None,
+    scores: Scores = None,
+    scores_by: ScoresBy = None,
+    submission: Submit = None,
+    model_id: ModelId = None,
+    latest_round: LatestRound = False,
     report: o.Report = None,
     json: o.Json = False,
     **options: Any,
 ) -> None:
     """Combine several forecasts into one, with its weights and a certificate."""
-    out = Outputs(state, output, report, json, weights)
-    settings = o.given(options | {"prior": o.split_masses(options.get("prior"))})
+    if scores_by and not scores:
+        raise InputError("--scores-by needs a file to write: --scores FILE")
+    hub = _submission(submission, model_id, latest_round)
+    out = Outputs(state, output, report, json, weights, scores, o.split_names(scores_by) or (), hub)
+    prior, level = o.split_masses(options.get("prior")), o.split_levels(options.get("level"))
+    settings = o.given(options | {"prior": prior, "level": level})
     if ":" in settings.get("method", ""):
         from hedgerow.experts.registry import imported_method
 
@@ -99,7 +139,7 @@ def combine(
     columns = o.split_off(settings, [*o.COLUMNS, "context"])
     with out.working([*files, columns.get("outcomes")]):
         combiner = hr.Combiner.resume(state, **settings)
-        needs_all_rows = weights or report or (json and not output) or "outcomes" in columns
+        needs_all_rows = _needing_all_rows(out, columns) or (json and not output)
         streamable = len(files) == 1 and not needs_all_rows
         if streamable and (
             streamed := stream(combiner.state, files[0], columns, output, not state)
@@ -116,5 +156,6 @@ def demo(output: Output = None, report: o.Report = None, json: o.Json = False) -
     """Combine six standard models' forecasts of real series, and write hedgerow-demo.html."""
     if not json:
         say("One-step forecasts of sea temperature, CO2 and US unemployment, by six models.")
-        say(f"The same as: hedgerow combine {DEMO} --loss absolute\n")
-    combine([DEMO], loss="absolute", output=output, report=report or DEMO_REPORT, json=json)
+        say(f"The same as: hedgerow combine {DEMO} --loss absolute --level 80,95\n")
+    report = report or DEMO_REPORT
+    combine([DEMO], loss="absolute", level="80,95", output=output, report=report, json=json)

@@ -149,6 +149,13 @@ def split_names(text: str | None) -> list[str] | None:
     return [name.strip() for name in fields if name.strip()]
 
 
+def split_levels(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(own) for own in text.replace("%", "").split(",")]
+    except ValueError:
+        raise InputError(f"--level: {text!r} is no list of percentages, such as 80,95") from None
+
+
 def split_masses(text: str | None) -> dict[str, float] | None:
     if text is None:
         return None

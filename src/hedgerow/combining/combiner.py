@@ -1,6 +1,6 @@
 """`combine` for a backtest, and `Combiner` for the daily job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,11 +50,12 @@ class Combiner(Job[CombinerState]):
         pool: bool = True,
         baseline: str | None = None,
         tolerance: float | None = None,
+        level: float | Sequence[float] | None = None,
         patience: int = PATIENCE,
         **columns: Any,
     ) -> None:
         settings = Settings.checked(
-            loss, method, prior, delay, block, patience, convex, pool, baseline, tolerance
+            loss, method, prior, delay, block, patience, convex, pool, baseline, tolerance, level
         )
         super().__init__(CombinerState(settings, Reader.new(columns, delay, block)))
 
@@ -92,6 +93,7 @@ def combine(
     pool: bool = True,
     baseline: str | None = None,
     tolerance: float | None = None,
+    level: float | Sequence[float] | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
@@ -133,6 +135,7 @@ def combine(
         baseline: An expert, "mean" or "median". Each series' total loss then never exceeds
             1 + `tolerance` times the baseline's, on the rows that the baseline forecasts.
         tolerance: That share; 0.1 unless given.
+        level: Of central intervals, in percent. [80, 95] adds `forecast-lo-80` and so on.
         date_format: The layout of dates given as text, such as "%d/%m/%Y".
         decimal: The decimal mark of numbers given as text.
         sheet: The name of a workbook's sheet, or its number from 1.

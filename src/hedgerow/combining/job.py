@@ -2,15 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from hedgerow.combining.choosing import choose_method
 from hedgerow.combining.default.method import PLAIN_MEAN, Stages
 from hedgerow.combining.default.recipe import Recipe
 from hedgerow.combining.figures import Figures
+from hedgerow.combining.intervals.joining import (
+    RunIntervals,
+    centre_level,
+    with_member_prior,
+    with_room_for_ends,
+)
+from hedgerow.combining.intervals.layer import Pooling
+from hedgerow.combining.intervals.levels import MEMBER
 from hedgerow.combining.memory import LevelMemory, blank_memory
 from hedgerow.combining.methods import Method
-from hedgerow.combining.playing import draft_run, finish_run
+from hedgerow.combining.playing import DraftRun, RunOutput, draft_run, finish_run
 from hedgerow.combining.run import CombineRun
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.uncrossing import uncross
@@ -30,7 +39,8 @@ class CombinerState:
     reader: Reader
     memories: Mapping[Level, LevelMemory] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
-    stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard.
+    stages: Mapping[Level, Stages] = field(default_factory=dict)  # Given in a cluster's shard,
+    pooling: Pooling | None = None  # as is this.
 
     @property
     def recipe_in_use(self) -> Recipe:
@@ -40,7 +50,8 @@ class CombinerState:
         stages, recipe = self.stages.get(level), self.recipe_in_use
         if recipe.uses_context and self.settings.method != "auto":
             raise InputError("only the method 'auto' uses a context; --exclude those columns")
-        return choose_method(self.settings, shape, experts, level, recipe, stages)
+        settings = with_member_prior(self.settings, by_level="layout" in self.reader.inferred)
+        return choose_method(settings, shape, experts, level, recipe, stages)
 
     @property
     def ledgers(self) -> dict[Level, Ledger]:
@@ -66,26 +77,40 @@ class CombinerState:
 
         After the `last` run the job is of no use.
         """
-        request, drafts = self.request(backtest), {}
+        request = self.request(backtest)
         reader, table = read_for_job(self.reader, given, outcomes, columns, self.ledgers, request)
         self._check_experts(table, backtest)
         job = replace(self, reader=reader)
-        for level, own in table.levels.items():
-            memory = self.memories.get(level)
-            ledger = memory.ledger if memory else blank_ledger(Shape.of(own), own.experts)
-            method = job.method_for(ledger.shape, own.experts, level)
-            drafts[level] = draft_run(
-                memory or blank_memory(ledger, method), own, table.context, method, table.timing
-            )
-        uncross(drafts)
-        outputs = {
-            at: finish_run(run, table.timing, self.settings.patience) for at, run in drafts.items()
-        }
+        table, outputs = job._play(table)
         after = replace(
             job, memories={at: own.to_keep() for at, own in outputs.items() if not last}
         )
         figures = {at: Figures(table.levels[at], own, table.timing) for at, own in outputs.items()}
         return after, CombineRun(table, self.settings, figures)
+
+    def _draft(self, table: StandardTable, level: Level, n_ends: int = 0) -> DraftRun:
+        own, memory = table.levels[level], self.memories.get(level)
+        ledger = memory.ledger if memory else blank_ledger(Shape.of(own), own.experts)
+        method = self.method_for(ledger.shape, own.experts, level)
+        memory = with_room_for_ends(memory or blank_memory(ledger, method), n_ends)
+        return draft_run(memory, own, table.context, method, table.timing)
+
+    def _play(self, table: StandardTable) -> tuple[StandardTable, dict[Level, RunOutput]]:
+        """Return the table, in which our intervals may have joined the experts, and the output."""
+        settings = self.settings
+        finish = partial(finish_run, timing=table.timing, patience=settings.patience)
+        if not settings.level:
+            drafts = {level: self._draft(table, level) for level in table.levels}
+            uncross(drafts)
+            return table, {level: finish(draft) for level, draft in drafts.items()}
+        centre = centre_level(table)
+        first = self._draft(table, centre, 2 * len(settings.level))
+        intervals = RunIntervals(first, settings, self.pooling)
+        table = intervals.among_experts(table)
+        drafts = {at: first if at == centre else self._draft(table, at) for at in table.levels}
+        intervals.finish(drafts)
+        outputs = {level: finish(draft) for level, draft in drafts.items()}
+        return table, outputs | {centre: intervals.kept_in(outputs[centre])}
 
     def _check_experts(self, table: StandardTable, backtest: bool) -> None:
         names = (
@@ -95,7 +120,8 @@ class CombinerState:
         if PLAIN_MEAN in experts:
             raise source.error("results use this name for the experts' mean; rename it", PLAIN_MEAN)
         if backtest:  # In a daily job, an expert may yet join.
-            for name in self.settings.prior.keys() - set(experts):
+            ours = [MEMBER] * bool(self.settings.level)
+            for name in self.settings.prior.keys() - {*experts, *ours}:
                 hint = suggestion(name, experts)
                 raise source.error(f"the prior names {name!r}, which is no expert; {hint}")
         if self.settings.baseline is not None and None not in table.levels:

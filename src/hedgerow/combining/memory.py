@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from hedgerow.combining.intervals.layer import IntervalMemory
 from hedgerow.combining.methods import Method, Parts, Start
 from hedgerow.jobs.ledger import Ledger, Rows, Shape, columns_among, with_newcomers
 from hedgerow.numerics.arrays import Flags, Floats, Ints
@@ -41,6 +42,7 @@ class LevelMemory:
     member_names: dict[str, list[str]]  # In the order of their columns in `cache` and `parts`.
     covered: int = 0  # Learned rows whose outcome was at most their forecast.
     median_loss: float = 0.0  # On the learned rows; NaN if it is not known for all.
+    intervals: IntervalMemory | None = None  # At the level whose forecasts get them.
 
 
 def track_groups(tracks: Tracks) -> Ints:

@@ -61,6 +61,7 @@ class RunOutput:
     batch: Batch
     answer: Ints  # For each row of the table, its place in `to_play`, or -1.
     forecast: Floats  # For each row of the table.
+    ends: Floats  # Of the intervals, for each row of `to_play`.
     flags: Flags  # As in `BatchOutput`.
     moved: Flags  # By cell: whether the forecast was changed to keep quantiles in order.
     open_cells: Ints  # Those of `after`'s open rows.
@@ -188,8 +189,10 @@ def draft_run(
 
     cutoff = timing.cutoffs(rows.series, rows.time, rows.issued)
     wanted = offer >= 0
-    if len(memory.ledger.advice):  # A forecast stands once the learner knows more than its row may.
-        wanted &= np.isnan(rows.forecast[:, 0]) | (cutoff >= tracks.learned_until[track])
+    if len(memory.ledger.advice):  # A forecast stands once its series knows more than its row may.
+        learned_until = np.full(len(merged.series_labels), -np.inf)
+        np.maximum.at(learned_until, tracks.series, tracks.learned_until)
+        wanted &= np.isnan(rows.forecast[:, 0]) | (cutoff >= learned_until[rows.series])
         cell[wanted] = offer[wanted]
     n_open, mixed = len(memory.ledger.advice), track if merged.shape.issued else None
     context = np.concatenate([np.full((n_open, context.shape[1]), np.nan), context])
@@ -240,6 +243,7 @@ def finish_run(run: DraftRun, timing: Timing, patience: int) -> RunOutput:
         run.batch,
         run.answer,
         run.answered(),
+        rows.ends,
         run.played.flags,
         run.moved,
         open_cells,

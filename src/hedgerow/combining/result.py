@@ -1,6 +1,7 @@
 """What a run of `combine` gives back. Everything but the forecasts is built when asked for."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from hedgerow.combining.run import CombineRun
 from hedgerow.combining.summary import write_summary
 from hedgerow.jobs.result import Result
 from hedgerow.tables.files.single import is_parquet, write_file
+from hedgerow.tables.layouts.submission import write_submission
 
 PLAIN_FIELDS = "method", "loss", "timing", "experts", "roles", "counts", "losses", "promise"
 
@@ -20,7 +22,7 @@ class CombineResult(Result):
 
     Tables come in the input's frame type (Polars for a path). Those with one row per input row
     keep its order; a long table's have one row per event, or per task and level. `losses`,
-    `levels` and `certificate` cover every run since the Combiner was made.
+    `levels`, `coverage` and `certificate` cover every run since the Combiner was made.
     """
 
     job_name = "combining"
@@ -65,8 +67,11 @@ class CombineResult(Result):
 
     @cached_property
     def weights(self) -> Any:
-        """The weights behind each row's forecast, one column per column of forecasts."""
-        return self._export_rows(self.run.weights, [])
+        """The weights behind each row's forecast, after its keys: one per column of forecasts."""
+        weights, keys = self.run.weights, self.run.first.table.layout.keys
+        return self._export_rows(
+            weights, [name for name in keys if name in weights.columns[: len(keys)]]
+        )
 
     @cached_property
     def offsets(self) -> Any:
@@ -106,6 +111,29 @@ class CombineResult(Result):
         """
         return self._export(self.run.levels)
 
+    @cached_property
+    def coverage(self) -> Any:
+        """Per series and `level` of intervals: the `coverage` had, and the least `guaranteed`.
+
+        `holds` says that `misses <= bound`. `guaranteed` is empty while the bound says nothing.
+        """
+        return self._export(self.run.coverage)
+
+    @cached_property
+    def scores(self) -> Any:
+        """The scorecard: a row for the combination, the mean, the median and each expert.
+
+        It covers the rows whose outcomes came in this run.
+        """
+        return self.scores_by([])
+
+    def scores_by(self, by: str | Sequence[str], season: int = 1) -> Any:
+        """Return `scores` split by any of "series", "horizon" and "window".
+
+        MASE and RMSSE divide by the errors of repeating the outcome of `season` times before.
+        """
+        return self._export(self.run.scores_by(by, season))
+
     @property
     def losses(self) -> dict[str, Any]:
         """Mean losses: `combined`, `mean`, `median`, `best_mix` and `experts`; None if unknown."""
@@ -129,14 +157,29 @@ class CombineResult(Result):
         """Write the keys, `weights` and `offsets` to a file."""
         write_file(self.run.weight_table(typed=is_parquet(Path(path))), Path(path))
 
+    def write_scores(self, path: str | os.PathLike[str], by: str | Sequence[str] = ()) -> None:
+        """Write `scores_by(by)` to a file."""
+        write_file(self.run.scores_by(by, 1), Path(path))
+
+    def write_submission(
+        self, folder: str | os.PathLike[str], model_id: str, latest: bool = False
+    ) -> list[Path]:
+        """Write a hub's forecasts as `folder/MODEL_ID/ROUND-MODEL_ID.csv`, and return the files.
+
+        `folder` may be the hub's root. With `latest`, only the last round is written.
+        """
+        forecasts = self.run.outputs.to_series()
+        return write_submission(self.run.table, forecasts, Path(folder), model_id, latest)
+
     def _json_fields(self, rows: bool) -> dict[str, Any]:
         fields, run = self._attributes(*PLAIN_FIELDS), self.run
-        for name in ("next_weights", "certificate", "flagged", "levels"):
+        for name in ("next_weights", "certificate", "flagged", "levels", "coverage"):
             fields[name] = getattr(run, name)
+        fields["scores"] = run.scores_by((), 1)
         if rows:
             plain = run.offsets.columns == ["forecast"]
             fields["offsets"] = run.offsets[:, 0].to_numpy() if plain else run.offsets
-            fields |= {"forecasts": run.forecast_table(typed=False), "weights": run.weights}
+            fields |= {"forecasts": run.forecast_table(typed=False), "weights": run.bare_weights}
         return fields
 
     def __repr__(self) -> str:

@@ -3,10 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgerow.combining.figures import Figures
+from hedgerow.combining.intervals.coverage import coverage_by_series, coverage_sums
+from hedgerow.combining.intervals.levels import MEMBER, end_levels
+from hedgerow.combining.scorecard.card import Scorecard, checked_splits
+from hedgerow.combining.scorecard.measures import scorecard
+from hedgerow.combining.scorecard.sums import EarlierPieces, ScoreSums
 from hedgerow.combining.settings import Settings
 from hedgerow.combining.summary import COUNTS
 from hedgerow.combining.totals import (
@@ -19,7 +26,7 @@ from hedgerow.combining.totals import (
     level_means,
 )
 from hedgerow.tables.forecast_table import Level
-from hedgerow.tables.standard import StandardTable
+from hedgerow.tables.standard import StandardTable, suffix
 
 
 def _beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
@@ -51,10 +58,13 @@ class CombineRun:
         self.first = next(iter(figures.values()))
         # The headline figures are the point forecast's, or else those of all levels together.
         self.main = [figures[None]] if None in figures else list(figures.values())
+        self.centre = figures.get(None) or figures.get(0.5) or self.first
+        self.scorecard = Scorecard(figures, self.main, settings.level)
 
     @property
     def experts(self) -> list[str]:
-        return list(dict.fromkeys(name for f in self.figures.values() for name in f.experts))
+        names = dict.fromkeys(name for f in self.figures.values() for name in f.experts)
+        return [name for name in names if name != MEMBER or not self.settings.level]
 
     @property
     def method(self) -> str:
@@ -95,6 +105,8 @@ class CombineRun:
             self.timing,
             self.table.notes(),
             no_guarantee=getattr(self.first.output.method.learner, "no_guarantee", None),
+            experts=self.experts,
+            has_quantities=not self.first.output.method.loss.probabilities,
             counts=self.counts,
             sums=self.loss_sums,
             certificate=by_comparator(certificate),
@@ -103,24 +115,35 @@ class CombineRun:
             comparisons=count_comparisons(whole),
             weights=weights.sum().row(0, named=True),
             level_sums=self._level_sums,
+            coverage_sums=coverage_sums(self._coverage),
+            score_sums=self.scorecard.sums,
+            relative=self.scorecard.relative,
             flagged=self.flagged,
             n_series=len(self.first.output.after.ledger.series_labels),
             n_tracks=len(weights),
             resumed=self.first.resumed,
         )
 
-    def add_earlier(self, counts: dict[str, int], flagged: pl.DataFrame) -> None:
+    def add_earlier(
+        self, counts: dict[str, int], flagged: pl.DataFrame, scores: EarlierPieces
+    ) -> None:
         """Count in the table's earlier pieces. All other figures cover them already."""
+        self.scorecard.earlier = scores
         self.counts = added([counts, self.counts]) | {"pending": self.counts["pending"]}
         self.flagged = pl.concat([flagged, self.flagged], how="diagonal_relaxed")
 
+    @property
+    def typed_keys(self) -> bool:
+        """Whether results have parsed times, as they do for a text file."""
+        return self.first.table.source.separator is not None
+
     @cached_property
     def forecasts(self) -> pl.DataFrame:
-        return self.forecast_table(typed=self.first.table.source.separator is not None)
+        return self.forecast_table(self.typed_keys)
 
     def weight_table(self, typed: bool) -> pl.DataFrame:
         offsets = self.offsets.rename(lambda name: name.replace("forecast", "offset"))
-        return _beside(self.table.keys(typed), _beside(offsets, self.weights))
+        return _beside(self.table.keys(typed), _beside(offsets, self.bare_weights))
 
     def _per_row(self, part: Callable[[Figures], pl.DataFrame]) -> pl.DataFrame:
         return self.table.per_row({level: part(own) for level, own in self.figures.items()})
@@ -137,7 +160,18 @@ class CombineRun:
 
     @cached_property
     def outputs(self) -> pl.DataFrame:
-        return self._per_row(lambda figures: figures.forecasts)
+        outputs = self._per_row(lambda figures: figures.forecasts)
+        return outputs.with_columns(self._ends(outputs)) if self.settings.level else outputs
+
+    def _ends(self, outputs: pl.DataFrame) -> list[pl.Series]:
+        """Return our intervals' columns. Where experts have the level, their blend is our end."""
+        output, by_level, columns = self.centre.output, self.table.by_level, []
+        rows = output.answer[by_level.rows["task"].to_numpy()] if by_level else output.answer
+        for level, ends in sorted(zip(end_levels(self.settings.level), output.ends.T, strict=True)):
+            name = "forecast" + suffix(level)
+            own = pl.Series(name, np.append(ends, np.nan)[rows], nan_to_null=True)
+            columns.append(outputs[name].fill_null(own) if name in outputs.columns else own)
+        return columns
 
     def forecast_table(self, typed: bool) -> pl.DataFrame:
         """Unless `typed`, keys stay as the input spelt them."""
@@ -145,6 +179,10 @@ class CombineRun:
 
     @cached_property
     def weights(self) -> pl.DataFrame:
+        return _beside(self.table.keys(self.typed_keys), self.bare_weights)
+
+    @cached_property
+    def bare_weights(self) -> pl.DataFrame:
         weights = self._per_row(lambda figures: figures.weights)
         if self.table.by_level:  # A model that omits a level has weight 0 there.
             known = pl.any_horizontal(pl.all().is_not_null())
@@ -157,12 +195,34 @@ class CombineRun:
 
     @cached_property
     def next_weights(self) -> pl.DataFrame:
-        names = self.first.table.layout.series
         keys = self._per_level(lambda f: f.next_weights[0], self.first.track_keys.width)
-        if len(names) == 1 and names[0] not in keys.columns:
-            keys = keys.rename({"series": names[0]})
         weights = pl.concat([f.next_weights[1] for f in self.figures.values()], how="diagonal")
-        return _beside(keys if names else keys.drop("series"), weights.fill_null(0.0))
+        return _beside(self._named_series(keys), weights.fill_null(0.0))
+
+    def _named_series(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Give the column `series` the input's name for it, or drop it if the input has none."""
+        names = self.first.table.layout.series
+        if len(names) == 1 and names[0] not in frame.columns:
+            return frame.rename({"series": names[0]}, strict=False)
+        return frame if names else frame.drop("series", strict=False)
+
+    def checked_splits(self, by: Any, season: int) -> list[str]:
+        return checked_splits(by, season, self.first.output.after.ledger.shape.issued)
+
+    def score_table(self, sums: ScoreSums) -> pl.DataFrame:
+        return self._named_series(scorecard(sums, self.experts))
+
+    def scores_by(self, by: Any, season: int) -> pl.DataFrame:
+        splits, card = self.checked_splits(by, season), self.scorecard
+        return self.score_table(card.split(splits, season) if splits or season > 1 else card.sums)
+
+    @cached_property
+    def _coverage(self) -> pl.DataFrame:
+        return coverage_by_series(self.centre, self.settings.level)
+
+    @property
+    def coverage(self) -> pl.DataFrame:
+        return self._named_series(self._coverage)
 
     @cached_property
     def certificate(self) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.combining.default.member import AGES_OF, PREFIX
 from hedgerow.combining.default.saved import FORMER_LEARNER, method_from_version_1, with_members
+from hedgerow.combining.intervals.layer import restore_intervals
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, part_sizes
 from hedgerow.combining.methods import Parts, Start
@@ -27,7 +28,7 @@ def memories_from_version_1(saved: Saved) -> None:
     for number, entry in enumerate(saved["memories"]):
         arrays = saved.pop(str(number))
         memory = {"ledger": ledger_from_version_1(entry, arrays), "covered": entry.pop("covered")}
-        memory["median_loss"] = np.nan
+        memory |= {"median_loss": np.nan, "intervals": None}
         memory |= {name: arrays.pop(name) for name in ("tracks", "issued")}
         entry["memory"] = memory | method_from_version_1(arrays, arrays.pop("notes", {}))
     saved.pop("members", None)
@@ -85,7 +86,11 @@ def _restore_memory(job: CombinerState, level: Level, saved: Saved) -> LevelMemo
     parts: Parts = {}
     for starts, length in part_sizes(method, tracks):
         parts |= restore_parts(starts, saved["parts"], length, len(ledger.experts))
-    memory = restore(blank, saved, len(ledger.advice), ledger=ledger, tracks=tracks, parts=parts)
+    n_open, n_levels, intervals = len(ledger.advice), len(job.settings.level), saved["intervals"]
+    require(ledger.rows.ends.shape[1] == (2 * n_levels if intervals else 0), "intervals")
+    intervals = restore_intervals(intervals, n_series, n_levels, n_open) if intervals else None
+    ready = {"ledger": ledger, "tracks": tracks, "parts": parts, "intervals": intervals}
+    memory = restore(blank, saved, n_open, **ready)
     check_indices(memory.issued.track, len(tracks.series))
     return memory
 

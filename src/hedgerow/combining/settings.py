@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from hedgerow.combining.intervals.levels import checked_levels
 from hedgerow.combining.promise import check_loss
 from hedgerow.combining.rules import named_learner
 from hedgerow.errors import InputError
@@ -60,6 +61,7 @@ class Settings:
     pool: bool
     baseline: str | None
     tolerance: float | None
+    level: tuple[float, ...]  # Of the intervals, in percent.
 
     @classmethod
     def checked(
@@ -74,6 +76,7 @@ class Settings:
         pool: bool,
         baseline: str | None = None,
         tolerance: float | None = None,
+        level: float | Sequence[float] | None = None,
     ) -> Self:
         name = method_name(method)
         loss = job_loss(loss) or canonical_name(str(loss))
@@ -93,6 +96,7 @@ class Settings:
             bool(pool),
             baseline,
             _checked_tolerance(baseline, tolerance, loss),
+            checked_levels(level, loss),
         )
 
     @property

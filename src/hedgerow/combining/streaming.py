@@ -96,7 +96,8 @@ def stream(
         nonlocal job, run
         start, sample = job, list[Source]()
         for piece in _pieces(path, job, job.reader.options.changed(**columns), remembered):
-            earlier, run = run and (run.counts, run.flagged), None  # Frees the last piece's rows.
+            earlier = run and (run.counts, run.flagged, run.scorecard.so_far)
+            run = None  # Frees the last piece's rows.
             job, run = job.run(piece, columns, backtest and not earlier)
             if earlier:
                 run.add_earlier(*earlier)

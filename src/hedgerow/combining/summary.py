@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hedgerow.combining.averages import AVERAGES
+from hedgerow.combining.intervals.levels import MEMBER
+from hedgerow.combining.scorecard import wording
+from hedgerow.combining.scorecard.scored import MEAN, MEDIAN, OURS, model_name
 from hedgerow.combining.totals import Digest
 from hedgerow.errors import listed
 from hedgerow.jobs.wording import aligned, number, plural, relation, short, wrapped
 
-HEIGHT = 32
+HEIGHT = 32  # Besides the scorecard.
 _MOST_EXPERTS = 10
 
 COUNTS = {
@@ -84,19 +87,20 @@ def finding(digest: Digest) -> str:
         return (
             f"{plural(digest.counts['forecast'], 'row')} forecast; no outcome has been scored yet."
         )
-    ours, mean, *_ = baselines(digest)
-    experts = [score for score in ranked(digest) if score.rows]
-    text = f"The combination's loss is {relation(ours.loss or 0, mean.loss or 0)} the plain mean's"
-    if all(score.rows == ours.rows for score in experts):
-        best, gap = short(experts[0].name), relation(ours.loss or 0, experts[0].loss or 0)
+    standings = wording.headline(digest)
+    basis, mean, experts = standings
+    opening = f"{basis.capitalize()}, the" if basis else "The"
+    text = f"{opening} combination's loss is {relation(mean.ours, mean.theirs)} the plain mean's"
+    if experts and standings.on_same_rows:
+        best, gap = short(experts[0].name), relation(experts[0].ours, experts[0].theirs)
         return f"{text}, and {gap} that of the best expert, {best!r}."
-    beaten = sum((score.regret or 0) < 0 for score in experts)
+    beaten = sum(expert.ours < expert.theirs for expert in experts)
     share = "all" if beaten == len(experts) else f"{beaten:,} of"
     return f"{text}; it beats {share} {plural(len(experts), 'expert')} on their own rows."
 
 
 def _scores(digest: Digest, room: int) -> list[str]:
-    """Lay out the losses in at most `room` lines, if two experts fit in those."""
+    """Lay out the losses in at most `room` lines, if two experts fit; then their scorecard."""
     scores, experts = baselines(digest), ranked(digest)
     room = min(room - len(scores) - 1, _MOST_EXPERTS + 1)
     most = len(experts) if len(experts) <= room else max(room - 1, 2)
@@ -112,7 +116,10 @@ def _scores(digest: Digest, room: int) -> list[str]:
         lines.append(
             f"and {plural(len(rest), 'more expert')}, with a weight of {weight:.3f} in all"
         )
-    return lines
+    if not digest.has_quantities:
+        return lines
+    shown = [OURS, MEAN, MEDIAN, *(model_name(score.name) for score in experts[:most])]
+    return lines + wording.scorecard_lines(digest.scores, shown, "this run" * digest.resumed)
 
 
 def _levels(levels: pl.DataFrame) -> list[str]:
@@ -201,7 +208,8 @@ def notes(digest: Digest) -> list[str]:
         notes.append(
             f"The first flagged value is {number(value)} in {short(column)!r}, at {place}."
         )
-    if absent := [name for name in digest.settings.prior if name not in digest.sums.experts]:
+    known = {*digest.sums.experts, MEMBER}
+    if absent := [name for name in digest.settings.prior if name not in known]:
         notes.append(f"The prior names experts not seen so far: {listed(map(short, absent), 5)}.")
     return notes
 
@@ -236,5 +244,5 @@ def write_summary(digest: Digest) -> str:
     tail = ["", *wrapped(*notes(digest))]
     if digest.certificate.height:
         tail = [*_levels(digest.levels), "", *wrapped(legend(digest)), ""]
-        tail += wrapped(verdict(digest), *notes(digest))
+        tail += wrapped(verdict(digest), *wording.coverage_text(digest.coverage), *notes(digest))
     return "\n".join([*head, *_scores(digest, HEIGHT - len(head) - len(tail)), *tail])

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from hedgerow.combining.intervals.coverage import coverage_shares
+from hedgerow.combining.scorecard.headline import Relative
+from hedgerow.combining.scorecard.measures import scorecard
+from hedgerow.combining.scorecard.sums import ScoreSums
 from hedgerow.combining.settings import Settings
 
 _LEVEL_MEANS = ("pinball", "mean", "coverage")
@@ -74,6 +78,8 @@ class Digest(NamedTuple):
     timing: str
     table_notes: list[str]
     no_guarantee: str | None
+    experts: list[str]
+    has_quantities: bool  # Rather than probabilities.
     counts: dict[str, int]
     sums: LossSums
     certificate: pl.DataFrame  # By comparator, for the forecasts that `sums` is about.
@@ -82,6 +88,9 @@ class Digest(NamedTuple):
     promise_sums: dict[str, float]
     weights: dict[str, float]  # For the next row, summed over the tracks.
     level_sums: pl.DataFrame
+    coverage_sums: pl.DataFrame  # Of our own intervals, by level.
+    score_sums: ScoreSums
+    relative: Relative
     flagged: pl.DataFrame
     n_series: int
     n_tracks: int
@@ -106,10 +115,18 @@ class Digest(NamedTuple):
     def levels(self) -> pl.DataFrame:
         return level_means(self.level_sums)
 
+    @property
+    def coverage(self) -> pl.DataFrame:
+        return coverage_shares(self.coverage_sums)
+
+    @property
+    def scores(self) -> pl.DataFrame:
+        return scorecard(self.score_sums, self.experts)
+
     def with_sums_of(self, parts: Sequence["Digest"]) -> "Digest":
         """Describe like this one the runs on several sets of series, with experts in its order."""
         each: dict[str, Any] = dict(zip(self._fields, zip(*parts, strict=True), strict=True))
-        frames = ("certificate", "worst", "level_sums", "flagged")
+        frames = ("certificate", "worst", "level_sums", "coverage_sums", "flagged")
         stacked = {name: pl.concat(each[name], how="diagonal_relaxed") for name in frames}
         zeros = LossSums(*(dict.fromkeys(own, 0.0) for own in self.sums))
         return self._replace(
@@ -119,6 +136,9 @@ class Digest(NamedTuple):
             worst=largest_regret(stacked["worst"]),
             weights=added([dict.fromkeys(self.weights, 0.0), *each["weights"]]),
             level_sums=stacked["level_sums"].group_by("level", maintain_order=True).sum(),
+            coverage_sums=stacked["coverage_sums"].group_by("level", maintain_order=True).sum(),
+            score_sums=ScoreSums.merged(each["score_sums"]),
+            relative=Relative(*map(added, zip(*each["relative"], strict=True))),
             flagged=stacked["flagged"],
             resumed=any(each["resumed"]),
             promise_sums=added(each["promise_sums"]),

@@ -13,7 +13,7 @@ from hedgerow.numerics.arrays import Floats
 from hedgerow.tables.forecast_table import Level
 
 
-def _ordered(quantiles: Floats, levels: Floats, point: Floats) -> Floats:
+def in_order(quantiles: Floats, levels: Floats, point: Floats) -> Floats:
     """Sort each row around its gaps. Intervals, not the median, then widen to hold the point."""
     given = ~np.isnan(quantiles)
     result, rising = quantiles.copy(), np.sort(quantiles, axis=1)
@@ -26,7 +26,8 @@ def _pinball(level: float, error: Floats) -> Floats:
     return np.maximum((1 - level) * error, -level * error)
 
 
-def _reissue(draft: DraftRun, level: float, forecast: Floats) -> None:
+def reissue(draft: DraftRun, level: float, forecast: Floats) -> None:
+    """Issue these forecasts, one for each row of the table, in place of the method's."""
     to_play, batch = draft.to_play, draft.batch
     moved = np.abs(forecast - draft.answered()[:, 0]) > 0
     moved[moved] = to_play.cell[draft.answer[moved]] >= 0
@@ -52,5 +53,5 @@ def uncross(drafts: dict[Level, DraftRun]) -> None:
         return
     quantiles = np.hstack([drafts[level].answered() for level in levels])
     point = drafts[None].answered() if None in drafts else np.full((1, 1), np.nan)
-    for level, forecast in zip(levels, _ordered(quantiles, np.array(levels), point).T, strict=True):
-        _reissue(drafts[level], level, forecast)
+    for level, forecast in zip(levels, in_order(quantiles, np.array(levels), point).T, strict=True):
+        reissue(drafts[level], level, forecast)

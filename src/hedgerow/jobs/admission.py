@@ -148,6 +148,7 @@ def admit(ledger: Ledger, table: ForecastTable) -> Admission:
         _padded(keys.published, width),
         table.outcome.copy(),
         np.full((n, table.advice.shape[1]), np.nan),
+        np.full((n, old.ends.shape[1]), np.nan),
         np.ones(n, bool),
     )
     n_old, n_open = len(ledger.rows.series), len(ledger.advice)

@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     published: Floats  # When the outcome was, or -inf. No columns unless a table has said so.
     outcome: Floats  # NaN while unknown.
     forecast: Floats  # (rows, width), as issued; NaN if there was none.
+    ends: Floats  # Of the intervals issued with it. No columns unless the job gives any.
     open: Flags
 
 
@@ -72,6 +73,7 @@ def blank_ledger(shape: Shape, experts: list[str]) -> Ledger:
         np.zeros((0, 0)),
         np.zeros(0),
         np.zeros((0, shape.width)),
+        np.zeros((0, 0)),
         np.zeros(0, bool),
     )
     advice, no_labels = np.zeros((0, shape.width, len(experts))), pl.Series(dtype=pl.String)

@@ -24,7 +24,7 @@ def ledger_from_version_1(header: Saved, arrays: Saved) -> Saved:
     ledger = {name: header.pop(name) for name in ("shape", "experts")}
     ledger |= {"series_labels": header.pop("series"), "id_labels": header.pop("ids")}
     rows = arrays.pop("rows")
-    rows["published"] = np.zeros((len(rows["open"]), 0))
+    rows["published"] = rows["ends"] = np.zeros((len(rows["open"]), 0))
     return ledger | {"rows": rows, **arrays.pop("ledger")}
 
 
@@ -34,7 +34,8 @@ def restore_ledger(saved: Saved) -> Ledger:
     blank = blank_ledger(shape, saved["experts"])
     series, ids = (pl.Series(saved[f"{key}_labels"], dtype=pl.String) for key in ("series", "id"))
     published = np.zeros((0, min(saved["rows"]["published"].shape[1], 1)))
-    rows = restore(blank.rows._replace(published=published), saved["rows"])
+    ends = np.zeros((0, saved["rows"]["ends"].shape[1]))
+    rows = restore(blank.rows._replace(published=published, ends=ends), saved["rows"])
     check_indices(rows.series, len(series))
     check_indices(rows.id, len(ids))
     advice = restore(blank.advice, saved["advice"], int(rows.open.sum()))

@@ -11,7 +11,7 @@ from hedgerow.combining.result import CombineResult
 from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.jobs.wording import plural
 from hedgerow.numerics.arrays import Floats
-from hedgerow.report import charts
+from hedgerow.report import charts, scorecard
 from hedgerow.report.charts import ALARM, GREY, OURS, Values
 from hedgerow.report.overview import overview
 from hedgerow.report.page import MOST_TABLE_ROWS, Page, Section, applying, signed, tabulated
@@ -28,7 +28,7 @@ _MOST_BARS = 24
 class _Content:
     def __init__(self, result: CombineResult) -> None:
         self.result, self.digest = result, result.run.digest
-        self.tracks = TrackCharts(result.run.figures)
+        self.tracks = TrackCharts(result.run.figures, result.run.settings.level)
         self.ranked = summary.ranked(self.digest)
         self.colours = {score.name: charts.colour(i) for i, score in enumerate(self.ranked)}
 
@@ -209,8 +209,11 @@ def page(result: CombineResult) -> Page:
     sections = {
         "forecasts": lambda: content.tracks.forecasts(result.loss),
         "pending": content.pending,
+        "intervals": lambda: scorecard.intervals(content.digest),
         "coverage": totals.sections["coverage"],
+        "scorecard": lambda: scorecard.scores(content.digest),
         "losses": content.losses,
+        "windows": lambda: scorecard.splits(result.run, content.colours),
         "weights": lambda: content.tracks.weights(content.colours),
         "series": content.series,
         "regret": content.regret,

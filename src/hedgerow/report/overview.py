@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.combining import summary
+from hedgerow.combining.scorecard import wording
 from hedgerow.combining.totals import Digest
 from hedgerow.jobs.wording import number, plural, short
 from hedgerow.report import charts
@@ -20,18 +21,15 @@ def _tiles(digest: Digest) -> list[Tile]:
         ]
     scored = f"over {plural(losses['rows'], 'row')}"
     tiles = [Tile(f"Mean {digest.loss} loss", number(losses["combined"]), scored)]
-    mean = summary.baselines(digest)[1]
+    standings = wording.headline(digest)
+    basis, mean, experts = standings
     if mean.change is not None:
-        tiles.append(
-            Tile(
-                "Against the plain mean", signed(mean.change), f"whose loss is {number(mean.loss)}"
-            )
-        )
-    experts = [score for score in summary.ranked(digest) if score.rows]
+        remark = basis or f"whose loss is {number(losses['mean'])}"
+        tiles.append(Tile("Against the plain mean", signed(mean.change), remark))
     if experts and (change := experts[0].change) is not None:
-        best, everywhere = experts[0], all(score.rows == losses["rows"] for score in experts)
+        best, everywhere = experts[0], standings.on_same_rows
         title = "Against the best expert" if everywhere else "Against the hardest expert"
-        where = "" if everywhere else f", on its {plural(best.rows, 'row')}"
+        where = "" if everywhere else f", on its {plural(round(best.rows), 'row')}"
         tiles.append(Tile(title, signed(change), short(best.name) + where))
     word, extent = summary.status(digest)
     return [*tiles, Tile("Certificate", word[0].upper() + word[1:], extent)]

@@ -1,11 +1,13 @@
 """The charts of `combine` that follow single series: their forecasts, and the weights."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.combining.figures import Figures
+from hedgerow.combining.intervals.levels import end_levels
 from hedgerow.combining.memory import nearest_tracks
 from hedgerow.experts.tally import OURS as OUR_LOSS
 from hedgerow.jobs.wording import short
@@ -30,6 +32,7 @@ class ChartRows(NamedTuple):
     time: Floats  # See `tables.times`.
     outcome: Floats
     forecast: Floats
+    ends: Floats  # Of our own intervals.
     row: Ints  # In the table; -1 for a row that the saved state remembers.
 
 
@@ -48,14 +51,16 @@ def _chart_rows(figures: Figures) -> ChartRows:
     row = np.flatnonzero(output.answer >= 0)
     place, to_play = output.answer[row], output.to_play
     time, forecast = figures.table.keys.time[row], output.forecast[row, 0]
-    fed = ChartRows(to_play.track[place], time, to_play.outcome[place], forecast, row)
+    issued = forecast, output.ends[place]
+    fed = ChartRows(to_play.track[place], time, to_play.outcome[place], *issued, row)
     if not figures.resumed:
         return fed
     rows, tracks = ledger.rows, output.after.tracks
     track = nearest_tracks(tracks, rows, ledger.shape)
     first = np.full(len(tracks.series), np.inf)
     np.minimum.at(first, fed.track, time[:, INSTANT])
-    kept = ChartRows(track, rows.time, rows.outcome, rows.forecast[:, 0], np.full(len(track), -1))
+    issued = rows.forecast[:, 0], rows.ends
+    kept = ChartRows(track, rows.time, rows.outcome, *issued, np.full(len(track), -1))
     return concatenate(take(kept, rows.time[:, INSTANT] < first[track]), fed)
 
 
@@ -72,8 +77,9 @@ def _sample(rows: Ints, most: int) -> Ints:
 class TrackCharts:
     """`lead` is the point forecast, or else the level nearest the median."""
 
-    def __init__(self, levels: dict[Level, Figures]) -> None:
-        self._levels = levels
+    def __init__(self, levels: dict[Level, Figures], asked: Sequence[float]) -> None:
+        self._levels, self._ends = levels, end_levels(asked)
+        self._grid = sorted({*self._ends, *filter(None, levels)})
         self.level = min(levels, key=lambda level: -1 if level is None else abs(level - 0.5))
         self.lead = levels[self.level]
         self.dated = self.lead.table.keys.kind != "numbers"
@@ -106,16 +112,15 @@ class TrackCharts:
 
     def _intervals(self) -> list[tuple[float, float]]:
         """Return the widest interval of the grid and, if there is one, an inner one."""
-        levels = sorted(level for level in self._levels if level is not None)
-        pairs = list(zip(levels[: len(levels) // 2], levels[::-1], strict=False))
+        pairs = list(zip(self._grid[: len(self._grid) // 2], self._grid[::-1], strict=False))
         inner = sorted(pairs[1:], key=lambda pair: abs(pair[1] - pair[0] - 0.5))
         return pairs[:1] + inner[:1]
 
     @cached_property
     def _quantiles(self) -> dict[float, Floats]:
         """Return the limits of the intervals, for each of `_rows`."""
-        limits = {}
-        for level in {level for pair in self._intervals() for level in pair}:
+        limits = dict(zip(self._ends, self._rows.ends.T, strict=True))
+        for level in {level for pair in self._intervals() for level in pair} - limits.keys():
             figures, lead = self._levels[level], self._rows
             own = _chart_rows(figures)
             if np.array_equal(own.time, lead.time) and np.array_equal(own.track, lead.track):
@@ -131,6 +136,8 @@ class TrackCharts:
         for low, high in self._intervals():
             limits = self._quantiles[low][places], self._quantiles[high][places]
             name = f"quantiles {low:g} to {high:g}"
+            if {low, high} <= set(self._ends) and abs(low + high - 1) < 1e-9:
+                name = f"{100 * (high - low):.8g}% interval"
             traces += charts.band(name, x, *limits, charts.tint(OURS, 0.12 + 0.06 * len(traces)))
         if not traces and (fed := rows.row >= 0).sum() > 1:
             advice = table.advice[rows.row[fed], 0]
@@ -154,7 +161,7 @@ class TrackCharts:
         views = {name: self._timeline(places[-most:]) for name, places in self._chosen.items()}
         text = "Each forecast was made before its outcome was known."
         notes = [self._left_out(), outcomes.latest_only(most, longest)]
-        if len(self._levels) - (None in self._levels) > 2 * len(self._intervals()) + 1:
+        if len(self._grid) > 2 * len(self._intervals()) + 1:
             notes.append("The bands show only some of the quantile levels.")
         return outcomes.over_time(views, text, notes)
 

@@ -31,9 +31,9 @@ class Frames:
 
     def _own_in(self, name: str) -> list[str]:
         """List the input's columns that reappear, with their own types, in this table."""
-        shown = getattr(self._survey.sample_run, name).columns[: len(self._own)]
-        alike = self._lines_up(name) and name == "forecasts"
-        return [column for column in self._own if column in shown] if alike else []
+        own = self._own if name == "forecasts" else self._survey.plan.layout.keys
+        shown = getattr(self._survey.sample_run, name).columns[: len(own)]
+        return [column for column in own if column in shown] if self._lines_up(name) else []
 
     def _blank(self, name: str) -> pl.DataFrame:
         table: pl.DataFrame = getattr(self._survey.sample_run, name).clear()

@@ -7,32 +7,29 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hedgerow.combining.combiner import Combiner
+from hedgerow.combining.intervals.pool import start_pool
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.saving import KIND, restore_state, saved_memories
+from hedgerow.combining.scorecard.sums import ScoreSums
 from hedgerow.combining.settings import Settings
 from hedgerow.errors import StateConflictError, StateError
 from hedgerow.experts.checks import checked_count
 from hedgerow.integrations.cluster import folders
 from hedgerow.integrations.cluster.frames import Frames
 from hedgerow.integrations.cluster.partitions import Partitions, from_dask
-from hedgerow.integrations.cluster.pooling import (
-    SharedState,
-    learn_together,
-    restore_shared,
-    saved_shared,
-)
-from hedgerow.integrations.cluster.result import ClusterResult, take_digest
+from hedgerow.integrations.cluster.phases import Learned, learn_in_phases
+from hedgerow.integrations.cluster.pooling import restore_shared, saved_shared
+from hedgerow.integrations.cluster.result import ClusterResult, take_digest, take_scores
 from hedgerow.integrations.cluster.routing import route, shard_of
 from hedgerow.integrations.cluster.shard import ShardOutput, ShardState, forecast_shard
 from hedgerow.integrations.cluster.survey import Survey, survey
 from hedgerow.integrations.cluster.tasks import Task, constant, gathered, pack, persisted, task
 from hedgerow.jobs.job import Job
 from hedgerow.losses.custom import CustomLoss
-from hedgerow.state import StateFiles, blaming, flatten, nest
-from hedgerow.tables.forecast_table import Level
+from hedgerow.state import StateFiles, blaming, flatten, nest, restore
 
 MOST_SHARDS = 100_000
-_KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged")
+_KEPT_FRAMES = ("forecasts", "next_weights", "certificate", "flagged", "coverage")
 Extractor = Callable[[ShardOutput | None], Any]
 
 
@@ -40,7 +37,7 @@ class PreparedRun(NamedTuple):
     """A run whose shards are ready to be played. The job is not changed until it adopts it."""
 
     survey: Survey
-    shared: dict[Level, SharedState]
+    shared: Learned
     arguments: list[tuple[Task, ...]]  # Of `forecast_shard`, per shard.
 
     def play(self, extractors: Callable[[int], list[Extractor]]) -> list[Task]:
@@ -70,7 +67,7 @@ class ClusterCombiner(Job[CombinerState]):
     def __init__(self, *, shards: int | None = None, **options: Any) -> None:
         self.shards = None if shards is None else checked_count(shards, "shards", MOST_SHARDS)
         super().__init__(Combiner(**options).state)
-        self._shared: dict[Level, SharedState] = {}
+        self._shared = Learned({}, start_pool())
         self._states: list[Task] = []
         self._saves = 0
 
@@ -99,10 +96,18 @@ class ClusterCombiner(Job[CombinerState]):
         packed_frames["weights"] = [
             shard[0] for shard in run.play(lambda _: [frames.extractor("weights")])
         ]
+
+        def split_scores(by: list[str], season: int) -> list[ScoreSums | None]:
+            played = run.play(lambda _: [partial(take_scores, by, season)])
+            return gathered(shard[0] for shard in played)
+
         if not backtest:
             self.adopt(run, kept[n - 1 :: n])
         return ClusterResult(
-            run.survey, digests, lambda name: frames.assemble(name, packed_frames[name])
+            run.survey,
+            digests,
+            lambda name: frames.assemble(name, packed_frames[name]),
+            split_scores,
         )
 
     def prepare(
@@ -116,7 +121,7 @@ class ClusterCombiner(Job[CombinerState]):
         routed = route(partitions.tasks, address, range(n), plan.blank)
         shards, given = persisted(task(pack, rows) for rows in routed), constant(plan)
         states = self._states or [None] * n
-        guidance, shared = learn_together(plan.template, self._shared, given, shards, states)
+        guidance, shared = learn_in_phases(plan.template, self._shared, given, shards, states)
         return PreparedRun(
             found, shared, [(given, *own) for own in zip(shards, states, guidance, strict=True)]
         )
@@ -158,9 +163,9 @@ class ClusterCombiner(Job[CombinerState]):
         StateFiles().save(generation / folders.TEMPLATE, KIND, self.state)
         state = {"generation": generation.name, "shards": self.shards, "files": names}
         manifest = generation.parent / folders.MANIFEST
-        self._files.save(
-            manifest, folders.MANIFEST_KIND, state | {"shared": saved_shared(self._shared)}
-        )
+        levels, pool = self._shared
+        shared = {"shared": saved_shared(levels), "pool": pool if self.settings.level else None}
+        self._files.save(manifest, folders.MANIFEST_KIND, state | shared)
         self._point_at(generation, names)
         folders.sweep(generation, written)
 
@@ -184,7 +189,8 @@ class ClusterCombiner(Job[CombinerState]):
             generation = folder.resolve() / header["generation"]
             job._read(generation / folders.TEMPLATE, StateFiles(), loss=loss, **code)
             job.shards = header["shards"]
-            job._shared = restore_shared(job.state, header["shared"])
+            pool = restore(start_pool(), header["pool"]) if job.settings.level else start_pool()
+            job._shared = Learned(restore_shared(job.state, header["shared"]), pool)
             job._point_at(generation, header["files"])
         return job
 

@@ -6,7 +6,7 @@ tasks, each for a span of times, so that a table with very many times fits in me
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -31,7 +31,7 @@ from hedgerow.combining.methods import Parts, Start
 from hedgerow.combining.saving import packed, restore_parts
 from hedgerow.integrations.cluster.shard import (
     BUCKETS_PER_MARK,
-    ShardFits,
+    Guidance,
     ShardSummary,
     joined,
     sum_shard,
@@ -131,16 +131,14 @@ def _used_other_columns(panel: Panel, summary: ShardSummary) -> bool:
 class _ShardSums:
     """Each shard's sums, which stay on the workers, and its summaries."""
 
-    def __init__(self, plan: Task, shards: list[Task], states: list[Task]) -> None:
-        self.plan, self.shards, self.states = plan, shards, states
+    def __init__(self, shards: Sequence[tuple[Task, ...]]) -> None:
+        self.shards = shards
         self.sums: dict[int, Task] = {}
         self.summaries: dict[int, dict[Level, ShardSummary]] = {}
 
     def compute(self, shards: Iterable[int], panels: dict[Level, Panel]) -> None:
         given = constant(copy.deepcopy(panels))
-        runs = {
-            i: task(sum_shard, self.plan, self.shards[i], self.states[i], given) for i in shards
-        }
+        runs = {i: task(sum_shard, *self.shards[i], given) for i in shards}
         halves = persisted(run[half] for run in runs.values() for half in (0, 1))
         self.summaries.update(zip(runs, gathered(halves[::2]), strict=True))
         self.sums.update(zip(runs, halves[1::2], strict=True))
@@ -193,8 +191,8 @@ def _fit_span(setups: _Setups, before: _Totals, *shards: _ByLevel) -> tuple[obje
     return *fitted, totals
 
 
-def _shard_fits(setups: _Setups, *spans: _ByLevel) -> ShardFits:
-    return {at: (setups[at].panel, joined([span[at] for span in spans])) for at in spans[0]}
+def _shard_fits(setups: _Setups, *spans: _ByLevel) -> Guidance:
+    return Guidance({at: (setups[at].panel, joined([own[at] for own in spans])) for at in spans[0]})
 
 
 def _fit(setups: _Setups, totals: _Totals, summed: _ShardSums) -> tuple[list[Task], _Totals]:
@@ -234,22 +232,24 @@ def _agree(panels: dict[Level, Panel], summed: _ShardSums) -> dict[Level, Panel]
 
 def learn_together(
     template: CombinerState,
+    levels: Sequence[Level],
     old: dict[Level, SharedState],
-    plan: Task,
-    shards: list[Task],
-    states: list[Task],
+    shards: Sequence[tuple[Task, ...]],
 ) -> tuple[list[Task], dict[Level, SharedState]]:
-    """Return each shard's `ShardFits`, and the shared state after this run."""
+    """Return each shard's `Guidance` for these levels, and their shared state after this run.
+
+    `shards` has each one's first arguments of `sum_shard`.
+    """
     methods = {
         level: method
         for level, method in template.methods().items()
-        if isinstance(method, DefaultMethod) and method.recipe.shares
+        if level in levels and isinstance(method, DefaultMethod) and method.recipe.shares
     }
     shared = {
         level: _with_room(old.get(level), m.recipe, template.memories[level].ledger.experts, [])
         for level, m in methods.items()
     }
-    summed, setups = _ShardSums(plan, shards, states), {}
+    summed, setups = _ShardSums(shards), {}
     final = _agree({level: own.panel for level, own in shared.items()}, summed) if shared else {}
     for level, method in methods.items():
         seen, own = summed.at(level), shared[level]
@@ -260,6 +260,6 @@ def learn_together(
         if seen and own.panel.start[0, 0] < np.inf:
             setups[level] = _FitSetup(method.recipe, method.loss, final[level], groups)
     if not setups:
-        return [{} for _ in shards], shared
+        return [constant(Guidance({}))] * len(shards), shared
     fits, totals = _fit(setups, {level: shared[level].totals for level in setups}, summed)
     return fits, shared | {at: shared[at]._replace(totals=totals[at]) for at in totals}

@@ -2,13 +2,16 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, cast
 
 import polars as pl
 
 from hedgerow.combining.result import PLAIN_FIELDS
+from hedgerow.combining.scorecard.sums import ScoreSums
 from hedgerow.combining.summary import write_summary
 from hedgerow.combining.totals import Digest
 from hedgerow.errors import InputError
@@ -16,6 +19,7 @@ from hedgerow.integrations.cluster.partitions import ORIGIN
 from hedgerow.integrations.cluster.shard import ShardOutput
 from hedgerow.integrations.cluster.survey import Survey
 from hedgerow.jobs.result import Result
+from hedgerow.tables.files.single import write_file
 
 
 class ShardDigest(NamedTuple):
@@ -35,6 +39,10 @@ def take_digest(output: ShardOutput | None) -> ShardDigest | None:
         else math.inf
     )
     return ShardDigest(cast(float, first), digest._replace(flagged=digest.flagged[:1].rechunk()))
+
+
+def take_scores(by: list[str], season: int, output: ShardOutput | None) -> ScoreSums | None:
+    return output.result.scorecard.split(by, season) if output else None
 
 
 class ClusterSummary(Result):
@@ -58,6 +66,15 @@ class ClusterSummary(Result):
         """Per quantile level, as a pandas frame: mean `pinball` loss, the mean's, `coverage`."""
         return self._digest.levels.to_pandas()
 
+    @property
+    def scores(self) -> Any:
+        """The scorecard, as a pandas frame."""
+        return self._digest.scores.to_pandas()
+
+    def write_scores(self, path: str | os.PathLike[str]) -> None:
+        """Write `scores` to a file."""
+        write_file(self._digest.scores, Path(path))
+
     def summary(self) -> str:
         return write_summary(self._digest)
 
@@ -77,6 +94,7 @@ class ClusterSummary(Result):
             self._attributes(*PLAIN_FIELDS)
             | {"series": digest.n_series, "mean_next_weights": digest.next_weights}
             | {"certificate_totals": verdict, "levels": digest.levels}
+            | {"coverage_totals": digest.coverage, "scores": digest.scores}
         )
 
     def _output(self, typed: bool) -> NoReturn:
@@ -101,10 +119,25 @@ class ClusterResult(ClusterSummary):
     """
 
     def __init__(
-        self, survey: Survey, shards: Iterable[ShardDigest | None], frame: Callable[[str], Any]
+        self,
+        survey: Survey,
+        shards: Iterable[ShardDigest | None],
+        frame: Callable[[str], Any],
+        split_scores: Callable[[list[str], int], list[ScoreSums | None]],
     ) -> None:
         super().__init__(survey, shards)
-        self._frame = frame
+        self._sample_run, self._frame, self._split_scores = survey.sample_run, frame, split_scores
+
+    def scores_by(self, by: str | Sequence[str], season: int = 1) -> Any:
+        """Return `scores` split by "series", "horizon" or "window". It plays the shards again."""
+        run = self._sample_run
+        parts = self._split_scores(run.checked_splits(by, season), season)
+        return run.score_table(ScoreSums.merged([*filter(None, parts)])).to_pandas()
+
+    @cached_property
+    def coverage(self) -> Any:
+        """Per series and level of intervals: the coverage had, and the least guaranteed."""
+        return self._frame("coverage")
 
     @cached_property
     def forecasts(self) -> Any:

@@ -27,6 +27,8 @@ from hedgerow.combining.default.sharing import (
     observe_panel,
     sum_across_series,
 )
+from hedgerow.combining.intervals.layer import Pooling
+from hedgerow.combining.intervals.pool import PoolFits, no_fits
 from hedgerow.combining.job import CombinerState
 from hedgerow.combining.memory import LevelMemory, blank_memory, group_horizons, widened
 from hedgerow.combining.run import CombineRun
@@ -60,10 +62,59 @@ def joined(pieces: Sequence[PerBucket]) -> PerBucket:
     return PerBucket(np.concatenate(time), np.concatenate(group), whole)
 
 
+ShardFits = dict[Level, tuple[Panel, PerBucket]]  # Empty while the job has had one series only.
+
+
+class Guidance(NamedTuple):
+    """What a shard is told of all shards' series."""
+
+    levels: ShardFits
+    pool: PoolFits | None = None  # Of the intervals.
+
+
+def _forecasting(given: tuple[Panel, PerBucket] | None, play: Play) -> None:
+    """All stages, but with the fits to the shard's buckets given."""
+    forecast_per_series(play)
+    forecast_across_horizons(play)
+    if given:
+        (panel, fits), start = given, given[0].start[0, 0]
+        first = int(np.searchsorted(fits.time, NEXT if play.batch.dry_run else start))
+        buckets = list_buckets(play.batch, start)
+        own = fits.at(slice(first, first + len(buckets.time)))
+        if not np.array_equal(own.time, buckets.time):
+            raise RuntimeError("the input changed while the cluster was working on it")
+        forecast_shared(play, panel, buckets, own.parts)
+    blend_members(play)
+    certify(play)
+
+
+def _idle(play: Play) -> None:
+    """Stands for the stages of a level whose forecasts are not needed yet."""
+
+
+def _for_intervals(plan: Plan, known: Guidance | None) -> dict[Level, Stages]:
+    """Return stages that forecast only the level that gets the intervals, if its fits are known."""
+    levels = plan.template.memories
+    stages: dict[Level, Stages] = dict.fromkeys(levels, _idle)
+    if known is not None:
+        centre = None if None in levels else 0.5
+        stages[centre] = partial(_forecasting, known.levels.get(centre))
+    return stages
+
+
+def _told(known: Guidance | None) -> Pooling | None:
+    fits = known and known.pool
+    return (lambda _: fits) if fits else None
+
+
 def _run(
-    plan: Plan, rows: pl.DataFrame, state: ShardState | None, stages: Mapping[Level, Stages]
+    plan: Plan,
+    rows: pl.DataFrame,
+    state: ShardState | None,
+    stages: Mapping[Level, Stages],
+    pooling: Pooling | None,
 ) -> tuple[CombinerState, CombineRun]:
-    job = replace(plan.template, stages=stages)
+    job = replace(plan.template, stages=stages, pooling=pooling)
     saved, memories = restore_memories(job, state.memories) if state else {}, {}
     for level, method in job.methods().items():
         ledger = job.memories[level].ledger
@@ -105,14 +156,18 @@ class ShardSummary(NamedTuple):
 
 
 def sum_shard(
-    plan: Plan, packed: PackedFrame, state: ShardState | None, panels: dict[Level, Panel]
+    plan: Plan,
+    packed: PackedFrame,
+    state: ShardState | None,
+    known: Guidance | None,
+    panels: dict[Level, Panel],
 ) -> tuple[dict[Level, ShardSummary], dict[Level, PerBucket]]:
     """Return a summary and the sums for each level of `panels` at which the shard has rows."""
     rows = unpack(packed)
     if not len(rows) and state is None:
         return {}, {}
     passes = {level: _Summing(copy.deepcopy(panel)) for level, panel in panels.items()}
-    job, result = _run(plan, rows, state, passes)
+    job, result = _run(plan, rows, state, _for_intervals(plan, known) | passes, _told(known))
     methods, summaries, sums = job.methods(), {}, {}
     for level, found in passes.items():
         current_state(job.memories[level], methods[level], result.first.timing)
@@ -129,23 +184,19 @@ def sum_shard(
     return summaries, sums
 
 
-ShardFits = dict[Level, tuple[Panel, PerBucket]]  # Empty while the job has had one series only.
+def count_shard(
+    plan: Plan, packed: PackedFrame, state: ShardState | None, known: Guidance
+) -> list[pl.DataFrame]:
+    """Return the shard's counts of errors for the intervals' pool, if it has ever had a row."""
+    rows, counts = unpack(packed), list[pl.DataFrame]()
 
+    def keep(own: pl.DataFrame) -> PoolFits:
+        counts.append(own)
+        return no_fits(len(plan.template.settings.level))
 
-def _forecasting(given: tuple[Panel, PerBucket] | None, play: Play) -> None:
-    """All stages, but with the fits to the shard's buckets given."""
-    forecast_per_series(play)
-    forecast_across_horizons(play)
-    if given:
-        (panel, fits), start = given, given[0].start[0, 0]
-        first = int(np.searchsorted(fits.time, NEXT if play.batch.dry_run else start))
-        buckets = list_buckets(play.batch, start)
-        own = fits.at(slice(first, first + len(buckets.time)))
-        if not np.array_equal(own.time, buckets.time):
-            raise RuntimeError("the input changed while the cluster was working on it")
-        forecast_shared(play, panel, buckets, own.parts)
-    blend_members(play)
-    certify(play)
+    if len(rows) or state is not None:
+        _run(plan, rows, state, _for_intervals(plan, known), keep)
+    return counts
 
 
 class ShardOutput(NamedTuple):
@@ -155,12 +206,12 @@ class ShardOutput(NamedTuple):
 
 
 def forecast_shard(
-    plan: Plan, packed: PackedFrame, state: ShardState | None, fits: ShardFits
+    plan: Plan, packed: PackedFrame, state: ShardState | None, known: Guidance
 ) -> ShardOutput | None:
     """Return the shard's forecasts and new state, or None if it has never had a row."""
     rows = unpack(packed)
     if not len(rows) and state is None:
         return None
-    stages = {level: partial(_forecasting, fits.get(level)) for level in plan.template.memories}
-    job, result = _run(plan, rows, state, stages)
+    stages = {at: partial(_forecasting, known.levels.get(at)) for at in plan.template.memories}
+    job, result = _run(plan, rows, state, stages, _told(known))
     return ShardOutput(rows, job.memories, result)
