@@ -114,6 +114,12 @@ def test_the_real_panels_and_hubs(shared):
 def test_a_quantile_that_only_the_last_series_has():
     series, time = np.divmod(np.arange(20 * 6), 6)
     y = 10 + np.sin(time + series)
-    table = {"series": series, "time": time, "cutoff": time // 2 * 2 - 1, "y": y, "a": y + np.cos(3 * time)}
+    table = {
+        "series": series,
+        "time": time,
+        "cutoff": time // 2 * 2 - 1,
+        "y": y,
+        "a": y + np.cos(3 * time),
+    }
     table["a-hi-80"] = np.where(series == 19, y + 2, np.nan)
     assert hr.combine(table, delay=0).forecasts["forecast-hi-80"].count() == 6

@@ -64,7 +64,7 @@ def test_both_regressions_equal_weighted_ridge():
     rng, loss, scratch = np.random.default_rng(0), named_loss("square"), new_scratch(1, 9)
     inputs, errors = rng.normal(size=(40, 9)), rng.normal(size=40)
     scales, columns = rng.uniform(0.8, 2, 40), InputColumns(np.arange(6.0, 9), 9)
-    recursive, shared = Regression(drift=0.0), SharedRegression()
+    recursive, shared = Regression(penalty=6.0, drift=0.0), SharedRegression(penalty=6.0)
     state, sums, fit = select(
         (recursive.start(1, 3), shared.start(1, 3), shared.start_fit(1, 3)), 0
     )

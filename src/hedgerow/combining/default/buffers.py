@@ -48,7 +48,7 @@ class RunBuffers(NamedTuple):
     loss_scale: Floats  # As in `Observation`.
     error_scale: Floats
     outcome: Floats  # In place of a flagged one, the nearest forecast.
-    has_past: Flags  # As in `Row`.
+    n_learned: Floats  # As in `Row`.
     flagged_outcome: Flags
     flagged_forecasts: Flags  # Whether any departs.
     foreseen: Flags  # Whether a departure foresaw the outcome, which then teaches no member.
@@ -129,5 +129,5 @@ def row_at(
         buffers.limits[cell],
         shared_columns,
         int(cache.context[cell, -1]) if cache.context.shape[1] else 0,
-        buffers.has_past[cell],
+        buffers.n_learned[cell],
     )

@@ -63,7 +63,7 @@ class Row(NamedTuple):
     limits: Floats  # A corrected forecast's floor, its ceiling and its reach; NaN for none.
     shared_columns: InputColumns  # For shared members: the same in every series.
     situation: int = 0  # See `situations.py`; 0 without a context.
-    has_past: bool = True  # Whether its series has learned an outcome at its horizon.
+    n_learned: float = 0.0  # The outcomes that its series had learned at its horizon.
 
 
 class Observation(NamedTuple):

@@ -123,7 +123,7 @@ class DefaultMethod(Method):
         (n, width, k), n_open = batch.advice.shape, len(earlier.guarded)
         n_slots, n_members = len(kept) + 1, len(self.recipe.members)
         cache = empty_cache(self.recipe, n, width, k)
-        per_cell = [np.zeros(n, kind) for kind in [float] * 3 + [bool] * 4]
+        per_cell = [np.zeros(n, kind) for kind in [float] * 4 + [bool] * 3]
         weights = np.zeros((n_slots, k)), np.zeros((n_slots, n_members, k))
         rest = blank_evidence(n, k), slots(n, kept), *weights
         buffers = RunBuffers._make([np.empty((n, 3)), *per_cell, *rest])

@@ -180,8 +180,10 @@ def _play_series(
                 continue
             cell, fresh = step // ACTIONS, step & FORECAST > 0
             raw, outcome, mixes = rows.advice[cell, 0], rows.outcome[cell], cache.base_mixes[cell]
-            if fresh and cache.context.shape[1]:
-                find_situation(situations, cache.context[cell])
+            if fresh:
+                buffers.n_learned[cell] = past.rows[0]
+                if cache.context.shape[1]:
+                    find_situation(situations, cache.context[cell])
             row = row_at(loss, cache, buffers, work, cell, no_columns)
             if fresh and not (loss.probabilities or rows.dry_run):
                 plausible, record, _ = select(buffers.evidence, cell)
@@ -197,7 +199,6 @@ def _play_series(
             share = _blend_base(base, mixes, scratch)
             if fresh and share:
                 _keep_base(row, share, scratch, work.mix_weights)
-                buffers.has_past[cell] = past.rows[0] > 0
                 if setup.corrects:
                     describe(past, row.base[0], rows.clock[cell], row.features)
                     _limit_corrections(past, row, rows.dry_run)

@@ -52,6 +52,7 @@ def _assign_columns(state: RegressionState, awake: Floats) -> None:
 
 class Regression(NamedTuple):
     penalty: float = 4.0  # In rows.
+    first_rows: float = 10.0  # Before these it sleeps: it has about as many inputs.
     drift: float = 1e-4  # The share of its certainty that the fit gives up with each row.
 
     def start(self, n_tracks: int, n_experts: int) -> RegressionState:
@@ -60,7 +61,8 @@ class Regression(NamedTuple):
         return RegressionState(*(np.zeros((n_tracks, *shape)) for shape in shapes))
 
     def forecast(self, state: RegressionState, row: Row, scratch: Scratch) -> float:
-        return regress(row, _columns(state), state.coefficients, scratch)
+        share = regress(row, _columns(state), state.coefficients, scratch)
+        return share if row.n_learned >= self.first_rows else 0.0
 
     def update(self, state: RegressionState, row: Row, seen: Observation, scratch: Scratch) -> None:
         n_scored, shrinkage = state.n_scored[0], state.symmetric_shrinkage

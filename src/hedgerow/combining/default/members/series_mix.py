@@ -129,7 +129,7 @@ class SeriesMix(NamedTuple):
 
     def forecast(self, fit: SeriesFit, row: Row, scratch: Scratch) -> float:
         # Errors are not meant to offset one another at a quantile. The base follows the slopes.
-        if row.has_past and (row.loss.level or not fit.fitted[0]):
+        if row.n_learned and (row.loss.level or not fit.fitted[0]):
             return copy_base(row, scratch)
         for k in blocks(len(row.awake)):
             scratch.masses[k] = fit.fitted[0] * row.awake[k] * fit.weights[k]
