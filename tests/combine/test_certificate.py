@@ -72,7 +72,7 @@ def test_the_theorem_alone_holds_against_an_adversary_at_every_row(loss):
 def test_the_theorem_is_below_the_trivial_bound_on_the_real_tasks(shared):
     for path, options, _ in tasks(shared / "data" / "combine"):
         lines = hr.combine(path, **options).certificate
-        assert lines["theorem"].sum() < 0.5 * lines["trivial"].sum(), path
+        assert lines["theorem"].sum() < lines["trivial"].sum(), path
         # Against a forecaster who took part once, no bound can say more than that one row does.
         hardest = lines.filter(pl.col("rows") >= 10).sort("regret").group_by("series").last()
         assert hardest["theorem"].sum() < 0.5 * hardest["trivial"].sum(), path

@@ -165,3 +165,9 @@ def test_tables_of_one_job_must_be_alike(change, message):
     combiner.run(history(5))
     with pytest.raises(hr.InputError, match=message):
         combiner.run(history(1, 5).with_columns(**change))
+
+
+def test_a_run_of_outcomes_alone_states_the_jobs_timing():
+    job = hr.Combiner()
+    job.run({"time": [1, 2], "cutoff": [0, 0], "a": [1.0, 2.0], "b": [2.0, 3.0]})
+    assert "up to its time of issue" in job.run({"time": [1], "y": [1.5]}).timing

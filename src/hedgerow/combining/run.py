@@ -76,7 +76,10 @@ class CombineRun:
 
     @property
     def timing(self) -> str:
-        return self.first.timing.describe(self.first.table.layout.issued)
+        first = self.first
+        return first.timing.describe(
+            first.table.layout.issued or first.output.after.ledger.shape.issued
+        )
 
     @cached_property
     def counts(self) -> dict[str, int]:

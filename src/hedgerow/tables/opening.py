@@ -1,9 +1,11 @@
 """Open what a user gives as forecasts and as outcomes: frames, files, folders or a hub."""
 
-from functools import partial
+import os
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hedgerow.errors import HedgerowError
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.files.several import is_paths, read_files
 from hedgerow.tables.layouts import hub
@@ -25,7 +27,17 @@ def reading_for(options: TableOptions) -> Reading:
     return Reading(known_names, options.sheet, options.encoding, times, options.decimal)
 
 
+@cache
+def _first_reader() -> int:
+    return os.getpid()
+
+
 def open_inputs(table: Any, outcomes: Any, options: TableOptions) -> Inputs:
+    if _first_reader() != os.getpid():  # A fork does not copy Polars' threads, so it would hang.
+        raise HedgerowError(
+            "this process was forked after its parent had read a table, which Polars does not"
+            ' survive; start workers with multiprocessing.get_context("spawn")'
+        )
     reading, step = reading_for(options), None
     if not isinstance(table, Source):
         announce("Reading")

@@ -144,9 +144,11 @@ class Timing:
             cutoffs[known] = time[heads, INSTANT][latest[known]]
         return cutoffs
 
-    def describe(self, issued: str | None) -> str:
+    def describe(self, issued: str | bool | None) -> str:
+        """`issued` names the column of issue, or is True if this table lacks the job's."""
         if issued:
-            rule = f"each row uses outcomes {'before' if self.strict else 'up to'} its {issued!r}"
+            moment = "time of issue" if issued is True else repr(issued)
+            rule = f"each row uses outcomes {'before' if self.strict else 'up to'} its {moment}"
         elif self.block:
             rule = f"each block of {self.block} is forecast at once, from earlier blocks' outcomes"
         else:
