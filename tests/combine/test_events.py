@@ -199,3 +199,12 @@ def test_a_context_that_cannot_be_used_is_refused():
     }.items():
         with pytest.raises(hr.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("k", [2, 3, 5])
+def test_a_good_expert_among_poor_ones_does_not_depart(k):
+    keys, y, advice = calm(k=k)
+    season = 50 * np.sin(keys["time"])
+    table = {**keys, "y": y + season, "good": advice[0] + season}
+    table |= {f"poor{i}": own for i, own in enumerate(advice[1:])}
+    assert hr.combine(table, delay=0).counts["flagged"] == 0

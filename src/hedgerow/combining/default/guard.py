@@ -1,8 +1,8 @@
 """Find the forecasts that depart alone from their row, and the outcomes that nobody foresaw.
 
 A forecast departs if its distance from the row's median is several times that of most others, and
-several times the largest recent error of its expert, and of a typical one. So a majority never
-does. The members do not see it; `departures.py` says how far it is followed.
+several times the largest recent error of its expert, of a typical one and of the median's. So a
+majority never does. The members do not see it; `departures.py` says how far it is followed.
 
 An outcome is flagged if it is far outside the forecasts, unless the one before it was too: two in
 a row make a level shift.
@@ -65,6 +65,9 @@ def _set_aside(
         votes[k] = abs(votes[k] - median)
     usual = max(middle_pair(votes[:n])[0], typical)
     absurd = _ABSURD * max(usual, abs(median), abs(level))
+    for expert in range(len(advice)):  # Where the median is often far off, a distance is no news.
+        if advice[expert] == median:
+            usual = max(usual, guard.peak[expert])
     for expert in range(len(advice)):
         distance, peak = abs(advice[expert] - median), guard.peak[expert]
         # An expert with no errors to go by departs only if it is absurd.

@@ -20,7 +20,7 @@ BASE_MIXES = (
 
 MEMBERS = (
     Member("base", _file("base").Base()),
-    Member("regression", _file("regression").Regression(), mass=1.5, corrects=True),
+    Member("regression", _file("regression").Regression(), corrects=True),
     Member(
         "shared regression", _file("shared_regression").SharedRegression(), mass=2.0, corrects=True
     ),
