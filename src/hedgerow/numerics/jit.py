@@ -21,12 +21,14 @@ from numba.extending import lower_builtin, overload, register_jitable, type_call
 
 from hedgerow.numerics.arrays import Bundle
 from hedgerow.numerics.cache import KernelCache
+from hedgerow.numerics.linking import LinkingCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILED: bool = not numba.config.DISABLE_JIT
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {"jit_options": {"forceinline": True, **_OPTIONS}, "strict": False}
+_LINKED = {"pipeline_class": LinkingCompiler, **_OPTIONS}
+_INLINED = {"jit_options": {"forceinline": True, **_LINKED}, "strict": False}
 
 
 def _dispatcher(function: Function, label: str, cached: bool) -> Function:
@@ -60,12 +62,17 @@ def _kernel_for(function: Callable[..., Any], *state_types: type) -> Callable[..
 
 def inline(function: Function) -> Function:
     """Let compiled code call `function`, at no cost. From Python it stays an ordinary function."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_LINKED)(function))
 
 
 def routine(function: Function) -> Function:
     """Like `inline`, for a long function that is better compiled once and called."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_LINKED)(function))
+
+
+def called(function: Function) -> Function:
+    """Like `routine`, which Numba inlines after all if an `inline` function is what calls it."""
+    return cast(Function, register_jitable(forceinline=False, **_LINKED)(function))
 
 
 def watching_compiler(
