@@ -27,6 +27,7 @@ from hedgerow.experts.checks import (
 )
 from hedgerow.experts.comparator import Comparator
 from hedgerow.experts.learner import MOST_EXPERTS, ExpertLearner, tracks
+from hedgerow.experts.own_surrogate import HALF, Factor, rate_prior_under, tabulated
 from hedgerow.experts.protocol import Feedback, learn, weigh
 from hedgerow.experts.ranges import in_loss_units, widen
 from hedgerow.experts.surrogates import (
@@ -58,6 +59,7 @@ class ReductionState(NamedTuple):
     pull: Floats  # gamma_i eta_i
     gain: Floats
     toll: Floats
+    table: Floats  # A user's factors by rate, or none: see `own_surrogate`.
 
 
 @weigh.register(ReductionState)
@@ -74,14 +76,21 @@ def _learn(state: ReductionState, feedback: Feedback) -> None:
         return
     state.clock[0] = (state.clock[0] + 1.0) * shrink
     share = max(state.tracking[0] / (state.rounds[0] + 1.0) ** 2, _LEAST_SHARE)
-    surrogate = state.surrogate[0]
+    surrogate, is_own = state.surrogate[0], state.table.shape[1] > 0
+    for i in range(len(state.pull) * is_own):
+        for expert in range(len(state.stake)):
+            place = min(max(feedback.regret[expert] * unit + 1.0, 0.0), 2.0) * HALF
+            left = min(int(place), 2 * HALF - 1)
+            low, high = state.table[i, left], state.table[i, left + 1]
+            state.wealth[i, expert] *= low + (place - left) * (high - low)
     for k in blocks(len(state.stake)):
         regret = feedback.regret[k] * unit
         state.variance[k] = (state.variance[k] + regret * regret) * shrink
         stake = spread(0.0)
         for i in range(len(state.pull)):
-            gain = state.gain[i]
-            wealth = state.wealth[i][k] * factor(surrogate, gain * regret, state.toll[i], gain)
+            gain, wealth = state.gain[i], state.wealth[i][k]
+            if not is_own:
+                wealth = wealth * factor(surrogate, gain * regret, state.toll[i], gain)
             if shrink < 1.0:
                 wealth = exp(shrink * log(wealth))
             wealth = wealth * (1.0 - share) + share
@@ -93,8 +102,9 @@ def _learn(state: ReductionState, feedback: Feedback) -> None:
 class GridLearner(ExpertLearner[ReductionState]):
     """The reduction itself: any surrogate, on any grid of `rates` in (0, 1/2].
 
-    `surrogate` is iprod, squint or coinbetting, and `rate_prior` has one mass per rate. Losses lie
-    in [0, 1] unless `any_range` is set. `potential()` is the mean wealth minus 1.
+    `surrogate` is iprod, squint, coinbetting, or your own factor: a function m(rate, regret) with
+    0 < m <= 1 + rate * regret. `rate_prior` has one mass per rate. Losses lie in [0, 1] unless
+    `any_range` is set. `potential()` is the mean wealth minus 1.
 
     >>> learner = GridLearner(2, surrogate="iprod", rates=[0.5])
     >>> learner.update([0, 1])
@@ -103,27 +113,35 @@ class GridLearner(ExpertLearner[ReductionState]):
     """
 
     tracking = False
-    unsaved = ("surrogate", "tracking", "pull", "gain", "toll")
+    unsaved = ("surrogate", "tracking", "pull", "gain", "toll", "table")
 
     def __init__(
         self,
         n_experts: int,
         prior: ArrayLike | None = None,
-        surrogate: str = "squint",
+        surrogate: str | Factor = "squint",
         rates: ArrayLike | None = None,
         rate_prior: ArrayLike | None = None,
         any_range: bool = False,
     ) -> None:
-        self.surrogate = checked_choice(surrogate, "surrogate", SURROGATES)
-        if surrogate == "coinbetting":
-            self.no_combine = "this surrogate charges sleepers too, so no expert can join later"
+        self.surrogate = "iprod" if callable(surrogate) else surrogate
+        checked_choice(self.surrogate, "surrogate", SURROGATES)
         rates = halving_rates(HORIZON) if rates is None else as_floats(rates, "rates")
         if rates.ndim != 1 or not len(rates) or not ((rates >= 1e-20) & (rates <= 0.5)).all():
             raise InputError("rates must be a list of numbers from 1e-20 to 1/2")
         given = np.ones(len(rates)) if rate_prior is None else rate_prior
         masses = checked_masses(given, len(rates), "rate_prior")
         used = masses > 1e-50
-        self.grid = rate_prior_for(surrogate, rates[used], masses[used])
+        rates, masses = rates[used], masses[used]
+        self.grid, self.table = (
+            rate_prior_for(self.surrogate, rates, masses),
+            np.zeros((len(rates), 0)),
+        )
+        if callable(surrogate):
+            self.table = tabulated(surrogate, rates)
+            self.grid = rate_prior_under(self.table, rates, masses)
+        if surrogate == "coinbetting" or (self.table[:, HALF : HALF + 1] < 1).any():
+            self.no_combine = "this surrogate charges sleepers too, so no expert can join later"
         check_grid_size(len(self.grid.rates), checked_count(n_experts, "n_experts", MOST_EXPERTS))
         self.any_range = any_range
         super().__init__(n_experts, prior)
@@ -132,7 +150,7 @@ class GridLearner(ExpertLearner[ReductionState]):
         grid, scale = self.grid, float(not self.any_range)
         pull = grid.masses * grid.rates
         kind = SURROGATES.index(self.surrogate)
-        rows = (0, 0, scale, scale, kind, self.tracking, pull, grid.gain, grid.toll)
+        rows = (0, 0, scale, scale, kind, self.tracking, pull, grid.gain, grid.toll, self.table)
         stake = np.full(n_experts, np.cumsum(pull)[-1])  # Summed as `learn` does it.
         per_expert = np.ones((len(pull), n_experts)), stake, np.zeros(n_experts)
         return ReductionState(*tracks(n_tracks, *per_expert, *rows))
