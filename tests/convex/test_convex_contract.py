@@ -45,6 +45,15 @@ LEARNERS = BY_SIZE | {
     "from parts": lambda dim: cx.ExponentialWeights(
         cx.Gaussian(dim, [0.1] * dim), cx.Quadratic(0.5), 2.0, Box(-np.arange(1, dim + 1), 0.5)
     ),
+    "lazy strongly convex": lambda dim: cx.ExponentialWeights(
+        cx.Gaussian(dim, 0.3), cx.StronglyConvex(0.2), 2.0, Box(), lazy=True
+    ),
+    "correlated prior": lambda dim: cx.ExponentialWeights(
+        cx.Gaussian(dim, covariance=np.eye(dim) + 2), cx.Quadratic(0.5), domain=Box()
+    ),
+    "correlated descent": lambda dim: cx.ExponentialWeights(
+        cx.Gaussian(dim, covariance=np.eye(dim) + 2), rate=0.1, domain=Slab(2)
+    ),
     "twice wrapped": lambda dim: cx.MagnitudeDirection(
         dim, cx.KT(1), cx.Constrained(cx.KT(dim), L2Ball())
     ),
@@ -110,7 +119,9 @@ def test_the_bound_holds(name, kind):
         u = domain.project(size * worst)
         regret = true_regret(learner, gradients, points, u, 0.95 if "forgetful" in name else 1.0)
         assert regret - 1e-9 <= learner.regret_bound(u) < np.inf
-        assert learner.regret(u) == pytest.approx(((points - u) * gradients).sum())
+        linear = ((points - u) * gradients).sum()
+        expected = linear if isinstance(learner, cx.UniversalPortfolio) else regret
+        assert learner.regret(u) == pytest.approx(expected)
     if not isinstance(learner.domain, Slab):
         assert all(learner.domain.contains(w) for w in points)
 
@@ -142,7 +153,7 @@ def test_the_bound_holds_to_the_last_digit_under_extreme_settings(name):
         for u in rivals:
             with np.errstate(all="ignore"):
                 regret = true_regret(learner, gradients, points, u, options.get("forgetting", 1.0))
-            if getattr(learner, "surrogate", cx.Linear()) == cx.Linear():
+            if not isinstance(learner, cx.UniversalPortfolio):
                 regret = max(regret, learner.regret(u))
             assert np.nan_to_num(regret) <= learner.regret_bound(u), seed
     assert played > 75

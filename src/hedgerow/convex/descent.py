@@ -17,14 +17,16 @@ from hedgerow.convex.driver import absorb, absorb_along, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.posterior import Posterior
 from hedgerow.convex.priors import Gaussian
+from hedgerow.domains import Domain, Slab
 from hedgerow.domains.region import SPACE, Region, project
 from hedgerow.numerics.arrays import Floats, aligned_zeros
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import Lanes, blocks, lane_sum, spread, sqrt, where
 from hedgerow.numerics.reductions import dot
 
-# Rows of the table. For a lazy learner MEAN stays w_1, and FIRST is G. For a greedy one, FIRST and
-# SECOND are the sums of w and w^2, each round weighted by the rise in PRECISION.
+# Rows of the table. For a lazy learner MEAN stays w_1, FIRST is G, and SECOND sums
+# strength (w - w_1)^2. For a greedy one, FIRST and SECOND are the sums of w and w^2, each round
+# weighted by the rise in PRECISION.
 MEAN, PRECISION, FIRST, SECOND, SQUARES = range(5)
 STRENGTH = r.N_NUMBERS
 
@@ -90,9 +92,9 @@ def _step(state: DescentState, point: Floats, slope: float, x: Floats, square: f
     step = slope / precision if precision else 0.0
     if numbers[r.LAZY]:
         for k in blocks(len(point)):
-            table[FIRST][k] = (
-                table[FIRST][k] + slope * x[k] - strength * (point[k] - table[MEAN][k])
-            )
+            moved = point[k] - table[MEAN][k]
+            table[FIRST][k] = table[FIRST][k] + slope * x[k] - strength * moved
+            table[SECOND][k] = table[SECOND][k] + strength * moved * moved
     else:
         for k in blocks(len(point)):
             _descend(state, k, point[k], spread(precision), step * x[k])
@@ -114,8 +116,12 @@ def _absorb_along(
 
 
 class Descent(Engine):
-    def __init__(self, prior: Gaussian, rate: r.Rate, lazy: bool, strength: float) -> None:
+    def __init__(
+        self, prior: Gaussian, rate: r.Rate, lazy: bool, strength: float, domain: Domain
+    ) -> None:
         self.prior, self.rate, self.lazy, self.strength = prior, rate, lazy, strength
+        moves = strength and not isinstance(domain, Slab)
+        self.first_point = domain.project(prior.mean) if moves else prior.mean
 
     def start(self) -> DescentState:
         state = DescentState(aligned_zeros((5, self.prior.dim)), np.zeros(STRENGTH + 1))
@@ -137,6 +143,20 @@ class Descent(Engine):
             behind = np.maximum(numbers[r.INVERSE] - table[PRECISION], 0)
             distances = np.maximum(distances, 0) + behind * (u - table[MEAN]) ** 2
         return float(distances.sum() / 2 + numbers[r.GAPS])
+
+    def regret(self, state: DescentState, u: Floats, sums: Floats) -> tuple[float, float] | None:
+        table, numbers = state
+        if not (self.strength and numbers[r.ROUNDS]):
+            return None
+        total = self.strength * numbers[r.ROUNDS]
+        if self.lazy:
+            apart, first, second = u - self.prior.mean, sums[:-1] - table[FIRST], table[SECOND]
+        else:  # The first rise in precision includes the prior's.
+            start, prior = self.first_point, numbers[r.INVERSE_SCALE]
+            apart, first, second = u, table[FIRST] - prior * start, table[SECOND] - prior * start**2
+        bend = (total * apart**2 - 2 * first * apart + second).sum() / 2
+        size = (total * apart**2 + 2 * np.abs(table[FIRST] * apart) + table[SECOND]).sum()
+        return float(sums[-1] - sums[:-1] @ u - bend), float(size)
 
     def posterior(self, state: DescentState, point: Floats | None) -> Posterior:
         numbers, variance = state.numbers, self.prior.variance

@@ -18,6 +18,13 @@ class Engine(ABC):
     @abstractmethod
     def bound(self, state: Any, u: Floats) -> float: ...
 
+    def regret(self, state: Any, u: Floats, sums: Floats) -> tuple[float, float] | None:
+        """Return the regret on curved surrogates and the size of its terms, or None if linear.
+
+        `sums` is that of `GradientTally`.
+        """
+        return None
+
     @abstractmethod
     def posterior(self, state: Any, point: Floats | None) -> Posterior:
         """Return the distribution whose mean is `point`: the next, unless that needs a context."""

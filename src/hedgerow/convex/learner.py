@@ -171,14 +171,20 @@ class ConvexLearner(Saveable):
         if (status := update()) and not cursor[d.ROUND]:  # Trouble with the next point can wait.
             self._check_status(status)
 
-    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> ConvexRun:
-        """Predict, then update, for each row of a matrix. On an error nothing is learned."""
+    def _checked_rounds(
+        self, gradients: ArrayLike, contexts: ArrayLike | None
+    ) -> tuple[Floats, Floats | None]:
         self._check_context(contexts)
         matrix, shown = _matrix(gradients, "gradients", self.dim), None
         if contexts is not None:
             shown = _matrix(contexts, "contexts", self.dim)
             if len(shown) != len(matrix):
                 raise InputError("contexts must have one row for each gradient")
+        return matrix, shown
+
+    def run(self, gradients: ArrayLike, contexts: ArrayLike | None = None) -> ConvexRun:
+        """Predict, then update, for each row of a matrix. On an error nothing is learned."""
+        matrix, shown = self._checked_rounds(gradients, contexts)
         points, backup = np.empty_like(matrix), (copy(self.state), copy(self._tally))
         cursor, step = self._tally.cursor, max(_CELLS_PER_SLICE // self.dim, 1)
         cursor[:] = 0, d.IDLE

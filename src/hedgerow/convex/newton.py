@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.convex import curvature as c
-from hedgerow.convex import mahalanobis
+from hedgerow.convex import mahalanobis, regrets
 from hedgerow.convex.driver import absorb, multiple_of, propose
 from hedgerow.convex.engine import Engine
 from hedgerow.convex.learner import checked_dim
-from hedgerow.convex.posterior import Posterior
+from hedgerow.convex.posterior import Posterior, gaussian_posterior
 from hedgerow.convex.priors import Gaussian
 from hedgerow.convex.surrogates import Quadratic, SquaredLoss
 from hedgerow.domains import Domain
@@ -36,6 +36,7 @@ class NewtonState(NamedTuple):
     curvature: c.Curvature
     vectors: Floats
     numbers: Floats
+    regrets: Floats  # See `regrets`. Empty: they are not kept.
 
 
 @propose.register(NewtonState)
@@ -73,6 +74,9 @@ def _absorb(state: NewtonState, region: Region, point: Floats, gradient: Floats)
         slope, parallel = multiple_of(gradient, v)
         if not parallel:
             return False
+    if len(state.regrets):
+        regrets.add_gradient(state.regrets, numbers[KEPT], point, gradient)
+        regrets.add_curvature(state.regrets, point, numbers[WEIGHT], v)
     if numbers[KEPT] < 1.0:
         _forget(state, point)
     if not numbers[LAZY]:
@@ -114,25 +118,24 @@ class Newton(Engine):
         dim, variance = self.prior.dim, float(1 / self.settings[PRIOR])
         vectors = aligned_zeros((6, dim))
         vectors[MEAN] = self.prior.mean
-        return NewtonState(
-            c.new_curvature(1, dim, variance, self.domain.kind), vectors, self.settings.copy()
-        )
+        curvature = c.new_curvature(1, dim, variance, self.domain.kind)
+        if self.prior.root is not None:
+            curvature.roots[0, :, :dim] = math.sqrt(variance) * self.prior.root
+        return NewtonState(curvature, vectors, self.settings.copy(), np.zeros((dim + 1, dim + 1)))
+
+    def regret(self, state: NewtonState, u: Floats, sums: Floats) -> tuple[float, float]:
+        return regrets.evaluate(state.regrets, u)
 
     def bound(self, state: NewtonState, u: Floats) -> float:
         vectors, numbers = state.vectors, state.numbers
-        prior = numbers[PRIOR] * numbers[KEPT] ** numbers[ROUNDS] * (u - self.prior.mean) ** 2
+        prior = numbers[PRIOR] * numbers[KEPT] ** numbers[ROUNDS] * self.prior.whitened(u) ** 2
         pulls = vectors[ANCHOR] * u**2 - 2 * vectors[ANCHOR_FIRST] * u + vectors[ANCHOR_SECOND]
         return float((prior + np.maximum(pulls, 0)).sum() / 2 + numbers[GAPS])
 
     def posterior(self, state: NewtonState, point: Floats | None) -> Posterior:
         mean = state.vectors[MEAN].copy() if point is None else point
         root = state.curvature.roots[0, :, : len(mean)] / math.sqrt(self.rate)
-        covariance = root @ root.T
-
-        def draw(rng: np.random.Generator, size: int) -> Floats:
-            return mean + rng.normal(size=(size, len(mean))) @ root.T
-
-        return Posterior(mean, covariance.diagonal(), draw, covariance)
+        return gaussian_posterior(mean, root)
 
 
 def distance(state: NewtonState, u: Floats) -> float:

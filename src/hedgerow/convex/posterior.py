@@ -30,3 +30,13 @@ class Posterior:
         if self.sampler is None:
             raise InputError("this posterior cannot be sampled; a Cumulant needs a sampler")
         return np.asarray(self.sampler(np.random.default_rng(seed), size), np.float64)
+
+
+def gaussian_posterior(mean: Floats, root: Floats) -> Posterior:
+    """Return the Gaussian whose covariance is `root` times its transpose."""
+    covariance = root @ root.T
+
+    def draw(rng: np.random.Generator, size: int) -> Floats:
+        return mean + rng.normal(size=(size, len(mean))) @ root.T
+
+    return Posterior(mean, covariance.diagonal(), draw, covariance)

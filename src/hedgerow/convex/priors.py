@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hedgerow.convex.curvature import MOST_FULL
 from hedgerow.convex.learner import checked_dim
 from hedgerow.convex.posterior import Posterior
 from hedgerow.domains import Box, Domain, L1Ball, Simplex, Space
 from hedgerow.domains.sets import checked_vector
 from hedgerow.errors import InputError
-from hedgerow.experts.checks import checked_count, checked_masses, checked_positive
+from hedgerow.experts.checks import as_floats, checked_count, checked_masses, checked_positive
 from hedgerow.experts.saving import Rebuildable
 from hedgerow.numerics.arrays import Floats
 
@@ -34,11 +35,44 @@ class UserFamily(NamedTuple):
     project: Callable[[Floats], ArrayLike] | None
 
 
+def checked_symmetric(given: ArrayLike, name: str, dim: int) -> Floats:
+    """Return a symmetric matrix. A vector is its diagonal, and a number every entry of that."""
+    matrix = as_floats(given, name)
+    if matrix.ndim < 2:
+        return np.diag(checked_vector(matrix, name, dim))
+    if matrix.shape != (dim, dim) or not (np.abs(matrix) <= 1e150).all():
+        raise InputError(f"{name} must be a finite matrix of shape ({dim}, {dim})")
+    sizes = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-9 * np.outer(sizes, sizes)).any():
+        raise InputError(f"{name} must be symmetric")
+    return (matrix + matrix.T) / 2
+
+
 class Gaussian(Rebuildable):
-    def __init__(self, dim: int, mean: ArrayLike = 0.0, variance: float = 1.0) -> None:
-        self.dim = checked_dim(dim)
+    """Its covariance is `variance` times `covariance`, which is the identity unless given."""
+
+    def __init__(
+        self,
+        dim: int,
+        mean: ArrayLike = 0.0,
+        variance: float = 1.0,
+        covariance: ArrayLike | None = None,
+    ) -> None:
+        self.dim = checked_dim(dim) if covariance is None else checked_dim(dim, MOST_FULL)
         self.mean = checked_vector(mean, "the mean", self.dim)
         self.variance = checked_positive(variance, "variance")
+        self.root: Floats | None = None  # The Cholesky factor of `covariance`.
+        if covariance is not None:
+            try:
+                matrix = checked_symmetric(covariance, "the covariance", self.dim)
+                self.root = np.asarray(np.linalg.cholesky(matrix), np.float64)
+            except np.linalg.LinAlgError:
+                raise InputError("the covariance must be positive definite") from None
+
+    def whitened(self, u: Floats) -> Floats:
+        """Return `u` less the mean, in coordinates in which `covariance` is the identity."""
+        apart = u - self.mean
+        return apart if self.root is None else np.linalg.solve(self.root, apart).astype(np.float64)
 
 
 class Tilted(Rebuildable, ABC):

@@ -1,9 +1,11 @@
 """Learning rates that never increase. A plain number is a constant rate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from hedgerow.errors import InputError
 from hedgerow.experts.checks import checked_positive
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
@@ -42,6 +44,25 @@ class PerCoordinate(Rate):
     """`Adaptive` for each coordinate apart, as in AdaGrad."""
 
     kind = PER_COORDINATE
+
+
+class Schedule:
+    """A user's rate: a function from the round, counted from 1, to a rate that never increases."""
+
+    def __init__(self, function: Callable[[int], float]) -> None:
+        self.function = function
+        self.first = self._rate(1)
+
+    def _rate(self, round_number: int) -> float:
+        return checked_positive(self.function(round_number), f"the rate of round {round_number}")
+
+    def following(self, numbers: Floats) -> float:
+        """Return the factor on INVERSE_SCALE that leads from the coming round to the one after."""
+        coming = int(numbers[ROUNDS]) + 1
+        now, then = self._rate(coming), self._rate(coming + 1)
+        if then > now:
+            raise InputError(f"the rate must never increase, but does in round {coming + 1}")
+        return now / then
 
 
 @inline

@@ -34,6 +34,12 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
+class MatrixCurvature:
+    """Adds (w - w_t)' M (w - w_t) / 2, for a positive semi-definite M that `update` is given with
+    each gradient. The loss must be at least that curved."""
+
+
+@dataclass(frozen=True)
 class SquaredLoss:
     """(y - x . w)^2 itself. The features x are the context, and the gradient is 2 (x . w - y) x.
 
@@ -54,4 +60,6 @@ class LogWealth:
     and `update` takes any such multiple."""
 
 
-Surrogate = Linear | StronglyConvex | Quadratic | SquaredLoss | ExactLoss | LogWealth
+Surrogate = (
+    Linear | StronglyConvex | Quadratic | MatrixCurvature | SquaredLoss | ExactLoss | LogWealth
+)

@@ -100,6 +100,8 @@ class NamedModel(Model):
         except InputError as error:
             hint = "; 'auto' and 'freegrad' take millions of features" if size > 1 else ""
             raise InputError(f"method {self.method!r}: {error}{hint}") from None
+        if isinstance(learner.state, newton.NewtonState):  # The certificate plays the rows again.
+            learner.state = learner.state._replace(regrets=np.zeros((0, 0)))
         learner.region.context[0] = 1.0
         if self.growing:
             learner.region.radius[0] = 0.0

@@ -42,3 +42,5 @@ def from_version_1(saved: Saved) -> None:
     else:
         for model in saved["models"]:
             model["played"] = model.pop("tally")[:1]  # The other number follows from the options.
+            if model.get("state", {}).keys() == {"curvature", "vectors", "numbers"}:
+                model["state"]["regrets"] = np.zeros((0, 0))
