@@ -148,7 +148,9 @@ def reports(unit, folder):
         "combine, 5,000 x 1,000": partial(hr.combine, make_table(5000, 1000)),
         "compare, 1e6": partial(hr.compare, long, "m0", "m1"),
         "shortlist, 20,000 x 50": partial(hr.shortlist, make_table(20_000, 50)),
-        "learn, 300,000 x 10": partial(hr.learn, features, rng.normal(features.sum(axis=1))),
+        "learn, 300,000 x 10": partial(
+            hr.learn, features, rng.normal(features.sum(axis=1)), method="linear"
+        ),
     }.items():
         marks = []
         for _ in range(3):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import vowpalwabbit
-from river import linear_model, preprocessing
+from river import forest, linear_model, preprocessing
 from scipy import sparse
 from sklearn.linear_model import SGDRegressor
 from timing import best_time, heading, line
@@ -58,7 +58,7 @@ def time_vowpal(X, y):
         return best_time(one_pass, 5) / len(y)
 
 
-def time_rows(make, X, y):
+def time_rows(make, X, y, repeats=5):
     rows = [dict(enumerate(x)) for x in X[:ROWS_FROM_PYTHON].tolist()]
 
     def one_pass():
@@ -67,7 +67,7 @@ def time_rows(make, X, y):
             model.predict_one(x)
             model.learn_one(x, target)
 
-    return best_time(one_pass, 5) / len(rows)
+    return best_time(one_pass, repeats) / len(rows)
 
 
 def time_steps(make, gradients):
@@ -96,15 +96,11 @@ def dense(d):
     peer = best_time(lambda: SGDRegressor().partial_fit(X, y)) / len(y)
     report(f"gradientdescent, {d}", time_learn("gradientdescent", X, y), "SGDRegressor", peer, 2)
     peer = time_vowpal(X, y)
-    for method in ("freegrad", "cocob", "adagrad"):
+    for method in ("freegrad", "cocob", "adagrad", *["linear"] * (d == 10)):
         report(f"{method}, {d}", time_learn(method, X, y), "VW --coin", peer, 4)
-    name = "VW --coin"
-    if d > 10:
-        name = "River scaled SGD"
-        peer = time_rows(
-            lambda: preprocessing.StandardScaler() | linear_model.LinearRegression(), X, y
-        )
-    report(f"auto, {d}", time_learn("auto", X, y), name, peer, 2)
+    peer, many = time_rows(forest.ARFClassifier, X, y > 0, 1), slice(len(y) // 10)
+    ours = best_time(lambda: hr.learn(X[many], y[many] > 0, "logistic").predictions, 3)
+    report(f"auto, two classes, {d}", ours / many.stop, "River ARF", peer, 10 if d == 10 else None)
     peer, some = time_rows(linear_model.BayesianLinearRegression, X, y), slice(len(y) // 4)
     for method, target in (("ridge", 15), ("ons", 15), ("metagrad", 8 if d == 10 else 1)):
         report(
@@ -117,15 +113,18 @@ def dense(d):
         report(
             f"{kind.__name__} step, {d}", time_steps(partial(kind, d), X), "River SGD", peer, target
         )
-    for method in ("gradientdescent", "auto"):
+    peer = time_rows(lambda: preprocessing.StandardScaler() | linear_model.LinearRegression(), X, y)
+    if d > 10:
+        report(f"linear, {d}", time_learn("linear", X, y), "River scaled SGD", peer, 2)
+    for method, target in (("gradientdescent", None), ("linear", 1), ("auto", None)):
         ours = time_rows(partial(hr.Learner, method=method), X, y)
-        report(f"Learner({method}) dict row, {d}", ours, "River SGD", peer)
+        report(f"Learner({method}) dict row, {d}", ours, "River scaled SGD", peer, target)
 
 
 def scattered(filled):
     X, y = sparse_problem(filled)
     peer = time_vowpal(X, y)
-    for method, target in (("freegrad", 4), ("cocob", 4), ("adagrad", 4), ("auto", None)):
+    for method, target in (("freegrad", 4), ("cocob", 4), ("adagrad", 4), ("linear", None)):
         report(f"{method}, sparse {filled}", time_learn(method, X, y), "VW --coin", peer, target)
 
 

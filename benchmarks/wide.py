@@ -114,7 +114,7 @@ def combining(table):
 
 
 def learning(rows):
-    return hr.learn(*rows).predictions
+    return hr.learn(*rows, method="linear").predictions
 
 
 GROWTH = {

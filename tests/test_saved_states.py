@@ -64,7 +64,7 @@ KINDS = {
     ),
     "learner.json": (hr.Learner, learning),
     "classifier.json": (
-        lambda: hr.Learner("logistic", delay=2, categories="shop"),
+        lambda **more: hr.Learner("logistic", delay=2, categories="shop", **more),
         lambda job, rows: job.run(LABELLED[rows]).predictions,
     ),
     "freegrad.json": (lambda: hr.Learner(method="freegrad"), learning),
@@ -137,6 +137,8 @@ def test_all_that_was_stored_is_there(folder, name, tmp_path):
     header, arrays = read(folder / name)
     if name.startswith("monitor") and folder.name == "v1":
         arrays = {key: own for key, own in arrays.items() if not key.startswith(OLD_BETS)}
+    if name in ("learner.json", "classifier.json") and folder.name == "v1":
+        header["settings"]["method"] = "linear"  # That is what "auto" was.
     stored = contents({key: header[key] for key in header.keys() - SUPERSEDED}, arrays)
     assert len(stored) > 10
     assert not stored - contents(*read(tmp_path / name))
@@ -164,8 +166,11 @@ def test_a_combiner_goes_on_well(folder, name, table):
     [("learner.json", (WAVES[LATE, 1:], Y[LATE])), ("classifier.json", (LABELLED[LATE],))],
 )
 def test_a_learner_goes_on_well(folder, name, data):
+    loaded, (start, run) = hr.Learner.load(folder / name), KINDS[name]
+    assert loaded.settings.method == ("linear" if folder.name == "v1" else "auto")
+    run(live := start(method=loaded.settings.method), EARLY)
     ours, live, fresh = (
-        job.run(*data) for job in (*loaded_and_live(folder, name), KINDS[name][0]())
+        job.run(*data) for job in (loaded, live, start(method=loaded.settings.method))
     )
     assert ours.mean_loss < min(1.1 * live.mean_loss, fresh.mean_loss)
     assert ours.certificate.regret <= ours.certificate.bound

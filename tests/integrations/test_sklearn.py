@@ -90,3 +90,11 @@ def test_a_grid_search_runs():
     grid = {"loss": ["pinball:0.99", "square"]}
     search = GridSearchCV(OnlineRegressor(), grid, cv=TimeSeriesSplit(3)).fit(X, y)
     assert search.best_params_ == {"loss": "square"}
+
+
+def test_fit_does_not_depend_on_the_order_of_the_rows():
+    X, y = sample()
+    for model, targets in ((OnlineRegressor(), y), (OnlineClassifier(), np.digitize(y, [4, 6]))):
+        expected = model.fit(X, targets).score(X, targets)
+        for order in (np.argsort(y), np.argsort(y + np.sin(np.arange(len(y))))):
+            assert model.fit(X[order], targets[order]).score(X, targets) > expected - 0.05

@@ -118,11 +118,19 @@ def test_no_look_ahead(delay):
 
 
 def test_a_shorter_delay_releases_the_pending_rows():
+    """Ridge has no members, so it does not matter what was predicted of those rows."""
     X, y = arrays()
-    learner = hr.Learner(delay=20)
+    learner = hr.Learner(method="ridge", delay=20)
     learner.run(X[:100], y[:100])
     rest = learner.run(X[100:], y[100:], delay=0)
-    np.testing.assert_allclose(rest.predictions, hr.learn(X, y).predictions[100:])
+    np.testing.assert_allclose(rest.predictions, hr.learn(X, y, method="ridge").predictions[100:])
+    late, prompt = hr.Learner(delay=20), hr.Learner()
+    late.run(X[:100], y[:100])
+    certificate = late.run(X[100:], y[100:], delay=0).certificate
+    assert certificate.regret <= certificate.bound
+    prompt.run(X, y)
+    first_filters = (own.state.models[0].groups[0].means[:, 0] for own in (late, prompt))
+    np.testing.assert_allclose(*first_filters)
 
 
 def test_prediction_does_not_learn_and_ignores_unknown_features():
@@ -132,18 +140,18 @@ def test_prediction_does_not_learn_and_ignores_unknown_features():
     rest = table[200:].with_columns(extra=1.0)
     predictions = learner.predict(rest.drop("y"))
     np.testing.assert_array_equal(learner.predict(rest[::-1]), predictions[::-1])
-    assert learner.predict_one(rest.row(5, named=True)) == pytest.approx(predictions[5])
+    following = learner.predict_one(rest.row(0, named=True))
     assert pickle.dumps(learner) == before
-    assert learner.run(rest).predictions[0] == predictions[0]
+    assert learner.run(rest).predictions[0] == pytest.approx(following)
 
 
 def test_threads_may_share_a_learner():
     X, y = arrays(n=2000, d=30)
     learner = hr.Learner("logistic")
     learner.run(X, y > 0)
-    expected = learner.predict(X)
+    expected, singly = learner.predict(X), list(map(learner.predict_one, X))
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_allclose(list(pool.map(learner.predict_one, X)), expected)
+        np.testing.assert_allclose(list(pool.map(learner.predict_one, X)), singly)
         np.testing.assert_array_equal(list(pool.map(learner.predict, [X] * 8)), [expected] * 8)
 
 
@@ -174,14 +182,14 @@ def test_every_kind_of_input_gives_the_same_predictions():
 
 
 def test_coefficients_have_names_and_give_the_predictions():
-    learner = hr.Learner()
+    learner = hr.Learner(method="linear")
     result = learner.run(shop(n=3000).drop_nans("price"))
     found = result.coefficients
     assert found["price"] == pytest.approx(-3, abs=0.1)
     assert found["late"] == pytest.approx(2, abs=0.1)
     assert found["town=b"] - found["town=a"] == pytest.approx(5, abs=0.3)
     by_hand = result.intercept + 9 * found["price"] + 1001 * found["late"] + found["town=c"]
-    assert learner.predict_one({"price": 9, "late": 1001, "town": "c"}) == pytest.approx(by_hand)
+    assert learner.predict([{"price": 9, "late": 1001, "town": "c"}]) == pytest.approx([by_hand])
 
 
 @pytest.mark.parametrize("labels", [(0, 1), (False, True), (2.0, 4.0), ("no", "yes")])
@@ -214,7 +222,8 @@ def test_several_classes_and_one_that_appears_late():
     certificate = result.certificate_against(result.coefficients, result.intercept)
     assert certificate.regret == pytest.approx(result.losses.sum() - rival)
     assert certificate.regret <= certificate.bound
-    np.testing.assert_allclose(learner.predict_one(X[0]), learner.predict(X[:1])[0])
+    following = learner.predict_one(X[0])
+    np.testing.assert_allclose(following, learner.run(X[:1], labels[:1]).predictions[0])
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -257,7 +266,7 @@ def test_summary_and_json():
     table = shop().with_columns(day=pl.lit("2024-01-31"))
     result = hr.learn(table)
     assert "Read as categories: 'town'" in result.summary()
-    assert "not used: 'day'" in result.summary()
+    assert "weekday and month: 'day'" in result.summary()
     fields = json.loads(result.to_json())
     assert fields["predictions"] == result.predictions.tolist()
     assert fields["certificate"]["regret"] == result.certificate.regret

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learn_accuracy import ratios
+from learn_accuracy import ratios, stream_ratios
 from scipy import sparse
 
 import hedgerow as hr
@@ -21,8 +21,16 @@ def problem(loss="square", n=600, d=5, seed=0):
 def test_it_beats_the_best_peer(shared):
     table = [row[0] for _, _, row in ratios(shared / "data" / "supervised", ["auto"])]
     assert len(table) == 16
-    assert np.exp(np.log(table).mean()) <= 0.90
+    assert np.exp(np.log(table).mean()) <= 0.80
     assert max(table) <= 1.05
+
+
+def test_it_beats_the_best_peer_on_raw_streams(shared):
+    found = list(stream_ratios(shared / "data" / "streams", ["auto"]))
+    for late, most in ((False, 0.80), (True, 0.97)):
+        table = [row[0] for _, delay, _, row in found if bool(delay) == late]
+        assert np.exp(np.log(table).mean()) <= most
+        assert max(table) <= 1.05
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -134,4 +142,5 @@ def test_it_learns_from_a_million_sparse_features():
     learner = hr.Learner("logistic")
     result = learner.run(X, X @ truth + rng.logistic(size=n) > 0)
     assert result.losses[2500:].mean() < 0.55 * result.baseline_loss
-    assert learner.state.models[0].groups[0].counts[0].head == 1  # No quadratic cost is left.
+    group = learner.state.models[0].groups[0]  # Only the common ones have a quadratic cost.
+    assert set(group.head[1 : group.counts[0].head] - 1) <= set(common)

@@ -37,8 +37,9 @@ def test_the_first_filter_keeps_to_its_theorem_with_the_last_potential_to_spare(
         played = row_losses(loss, rows["played"], targets)
         # In a round without a step, the theorem takes the comparator to lose nothing.
         theirs = row_losses(loss, rival, targets) * (rows["curvature"] > 0)
-        found["regret"] += (played - theirs).sum()
-        found["size"] += (played + theirs).sum()
+        weights = rows["weight"] * rows["mean_weight"]
+        found["regret"] += weights @ (played - theirs)
+        found["size"] += weights @ (played + theirs)
         return row_terms(loss, rows, targets, rival)
 
     def watch_proof(self):
@@ -53,7 +54,8 @@ def test_the_first_filter_keeps_to_its_theorem_with_the_last_potential_to_spare(
     monkeypatch.setattr(_DefaultCertifier, "proof", watch_proof)
     for seed in range(24):
         X, y, u = hard_problem(seed, loss in ("logistic", "hinge"))
-        result = hr.learn(X, y, loss)
+        weights = np.random.default_rng(seed).lognormal(5, 1, len(y)) if seed % 5 == 0 else None
+        result = hr.learn(X, y, loss, "linear", weights=weights)
         for comparator in ((u, 0.0), (result.coefficients, result.intercept), (0 * u, 1.0)):
             found.update(regret=0.0, size=0.0)
             certificate = result.certificate_against(*comparator)
@@ -93,7 +95,7 @@ def test_the_theorem_is_that_of_ridge_regression():
     y = np.resize([1.0, 0.0, 0.5, 0.9], 50)
     means, t = np.cumsum(y)[:-1] / np.arange(1, 50), np.arange(2, 51)
     expected = y[0] ** 2 + (y[0] - 0.3) ** 2 + ((y[1:] - means) ** 2 / t).sum()
-    learner = hr.Learner()
+    learner = hr.Learner(method="linear")
     certificate = learner.run(np.zeros((50, 0)), y).certificate_against([], 0.3)
     expected += fallback.most_lag(learner.state.models[0].mixture.lag[0])
     assert certificate.theorem == pytest.approx(expected)

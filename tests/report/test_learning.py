@@ -58,11 +58,11 @@ def test_rows_before_the_last_class_have_no_checkpoint():
 @pytest.mark.parametrize(
     ("loss", "cuts", "sections"),
     [
-        ("absolute", [], "forecasts scores losses weights regret"),
-        ("logistic", [3], "forecasts scores classes losses weights regret"),
-        ("logistic", [2, 4], "forecasts scores classes losses weights regret"),
-        ("logistic", [99], "losses scores weights regret"),
-        ("hinge", [3], "classes scores losses weights regret"),
+        ("absolute", [], "forecasts scores losses importances weights regret"),
+        ("logistic", [3], "forecasts scores classes losses importances weights regret"),
+        ("logistic", [2, 4], "forecasts scores classes losses importances weights regret"),
+        ("logistic", [99], "losses scores importances weights regret"),
+        ("hinge", [3], "classes scores losses importances weights regret"),
     ],
 )
 def test_a_page_suits_its_loss_and_names_stay_text(loss, cuts, sections, tmp_path):

@@ -10,7 +10,7 @@ from hedgerow.cli.job import Outputs
 from hedgerow.errors import InputError
 
 _LOSSES = "square (the default), absolute, pinball:0.9, logistic or hinge."
-_METHODS = "auto (the default), ridge, metagrad, freegrad, adagrad, ..."
+_METHODS = "auto (the default), linear, ridge, metagrad, freegrad, adagrad, ..."
 _FILES = "CSV, Excel, Parquet or LIBSVM files, a folder, or - for standard input."
 Files = Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE")]
 Target = Annotated[
@@ -19,6 +19,11 @@ Target = Annotated[
 Features = Annotated[o.Text, o.option("What to learn from. Default: the rest.", "A,B", "Columns")]
 Exclude = Annotated[o.Text, o.option("Columns that are not features.", "A,B", "Columns")]
 Categories = Annotated[o.Text, o.option("Numbers that stand for categories.", "A,B", "Columns")]
+Text = Annotated[o.Text, o.option("Free text, however short its cells.", "A,B", "Columns")]
+Weights = Annotated[o.Text, o.option("How much each row counts.", "COLUMN", "Columns")]
+RowOrder = Annotated[
+    bool | None, o.switch("--row-order", "Labels did arrive in blocks; go on.", "Columns")
+]
 Loss = Annotated[o.Text, o.option(_LOSSES, "NAME", "Learning")]
 Method = Annotated[o.Text, o.option(_METHODS, "NAME", "Learning")]
 Options = Annotated[o.Text, o.option("Settings of a named method.", "A=2,B=1", "Learning")]
@@ -51,6 +56,9 @@ def _options(text: str | None) -> dict[str, Any] | None:
     features=Features,
     exclude=Exclude,
     categories=Categories,
+    text=Text,
+    weights=Weights,
+    row_order=RowOrder,
     sheet=o.Sheet,
     encoding=o.Encoding,
     decimal=o.Decimal,
@@ -73,7 +81,8 @@ def learn(
 
     if predict and not (state and (output or json)):
         raise InputError("--predict needs a --state to predict from, and --output or --json")
-    settings = o.given(given | {"options": _options(given["options"])})
+    text = o.split_names(given["text"])
+    settings = o.given(given | {"options": _options(given["options"]), "text": text})
     reading = o.split_off(settings, ("sheet", "encoding"))
     out = Outputs(state, output, report, json)
     with out.working(files):

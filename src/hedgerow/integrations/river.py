@@ -1,4 +1,4 @@
-"""River estimators. They need no scaler, take text as categories, and None as missing."""
+"""River estimators. They need no scaler, take text and timestamps, and None as missing."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -18,14 +18,14 @@ Row = dict[Any, Any]
 
 
 class OnlineRegressor(base.Regressor):  # type: ignore[misc]
-    """Linear regression with nothing to tune.
+    """Regression with nothing to tune.
 
     Parameters
     ----------
     loss
         square, absolute, pinball:LEVEL or a `CustomLoss`.
     method
-        auto, or a learner's name, as for `hedgerow.learn`.
+        auto, linear or a learner's name, as for `hedgerow.learn`.
     options
         Settings of a named method.
 
@@ -49,20 +49,20 @@ class OnlineRegressor(base.Regressor):  # type: ignore[misc]
         if self.learner.settings.loss in CLASS_LOSSES:
             raise InputError(f"the loss {loss!r} is for classes: use OnlineClassifier")
 
-    def learn_one(self, x: Row, y: float) -> None:
-        self.learner.learn_one(x, y)
+    def learn_one(self, x: Row, y: float, w: float | None = None) -> None:
+        self.learner.learn_one(x, y, w)
 
     def predict_one(self, x: Row) -> Any:
         return self.learner.predict_one(x)
 
 
 class OnlineClassifier(base.Classifier):  # type: ignore[misc]
-    """Logistic regression with nothing to tune. New classes may come at any time.
+    """Classification with nothing to tune. New classes may come at any time.
 
     Parameters
     ----------
     method
-        auto, or a learner's name, as for `hedgerow.learn`.
+        auto, linear or a learner's name, as for `hedgerow.learn`.
     options
         Settings of a named method.
 
@@ -84,11 +84,11 @@ class OnlineClassifier(base.Classifier):  # type: ignore[misc]
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: Row, y: Any) -> None:
+    def learn_one(self, x: Row, y: Any, w: float | None = None) -> None:
         if y is None or y != y:
             raise InputError("the target is missing, so there is nothing to learn")
         code = self._codes.get(y, len(self._codes))
-        self.learner.learn_one(x, code)
+        self.learner.learn_one(x, code, w)
         self._codes[y] = code
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:

@@ -1,4 +1,4 @@
-"""scikit-learn estimators. `fit` is one pass over the rows in order, and `partial_fit` goes on."""
+"""scikit-learn estimators. `fit` is one pass over the rows, and `partial_fit` goes on in order."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -13,6 +13,8 @@ from hedgerow.errors import InputError, listed
 from hedgerow.integrations.numbered import NumberedCombiner
 from hedgerow.learning.gaps import LARGEST
 from hedgerow.learning.learner import Learner
+from hedgerow.learning.order import are_labels_sorted, are_numbers_sorted, follow_each_other
+from hedgerow.learning.settings import DEFAULTS
 from hedgerow.losses import CLASS_LOSSES, named_loss
 from hedgerow.losses.custom import CustomLoss
 from hedgerow.losses.margins import canonical_name
@@ -31,9 +33,6 @@ class _Online(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan, tags.input_tags.sparse = True, bool(self._sparse)
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._forget().partial_fit(X, y)  # type: ignore[no-any-return]
-
     def _checked(self, *data: Any, reset: bool = False) -> Any:
         return validate_data(
             self,
@@ -50,36 +49,47 @@ class _Online(BaseEstimator):  # type: ignore[misc]
         return self
 
 
-class _Linear(_Online):
+class _Learning(_Online):
     learner_: Learner
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 
-    def _learn(self, learner: Learner, X: Any, y: Any) -> Self:
+    def _learn(
+        self, learner: Learner, X: Any, y: Any, weights: Any = None, whole: bool = False
+    ) -> Self:
+        """`whole` says that these are all the rows there are, so their order is not to count."""
+        is_sorted = are_labels_sorted if learner.classes else are_numbers_sorted
+        targets, first = np.asarray(y, np.float64), not self.__sklearn_is_fitted__()
+        if first and (is_sorted([targets]) or (whole and follow_each_other(targets))):
+            order = np.random.default_rng(0).permutation(len(y))
+            X, y = X[order], y[order]
+            if weights is not None and np.shape(weights) == y.shape:
+                weights = np.asarray(weights)[order]
         # Row by row is quicker for a few, but only if no row can be refused after others went in.
-        plain = learner.settings.method == "auto" and isinstance(self.loss, str)
-        few = isinstance(X, np.ndarray) and len(X) <= (_FEW_ROWS if plain else 1)
+        plain = learner.settings.method in DEFAULTS and isinstance(self.loss, str)
+        few = (
+            isinstance(X, np.ndarray) and weights is None and len(X) <= (_FEW_ROWS if plain else 1)
+        )
         if few and not ((np.abs(X) > LARGEST).any() or (np.abs(y) > LARGEST).any()):
             for row, target in zip(X, y.tolist(), strict=True):
                 learner.learn_one(row, target)
         else:
-            learner.run(X, y)
+            learner.run(X, y, weights=weights)
         self.learner_ = learner
         return self
 
     def _predictions(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = self._checked(X)
-        if X.shape[0] == 1 and isinstance(X, np.ndarray):
-            return np.array([self.learner_.predict_one(X[0])])
-        return self.learner_.predict(X)
+        return self.learner_.predict(self._checked(X))
 
 
-class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
-    """Linear regression that needs no scaling and no learning rate. NaN is a missing value.
+class OnlineRegressor(RegressorMixin, _Learning):  # type: ignore[misc]
+    """Regression that needs no scaling and no learning rate. NaN is a missing value.
 
-    The parameters are those of `hedgerow.learn`, and `learner_` is the `Learner` inside.
+    The parameters are those of `hedgerow.learn`, and `learner_` is the `Learner` inside. `fit`
+    shuffles rows whose order says something of their targets, so that the last ones count no more
+    than the rest. `coef_` is the linear member's.
 
     >>> model = OnlineRegressor().fit([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18])
     >>> model.partial_fit([[6]], [22]).predict([[7]]).round()
@@ -94,13 +104,19 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     ) -> None:
         self.loss, self.method, self.options = loss, method, options
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._forget()._go_on(X, y, None, whole=True)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._go_on(X, y, sample_weight, whole=False)
+
+    def _go_on(self, X: Any, y: Any, weights: Any, whole: bool) -> Self:
         first = not self.__sklearn_is_fitted__()
         X, y = self._checked(X, y, reset=first)
         learner = Learner(self.loss, self.method, options=self.options) if first else self.learner_
         if learner.settings.loss in CLASS_LOSSES:
             raise InputError(f"the loss {self.loss!r} is for classes: use OnlineClassifier")
-        return self._learn(learner, X, np.asarray(y, np.float64))
+        return self._learn(learner, X, np.asarray(y, np.float64), weights, whole)
 
     def predict(self, X: Any) -> Floats:
         return self._predictions(X)
@@ -114,8 +130,8 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
         return float(self.learner_.intercept)
 
 
-class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
-    """A linear classifier, under the logistic or the hinge loss. See `OnlineRegressor`.
+class OnlineClassifier(ClassifierMixin, _Learning):  # type: ignore[misc]
+    """A classifier, under the logistic or the hinge loss. See `OnlineRegressor`.
 
     >>> model = OnlineClassifier().fit([[1], [9], [2], [8]] * 5, ["low", "high"] * 10)
     >>> model.predict([[0], [10]]).tolist()
@@ -132,9 +148,9 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         X, y = self._forget()._checked(X, y, reset=True)
         check_classification_targets(y)
-        return self._start(X, y, np.unique(y))
+        return self._start(X, y, np.unique(y), None, whole=True)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn more rows. The first call needs `classes`: every label that will ever come."""
         first = not self.__sklearn_is_fitted__()
         X, y = self._checked(X, y, reset=first)
@@ -142,16 +158,16 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
             if classes is None:
                 raise InputError("classes must be passed on the first call to partial_fit")
             check_classification_targets(classes)
-            return self._start(X, y, np.unique(classes))
+            return self._start(X, y, np.unique(classes), sample_weight, whole=False)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes must stay as they were: {listed(self.classes_.tolist())}")
-        return self._learn(self.learner_, X, _codes(y, self.classes_))
+        return self._learn(self.learner_, X, _codes(y, self.classes_), sample_weight)
 
-    def _start(self, X: Any, y: Any, classes: Any) -> Self:
+    def _start(self, X: Any, y: Any, classes: Any, weights: Any, whole: bool) -> Self:
         if len(classes) < 2:
             raise InputError("there is only one class, and a classifier needs two or more")
         learner = Learner(self.loss, self.method, options=self.options, classes=range(len(classes)))
-        self._learn(learner, X, _codes(y, classes)).classes_ = classes
+        self._learn(learner, X, _codes(y, classes), weights, whole).classes_ = classes
         return self
 
     def _is_logistic(self) -> bool:
@@ -217,6 +233,9 @@ class OnlineCombiner(RegressorMixin, _Online):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._forget().partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn later rows. `result_` is then their `CombineResult`, with the certificate."""

@@ -11,6 +11,7 @@ import polars as pl
 
 from hedgerow.errors import InputError, listed, suggestion
 from hedgerow.learning.features import Features
+from hedgerow.learning.kinds import CATEGORY, WORDS
 from hedgerow.learning.rows import FeatureRows
 from hedgerow.learning.settings import LearnerSettings
 from hedgerow.numerics.arrays import Floats, owned
@@ -25,14 +26,15 @@ _USUAL_TARGETS = ("y", "target", "label")
 class InputBatch(NamedTuple):
     data: Any  # A Source, a SparseBlock, a sparse matrix or a matrix of floats.
     columns: list[str]  # Of a Source, those that are features.
-    categories: list[str]
+    declared: dict[str, str]  # The kinds of some of those.
     decimal: str | None
-    target: Source | None  # One column.
+    target: Source | None  # One column,
+    weights: Source | None  # and another.
 
     def rows(self, features: Features, learning: bool) -> FeatureRows:
         if isinstance(self.data, Source):
             return features.from_table(
-                self.data, self.columns, self.categories, self.decimal, learning
+                self.data, self.columns, self.declared, self.decimal, learning
             )
         if isinstance(self.data, SparseBlock):
             return features.from_libsvm(self.data, learning)
@@ -52,27 +54,27 @@ def _matrix(given: Any) -> Floats:
         raise InputError(f"X must be a table, or a matrix of numbers: {error}") from None
 
 
-def _target_column(given: Any, n_rows: int) -> Source | None:
+def _given_column(given: Any, n_rows: int, name: str = "y") -> Source | None:
     if given is None:
         return None
     if isinstance(given, pl.Series):
-        source = Source(given.to_frame("y"))
+        source = Source(given.to_frame(name))
     elif nw.dependencies.is_pandas_series(given):
-        source = from_frame(given.reset_index(drop=True).to_frame("y"))
+        source = from_frame(given.reset_index(drop=True).to_frame(name))
     else:
         listing = isinstance(given, list | tuple) and not any(map(np.ndim, given[:1]))
         if np.ma.isMaskedArray(given):
             given, listing = given.tolist(), given.ndim == 1
         array = np.asarray(given, object if listing else None)
         if array.ndim not in (1, 2) or array.size != len(array):
-            raise InputError(f"y must have one value per row, not shape {array.shape}")
+            raise InputError(f"{name} must have one value per row, not shape {array.shape}")
         cells: Any = array.ravel()
         if array.dtype == object:
             cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
             cells = [None if cell != cell else cell for cell in cells]
-        source = Source(pl.Series("y", cells, strict=False).to_frame())
+        source = Source(pl.Series(name, cells, strict=False).to_frame())
     if source.frame.height != n_rows:
-        raise InputError(f"X has {n_rows:,} rows, but y has {source.frame.height:,}")
+        raise InputError(f"X has {n_rows:,} rows, but {name} has {source.frame.height:,}")
     return Source(source.frame)
 
 
@@ -87,12 +89,18 @@ class InputBatches:
     needs_target: bool
     sheet: str | int | None = None
     encoding: str | None = None
+    weights: Any = None
 
     def __post_init__(self) -> None:
         self.known = set(self.known)
         self.target = self.settings.target
         if isinstance(self.y, str):
             self.target, self.y = self.y, None
+        if self.weights is not None:
+            self.settings.check_weights()
+        self.weights_name = self.settings.weights
+        if isinstance(self.weights, str):
+            self.weights_name, self.weights = self.weights, None
         self.is_file = is_paths(self.given)
         paths = list(list_files(self.given)) if self.is_file else []
         self.streamed = len(paths) == 1 and is_large(paths[0])
@@ -106,10 +114,12 @@ class InputBatches:
         if self.is_file:
             if self.y is not None:
                 raise InputError("a file holds its own target: name its column instead of giving y")
+            if self.weights is not None:
+                raise InputError("a file holds its own weights: name their column")
             known_names = [self.target] if self.target else _USUAL_TARGETS
             for block in read_blocks(given, Reading(known_names, self.sheet, self.encoding)):
                 if isinstance(block, SparseBlock):
-                    yield self._nameless(block, block.labels)
+                    yield self._nameless(block, block.labels, len(block.starts) - 1)
                 else:
                     yield self._table(block)
         elif isinstance(given, Mapping | pl.LazyFrame) or nw.dependencies.is_into_dataframe(given):
@@ -125,13 +135,16 @@ class InputBatches:
                 raise InputError(f"X must have shape (rows, features), not {matrix.shape}")
             if self.needs_target and self.y is None:
                 raise InputError("y, the target, is needed beside an array")
-            yield self._nameless(matrix, _target_column(self.y, matrix.shape[0]))
+            yield self._nameless(matrix, _given_column(self.y, matrix.shape[0]), matrix.shape[0])
 
-    def _nameless(self, data: Any, target: Source | None) -> InputBatch:
-        for option in ("features", "exclude", "categories"):
+    def _nameless(self, data: Any, target: Source | None, n_rows: int) -> InputBatch:
+        for option in ("features", "exclude", "categories", "text"):
             if getattr(self.settings, option):
                 raise InputError(f"{option} names columns, but these features have no names")
-        return InputBatch(data, [], [], self.settings.decimal, target)
+        if self.weights_name and self.needs_target and self.weights is None:
+            raise InputError("weights names a column, but these features have no names")
+        weights = _given_column(self.weights, n_rows, "weights")
+        return InputBatch(data, [], {}, self.settings.decimal, target, weights)
 
     def _find(self, source: Source, name: str, option: str, required: bool) -> list[str]:
         columns = source.frame.columns
@@ -148,7 +161,7 @@ class InputBatches:
         return [found for name in names for found in self._find(source, name, option, first)]
 
     def _table(self, source: Source) -> InputBatch:
-        frame, held, target = source.frame, [], _target_column(self.y, source.frame.height)
+        frame, held, target = source.frame, [], _given_column(self.y, source.frame.height)
         if target is None:
             names = [self.target] if self.target else _USUAL_TARGETS
             required = self.needs_target and bool(self.target)
@@ -170,7 +183,12 @@ class InputBatches:
         wanted = self._chosen(source, "features") if self.settings.features else None
         if wanted and held and held[0] in wanted:
             raise source.error("it is named as both the target and a feature", held[0])
-        aside = {*held, *self._chosen(source, "exclude")}
+        weights, weighing = _given_column(self.weights, frame.height, "weights"), []
+        if self.weights_name:
+            required = self.needs_target and weights is None
+            weighing = self._find(source, self.weights_name, "weights", required)
+            weights = replace(source, frame=frame[weighing]) if required else weights
+        aside = {*held, *weighing, *self._chosen(source, "exclude")}
         if wanted is None:
             wanted = [name for name in frame.columns if name not in source.index_columns]
         columns = [name for name in dict.fromkeys(wanted) if name not in aside]
@@ -178,4 +196,6 @@ class InputBatches:
         if source.native is not None:  # Polars turns categories of numbers into plain numbers.
             types = source.native.schema
             categories += [name for name in types if types[name] in (nw.Categorical, nw.Enum)]
-        return InputBatch(source, columns, categories, self.settings.decimal, target)
+        declared = dict.fromkeys(categories, CATEGORY)
+        declared |= dict.fromkeys(self._chosen(source, "text"), WORDS)
+        return InputBatch(source, columns, declared, self.settings.decimal, target, weights)

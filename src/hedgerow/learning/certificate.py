@@ -10,7 +10,7 @@ from hedgerow.errors import InputError, suggestion
 from hedgerow.learning.batches import InputBatch
 from hedgerow.learning.model import Certifier
 from hedgerow.learning.rows import RowsToScore, linear_scores
-from hedgerow.learning.state import LearnerState
+from hedgerow.learning.state import LearnerState, weighted_sum
 from hedgerow.numerics.arrays import Floats
 
 _ROUNDING = 1e-12  # Some bounds can be met exactly, and long sums are off by about this share.
@@ -87,21 +87,23 @@ def certify(
 
     ours = theirs = undelayed_regret = 0.0
     for batch in batches:
-        part, rows, undelayed = state.advance(batch, delay, player)
+        part, rows, undelayed = state.advance(state.read(batch), delay, player)
         rival = after.targets.losses(
             np.array([linear_scores(rows, u) for u in comparators]), part.codes
         )
         learned = undelayed.shape[1]
-        ours += float(np.nansum(part.losses()))
-        theirs += float(np.nansum(rival[part.first :]))
+        ours += part.total(part.losses())
+        theirs += part.total(rival[part.first :])
         undelayed_losses = part.before.losses(undelayed, part.codes[:learned])
-        undelayed_regret += float(np.nansum(undelayed_losses - rival[:learned]))
+        undelayed_regret += weighted_sum(undelayed_losses - rival[:learned], part.weights[:learned])
     if not math.isclose(ours, loss, rel_tol=1e-9):
         raise changed
     proofs = [certifier.proof() for certifier in certifiers.values()]
     regret, theorem = ours - theirs, float(sum(proof.theorem for proof in proofs))
+    if before.nonlinear and state.nonlinear:
+        theorem += state.nonlinear.most_lag_since(before.nonlinear)
     theorem += _ROUNDING * (ours + theirs + abs(theorem))
-    delay_term = max(regret - undelayed_regret, 0.0) if delay or before.pending.size else 0.0
+    delay_term = max(regret - undelayed_regret, 0.0) if delay or before.pending.rows.size else 0.0
     # Several classes are learned apart, and then scored together.
     apart = sum(certifier.regret for certifier in certifiers.values())
     joining = undelayed_regret - apart if len(certifiers) > 1 else 0.0

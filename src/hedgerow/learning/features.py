@@ -1,6 +1,6 @@
 """Which feature has which column, and the turning of arrays and tables into rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,23 +8,26 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.learning import gaps
+from hedgerow.learning import gaps, levels
+from hedgerow.learning.kinds import (
+    CALENDAR,
+    CATEGORY,
+    NUMBER,
+    TEXT,
+    WORDS,
+    check_spelling,
+    read_numbers,
+)
+from hedgerow.learning.levels import Key
 from hedgerow.learning.model import copy_corners
-from hedgerow.learning.rows import FeatureRows, as_sparse, dense_rows
+from hedgerow.learning.rows import FeatureRows, dense_rows, from_entries, without
 from hedgerow.learning.sparse import sparse_rows
 from hedgerow.numerics.arrays import Floats, Records, owned
-from hedgerow.tables.cells import is_text, label_text, mostly_numbers, parse_numbers, tidy
+from hedgerow.tables.cells import first_appearances
 from hedgerow.tables.files.libsvm import MOST_FEATURES, SparseBlock
 from hedgerow.tables.source import Source
-from hedgerow.tables.times import holds_serial_dates
 
-NUMBER, CATEGORY, TIME = "number", "category", "time"
 TOO_LARGE = f"is infinite, or beyond the limit of {gaps.LARGEST:g}"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{2,4}}"
-_DATE_OR_TIME = rf"(?i)^(({_DATE})([ T]\d.*)?|\d{{1,2}}:\d\d(:\d\d)?)$"
-
-Key = str | tuple[str, str]  # A numeric column, or a text column and one of its values.
 
 
 @dataclass
@@ -35,18 +38,23 @@ class Features:
     width: int = 0
     unused_first: int = 0  # 1 while LIBSVM files have been counting from 1.
     columns: dict[Key, int] = field(default_factory=dict)
-    kinds: dict[str, str] = field(default_factory=dict)  # NUMBER, CATEGORY or TIME, by column.
+    kinds: dict[str, str] = field(default_factory=dict)  # By column; see `kinds`.
     history: Records = field(default_factory=lambda: np.zeros(0, gaps.HISTORY))
     begun: bool = False  # Whether there has been a row; a column that comes later was missing.
+    inferred: dict[str, str] = field(default_factory=dict)  # Whether the day or the month is first.
+    # The rest follows from `columns`.
+    traits: Records = field(default_factory=lambda: np.zeros(0, levels.TRAITS))
+    firsts: dict[Key, int] = field(default_factory=dict)  # See `levels.TRAITS`.
+    n_levels: dict[str, int] = field(default_factory=dict)  # By column.
 
     def copy(self) -> Self:
-        columns, kinds = dict(self.columns), dict(self.kinds)
-        return replace(self, columns=columns, kinds=kinds, history=self.history.copy())
+        mutable = {name: own for name, own in vars(self).items() if hasattr(own, "copy")}
+        return replace(self, **{name: own.copy() for name, own in mutable.items()})
 
     def names(self) -> list[str]:
         if not self.named:
             return [f"x{column}" for column in range(self.unused_first, self.width)]
-        return [key if isinstance(key, str) else "=".join(key) for key in self.columns]
+        return list(map(levels.key_name, self.columns))
 
     def offsets(self) -> Floats:
         offsets = np.zeros(self.width)
@@ -54,11 +62,41 @@ class Features:
         return offsets
 
     def add(self, keys: Sequence[Key]) -> None:
+        self._number(keys)
+        self._describe(keys)
+
+    def _number(self, keys: Sequence[Key]) -> None:
         if self.width + len(keys) > MOST_FEATURES:
             raise InputError(f"there are more than {MOST_FEATURES:,} features")
-        self.columns.update(zip(keys, range(self.width, self.width + len(keys)), strict=True))
+        for key in keys:
+            self.columns[key] = len(self.columns)
+            if not isinstance(key, str):
+                self.n_levels[key[0]] = self.n_levels.get(key[0], 0) + 1
         self.named, self.width = True, len(self.columns)
+
+    def _describe(self, latest: Sequence[Key]) -> None:
+        """Extend the arrays to the keys that were numbered last."""
         self.widen_history(self.width)
+        if self.width > len(self.traits):
+            self.traits = np.resize(self.traits, len(self.history))
+        start = self.width - len(latest)
+        self.traits[start : self.width] = levels.traits_of(latest, start, self.firsts)
+
+    def level_keys(self, name: str, kind: str, cell: Any) -> list[tuple[str, ...]]:
+        """Return the keys that a moment, or a text that is not empty, stands for."""
+        if kind == CALENDAR:
+            return levels.calendar_keys(name, cell)
+        wordy = kind == WORDS or (kind == TEXT and levels.is_free_text(cell))
+        keys: list[tuple[str, ...]] = levels.word_keys(name, cell) if wordy else [(name, cell)]
+        if self.n_levels.get(name, 0) < levels.MOST_NAMED:
+            return keys
+        return [*dict.fromkeys(key if key in self.columns else levels.bucket(key) for key in keys)]
+
+    def moments(self, source: Source, name: str, inferred: dict[str, str]) -> pl.Series:
+        try:
+            return levels.read_moments(source, name, inferred)
+        except InputError as error:
+            raise InputError(f"{str(error).partition('; ')[0]}; write it as 2024-01-31") from None
 
     def widen_history(self, width: int) -> None:
         if width > len(self.history):
@@ -128,7 +166,7 @@ class Features:
         if learning:
             self.named, self.width = False, max(self.width, rows.width)
         elif rows.width > self.width:
-            rows = _without(rows, rows.columns >= self.width)._replace(width=self.width)
+            rows = without(rows, rows.columns >= self.width)._replace(width=self.width)
         if self.history["offset"].any():
             raise InputError("this learner has had dense rows with gaps; give it dense rows")
         return rows
@@ -137,12 +175,14 @@ class Features:
         self,
         source: Source,
         names: Sequence[str],
-        categories: Sequence[str],
+        declared: Mapping[str, str],
         decimal: str | None,
         learning: bool,
     ) -> FeatureRows:
         self.check_named()
-        numbers, kinds = self._read_numbers(source, names, categories, decimal)
+        check_spelling(set(names), self.kinds)
+        inferred = self.inferred if learning else dict(self.inferred)
+        numbers, kinds = read_numbers(source, names, self.kinds, declared, decimal, inferred)
         if learning:
             self.kinds |= kinds
             first_new = self.width
@@ -156,91 +196,46 @@ class Features:
             base = numbers if numbers.width else source.frame.select(pl.first().alias(numeric[0]))
             ordered = base.with_columns(absent).select(pl.col(pl.Float64))[numeric]
             matrix = owned(ordered.to_numpy(order="c"))
-        texts = [name for name in names if self.kinds.get(name) == CATEGORY]
-        if not texts and len(numeric) == self.width:
+        cells = {
+            name: self.moments(source, name, inferred)
+            if self.kinds[name] == CALENDAR
+            else levels.level_text(source.frame[name])
+            for name in names
+            if self.kinds.get(name) in (CATEGORY, TEXT, WORDS, CALENDAR)
+        }
+        if not cells and len(numeric) == self.width:
             rows, fault = self._filled(matrix, learning)
         else:
-            levels = self._level_columns(source, texts, learning)
-            rows = _with_levels(matrix, [self.columns[name] for name in numeric], levels)
-            rows = rows._replace(width=self.width)
+            rows = self._with_levels(matrix, numeric, cells, learning)
             fault = gaps.fill(rows, self.history, learning)
         if fault >= 0:
             for column in numbers:
                 source.refuse(column.fill_nan(None).abs() > gaps.LARGEST, column.name, TOO_LARGE)
         return rows
 
-    def _read_numbers(
-        self, source: Source, names: Sequence[str], categories: Sequence[str], decimal: str | None
-    ) -> tuple[pl.DataFrame, dict[str, str]]:
-        """Return the numeric columns, and the kinds of those met for the first time."""
-        kinds = {}
-        for name in names:
-            dtype = source.frame.schema[name]
-            if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
-                raise source.error(f"its type, {dtype}, is neither numbers nor text", name)
-            if name in self.kinds:
-                continue
-            if name in categories or dtype in (pl.Categorical, pl.Enum):
-                kinds[name] = CATEGORY
-            elif dtype.is_temporal():
-                kinds[name] = TIME
-        doubtful = [name for name in names if (self.kinds | kinds).get(name, NUMBER) == NUMBER]
-        if not doubtful:
-            return pl.DataFrame(), kinds
-        numbers, faults = parse_numbers(source, doubtful, decimal)
-        for name in doubtful:
-            column = source.frame[name]
-            if name in faults:
-                words = name not in self.kinds and is_text(column)
-                if words and tidy(column).str.contains(_DATE_OR_TIME).all():
-                    kinds[name] = TIME
-                elif words and not mostly_numbers(column):
-                    kinds[name] = CATEGORY
-                else:
-                    cause = "is not a number; correct it, or name the column with --categories"
-                    source.refuse(faults[name], name, cause)
-            elif name not in self.kinds and numbers[name].is_not_nan().any():
-                kinds[name] = TIME if holds_serial_dates(source, name, numbers[name]) else NUMBER
-        kept = [name for name in doubtful if kinds.get(name, self.kinds.get(name)) == NUMBER]
-        return numbers[kept] if kept else pl.DataFrame(), kinds
-
-    def _level_columns(self, source: Source, names: Sequence[str], learning: bool) -> Any:
-        """Return the column of each text cell, or -1. New values are numbered as they come."""
-        texts = [level_text(source.frame[name]) for name in names]
-        firsts = [(text.is_first_distinct() & text.is_not_null()).arg_true() for text in texts]
-        values = [text.gather(rows) for text, rows in zip(texts, firsts, strict=True)]
-        if learning:
-            arrivals = sorted(
-                (row, name, value)
-                for name, rows, distinct in zip(names, firsts, values, strict=True)
-                for row, value in zip(rows.to_list(), distinct.to_list(), strict=True)
-                if (name, value) not in self.columns
-            )
-            self.add([(name, value) for _, name, value in arrivals])
-        levels = np.full((source.frame.height, len(names)), -1, np.int32)
-        for position, (name, text, distinct) in enumerate(zip(names, texts, values, strict=True)):
-            columns = [self.columns.get((name, value), -1) for value in distinct.to_list()]
-            if columns:
-                coded = text.replace_strict(distinct, columns, default=-1, return_dtype=pl.Int32)
-                levels[:, position] = coded.to_numpy()
-        return levels
-
-
-def level_text(column: pl.Series) -> pl.Series:
-    """Only an empty cell is missing: "None" and "NA" are values that categories really have."""
-    text = label_text(column)
-    return text.set(text.fill_null("") == "", None)
-
-
-def _without(rows: FeatureRows, dropped: Any) -> FeatureRows:
-    starts = rows.starts - np.append(0, np.cumsum(dropped))[rows.starts]
-    return rows._replace(
-        starts=starts, columns=rows.columns[~dropped], values=rows.values[~dropped]
-    )
-
-
-def _with_levels(matrix: Floats, numeric: list[int], levels: Any) -> FeatureRows:
-    rows = as_sparse(dense_rows(np.hstack([matrix, np.ones(levels.shape)])))
-    positions = np.broadcast_to(np.array(numeric, np.int32), matrix.shape)
-    rows = rows._replace(columns=np.hstack([positions, levels]).ravel())
-    return _without(rows, rows.columns < 0) if (levels < 0).any() else rows
+    def _with_levels(
+        self, matrix: Floats, numeric: list[str], cells: dict[str, pl.Series], learning: bool
+    ) -> FeatureRows:
+        """Return sparse rows of the numbers and the cells' levels, numbered as they come."""
+        found = {name: first_appearances(column) for name, column in cells.items()}
+        arrivals = sorted(
+            (row, name, cell)
+            for name, (rows, _) in found.items()
+            for row, cell in zip(rows.to_list(), cells[name].gather(rows).to_list(), strict=True)
+        )
+        lists: dict[str, list[list[int]]] = {name: [] for name in cells}
+        added: list[Key] = []
+        for _, name, cell in arrivals:
+            keys = [] if cell is None else self.level_keys(name, self.kinds[name], cell)
+            if learning and (new := [key for key in keys if key not in self.columns]):
+                self._number(new)
+                added += new
+            lists[name].append([self.columns[key] for key in keys if key in self.columns])
+        if added:
+            self._describe(added)
+        size, numbers = len(matrix), np.array([self.columns[name] for name in numeric], np.int32)
+        entries = [(np.repeat(np.arange(size), len(numbers)), np.tile(numbers, size))]
+        entries += [levels.spread_lists(lists[name], found[name][1]) for name in sorted(cells)]
+        owners, columns = map(np.concatenate, zip(*entries, strict=True))
+        values = np.append(matrix, np.ones(len(owners) - matrix.size))
+        return from_entries(owners, columns, values, (size, self.width))

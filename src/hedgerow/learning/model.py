@@ -35,7 +35,9 @@ class Certifier(ABC):
         targets = work.targets[rows]
         self.replay(work, targets, rival)
         ours, theirs = (row_losses(self.loss, s, targets) for s in (work.undelayed[rows], rival))
-        self.regret += float((ours - theirs).sum())
+        self.regret += float(
+            ((ours - theirs) * (work.weights[rows] if len(work.weights) else 1)).sum()
+        )
 
     @abstractmethod
     def replay(self, work: RowsToScore, targets: Floats, rival: Floats) -> None:
@@ -48,6 +50,9 @@ class Certifier(ABC):
 class Model(ABC):
     size: int  # How many coefficients there is room for, the intercept included.
     bytes_per_feature: int  # At the least.
+    has_still = False  # Whether a model that stands still scores in a way of its own.
+    # What it said of each row whose target is late, if it needs to know: a line each.
+    issued: Floats = np.zeros((0, 0))
 
     @abstractmethod
     def reserve(self, size: int) -> None:
@@ -84,6 +89,13 @@ class Model(ABC):
         twin = copy(self)
         twin._resize(self.size)
         return twin
+
+
+def with_lines(table: Floats, size: int) -> Floats:
+    """Return a copy of `table`, cut or filled up with zeros to `size` lines."""
+    longer = np.zeros((size, *table.shape[1:]))
+    longer[: len(table)] = table[:size]
+    return longer
 
 
 def copy_corners(old: Any, new: Any) -> None:

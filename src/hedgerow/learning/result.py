@@ -15,10 +15,15 @@ from hedgerow.errors import InputError
 from hedgerow.jobs.result import Result
 from hedgerow.learning.batches import InputBatches
 from hedgerow.learning.certificate import Certificate, certify, comparator_table
+from hedgerow.learning.importance import importances
+from hedgerow.learning.order import are_numbers_sorted
+from hedgerow.learning.rows import NO_NUMBERS
 from hedgerow.learning.state import LearnerState, ScoredBatch
 from hedgerow.learning.summary import describe
 from hedgerow.learning.targets import Label
 from hedgerow.numerics.arrays import Floats
+
+_BY_ROW = ("codes", "weights", "scores")
 
 
 class ScoredBatches:
@@ -34,16 +39,16 @@ class ScoredBatches:
     def append(self, part: ScoredBatch) -> None:
         if self._file:
             self._places.append(self._file.seek(0, os.SEEK_END))
-            np.save(self._file, part.codes)
-            np.save(self._file, part.scores)
-            part = part._replace(codes=np.zeros(0), scores=np.zeros(0))
+            for name in _BY_ROW:
+                np.save(self._file, getattr(part, name))
+            part = part._replace(**dict.fromkeys(_BY_ROW, NO_NUMBERS))  # type: ignore[arg-type]
         self._parts.append(part)
 
     def __iter__(self) -> Iterator[ScoredBatch]:
         for number, part in enumerate(self._parts):
             if self._file:
                 self._file.seek(self._places[number])
-                part = part._replace(codes=np.load(self._file), scores=np.load(self._file))
+                part = part._replace(**{name: np.load(self._file) for name in _BY_ROW})
             yield part
 
 
@@ -69,6 +74,16 @@ class LearnResult(Result):
     def classes(self) -> list[Label]:
         """The labels in sorted order; empty if the target is a quantity."""
         return sorted(self.run.after.targets.classes)
+
+    @property
+    def positive_class(self) -> Label | None:
+        """Of two classes, the one whose probability or score `predictions` holds."""
+        return self.classes[1] if len(self.classes) == 2 else None
+
+    @cached_property
+    def is_sorted(self) -> bool:
+        """Whether the targets are numbers that only rise, or only fall."""
+        return not self.classes and are_numbers_sorted(p.codes[p.first :] for p in self._parts)
 
     def _shown(self, part: ScoredBatch, scores: Floats) -> Floats:
         """Return a part's predictions in terms of all the classes that the run came to know."""
@@ -121,15 +136,26 @@ class LearnResult(Result):
         return self._gathered(lambda part: part.losses(part.baseline()))
 
     @cached_property
-    def _totals(self) -> tuple[int, int, float, float]:
-        """The number of rows and of targets, and the total loss: ours, and the baseline's."""
-        n_rows, n_targets, ours, baseline = 0, 0, 0.0, 0.0
+    def _totals(self) -> tuple[int, int, float, float, float]:
+        """The number of rows and of targets; the total of our loss, the baseline's, and weight."""
+        n_rows, n_targets, ours, baseline, weight = 0, 0, 0.0, 0.0, 0.0
         for part in self._parts:
             losses = part.losses()
             n_rows, n_targets = n_rows + len(losses), n_targets + int((~np.isnan(losses)).sum())
-            ours += float(np.nansum(losses))
-            baseline += float(np.nansum(part.losses(part.baseline())))
-        return n_rows, n_targets, ours, baseline
+            ours, weight = ours + part.total(losses), weight + part.total(1.0 - np.isnan(losses))
+            baseline += part.total(part.losses(part.baseline()))
+        return n_rows, n_targets, ours, baseline, weight
+
+    def mean_of(self, total: float) -> float:
+        """Return a total loss, such as a certificate's, as a mean over the rows' weights."""
+        return total / self._totals[4] if self._totals[4] else math.nan
+
+    def total_loss(self, n_rows: int) -> float:
+        """Return the weighted loss of the first `n_rows` rows."""
+        weights = self._gathered(
+            lambda p: p.weights[p.first :] if len(p.weights) else 0 * p.losses() + 1
+        )
+        return float(np.nansum((self.losses * weights)[:n_rows]))
 
     @property
     def n_rows(self) -> int:
@@ -141,21 +167,26 @@ class LearnResult(Result):
 
     @property
     def mean_loss(self) -> float:
-        """The progressive loss: the mean over the rows that have a target."""
-        return self._totals[2] / self.n_targets if self.n_targets else math.nan
+        """The progressive loss: the mean, by weight, over the rows that have a target."""
+        return self.mean_of(self._totals[2])
 
     @property
     def baseline_loss(self) -> float:
-        return self._totals[3] / self.n_targets if self.n_targets else math.nan
+        return self.mean_of(self._totals[3])
 
     @cached_property
     def coefficients(self) -> Any:
-        """The final coefficients by feature name; for more than two classes, by label first."""
+        """The linear model's final coefficients by feature; for over two classes, by label."""
         return self.run.after.coefficients()
 
     @cached_property
     def intercept(self) -> Any:
         return self.run.after.intercept()
+
+    @cached_property
+    def importances(self) -> dict[str, float]:
+        """How much each column matters, largest first: see `hedgerow.learning.importance`."""
+        return importances(self.run.before, self.run.batches) if self.n_targets else {}
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -176,8 +207,9 @@ class LearnResult(Result):
         return describe(self, self.run.after)
 
     def _json_fields(self, rows: bool) -> dict[str, Any]:
-        names = ["loss", "method", "delay", "n_rows", "n_targets", "classes", "mean_loss"]
-        names += ["baseline_loss", "intercept", "coefficients", *["predictions"] * rows]
+        names = ["loss", "method", "delay", "n_rows", "n_targets", "classes", "positive_class"]
+        names += ["mean_loss", "baseline_loss", "intercept", "coefficients", "importances"]
+        names += ["predictions"] * rows
         certificate = self.certificate._asdict() if self.n_targets else None
         return self._attributes(*names) | {"certificate": certificate}
 
@@ -187,7 +219,8 @@ class LearnResult(Result):
         name = "y" if given is None or given == "prediction" else given
         target = self._labels(codes) if self.classes else pl.Series(codes, nan_to_null=True)
         if shown.ndim == 1:
-            return pl.DataFrame({name: target, "prediction": shown})
+            whose = [f"prediction:{label}" for label in self.classes[1:]]
+            return pl.DataFrame({name: target} | dict.fromkeys(["prediction", *whose], shown))
         likeliest = pl.Series(self.classes).gather(shown.argmax(axis=1))
         each = {f"prediction:{label}": shown[:, c] for c, label in enumerate(self.classes)}
         return pl.DataFrame({name: target, "prediction": likeliest, **each})

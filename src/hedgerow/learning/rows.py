@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.numerics.arrays import Floats, Ints
+from hedgerow.numerics.arrays import Flags, Floats, Ints
 from hedgerow.numerics.jit import inline
 
 Columns = NDArray[np.int32]
 NO_COLUMNS: Columns = np.zeros(0, np.int32)
 NO_STARTS: Ints = np.zeros(0, np.int64)
+NO_NUMBERS: Floats = np.zeros(0)
 
 
 class FeatureRows(NamedTuple):
@@ -62,6 +63,28 @@ def section(rows: FeatureRows, first: int, stop: int) -> FeatureRows:
     )
 
 
+def without(rows: FeatureRows, dropped: Flags) -> FeatureRows:
+    """Leave some entries out of sparse rows."""
+    starts = rows.starts - np.append(0, np.cumsum(dropped))[rows.starts]
+    return rows._replace(
+        starts=starts, columns=rows.columns[~dropped], values=rows.values[~dropped]
+    )
+
+
+def from_entries(
+    owners: Ints, columns: Columns, values: Floats, shape: tuple[int, int]
+) -> FeatureRows:
+    """Return sparse rows, given the row, column and value of each entry, in any order."""
+    order = np.argsort(owners, kind="stable")
+    starts = np.append(0, np.cumsum(np.bincount(owners, minlength=shape[0])))
+    return FeatureRows(starts, columns[order], values[order], *shape)
+
+
+def owners_of(rows: FeatureRows) -> Ints:
+    """Return the row of each entry of sparse rows."""
+    return np.repeat(np.arange(rows.size), np.diff(rows.starts))
+
+
 def joined(first: FeatureRows, second: FeatureRows) -> FeatureRows:
     if not first.size:
         return second
@@ -79,8 +102,7 @@ def linear_scores(rows: FeatureRows, coefficients: Floats) -> Floats:
     if not len(rows.starts):
         matrix = rows.values.reshape(rows.size, rows.width)
         return matrix @ weights[: rows.width] + coefficients[0]  # type: ignore[no-any-return]
-    owners = np.repeat(np.arange(rows.size), np.diff(rows.starts))
-    sums = np.bincount(owners, rows.values * weights[rows.columns], rows.size)
+    sums = np.bincount(owners_of(rows), rows.values * weights[rows.columns], rows.size)
     return sums + coefficients[0]  # type: ignore[no-any-return]
 
 
@@ -93,6 +115,23 @@ class RowsToScore(NamedTuple):
     delay: int
     scores: Floats  # Output, per row.
     undelayed: Floats  # Output: each row's score just before it is learned; `scores` if no delay.
+    weights: Floats = NO_NUMBERS  # Per row, and positive. Empty: all are 1.
+    still: Floats = NO_NUMBERS  # Output, if not empty: the scores of a model that stands still.
+    # Where a model notes what it said of rows whose targets are late: row i in line i % lines.
+    issued: Floats = np.zeros((0, 0))
+
+
+class Scores(NamedTuple):
+    """The outputs of `RowsToScore`, with a line for each linear model."""
+
+    scores: Floats
+    undelayed: Floats
+    still: Floats
+
+
+@inline
+def weight_at(work: RowsToScore, row: int) -> float:
+    return work.weights[row] if len(work.weights) else 1.0
 
 
 @inline

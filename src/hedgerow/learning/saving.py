@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.learning import gaps
-from hedgerow.learning.features import NUMBER, Features
+from hedgerow.learning.features import Features
+from hedgerow.learning.kinds import NUMBER
 from hedgerow.learning.rows import NO_STARTS, FeatureRows
 from hedgerow.learning.settings import LearnerSettings
-from hedgerow.learning.state import LearnerState
-from hedgerow.learning.targets import Targets, as_label
+from hedgerow.learning.state import Examples, LearnerState
+from hedgerow.learning.targets import Targets, as_label, is_weight
 from hedgerow.learning.version_1 import from_version_1
 from hedgerow.losses import named_loss
 from hedgerow.numerics.arrays import Floats
@@ -25,25 +26,36 @@ from hedgerow.state import (
 )
 
 KIND = StateKind("Learner", {1: from_version_1})
+_DERIVED = ("traits", "firsts", "n_levels")
 
 
 @saved_form.register
 def _saved_state(state: LearnerState) -> Saved:
-    features, targets, pending = state.features, state.targets, state.pending
+    features, targets, (rows, codes, weights) = state.features, state.targets, state.pending
+    own = {name: part for name, part in vars(features).items() if name not in _DERIVED}
     # As lists, since JSON's objects have only text for keys, and no order.
     lists = {"columns": list(features.columns), "kinds": list(features.kinds.items())}
     return vars(state) | {
-        "features": vars(features) | lists | {"history": features.history[: features.width]},
-        "targets": {name: getattr(targets, name) for name in ("classes", "count", "totals")},
-        "pending": pending._replace(columns=pending.columns.astype(np.int64)),
+        "features": own | lists | {"history": features.history[: features.width]},
+        "targets": {
+            name: getattr(targets, name) for name in ("classes", "rows", "count", "totals")
+        },
+        "pending": rows._replace(columns=rows.columns.astype(np.int64)),
+        "pending_codes": codes,
+        "pending_weights": weights,
+        "nonlinear": state.nonlinear.saved() if state.nonlinear else None,
         "models": [model.saved() for model in state.models],
     }
 
 
 def _features(saved: Saved) -> Features:
-    keys = (key if isinstance(key, str) else tuple(key) for key in saved["columns"])
-    columns = {key: column for column, key in enumerate(keys)}
-    features = restore(Features(), saved, columns=columns, kinds=dict(saved["kinds"]))
+    keys, named = (
+        [key if isinstance(key, str) else tuple(key) for key in saved["columns"]],
+        Features(),
+    )
+    named.add(keys)
+    columns, derived = named.columns, {name: getattr(named, name) for name in _DERIVED}
+    features = restore(Features(), saved, columns=columns, kinds=dict(saved["kinds"]), **derived)
     named_width = features.width if features.named else 0
     require(len(columns) == named_width <= len(features.history), "features")
     require(features.unused_first in (0, 1), "features")
@@ -74,7 +86,7 @@ def _targets(saved: Saved, settings: LearnerSettings, pending: Floats) -> Target
     require(None not in targets.classes and len(totals) == len(targets.totals), "classes")
     low, high = (0, len(totals) - 1) if targets.classes else (-gaps.LARGEST, gaps.LARGEST)
     check_within("targets", pending, low, high, math.nan)
-    return replace(targets, count=float(saved["count"]), totals=totals)
+    return replace(targets, rows=int(saved["rows"]), count=float(saved["count"]), totals=totals)
 
 
 def restore_state(saved: Saved) -> LearnerState:
@@ -86,6 +98,12 @@ def restore_state(saved: Saved) -> LearnerState:
     models = [settings.new_model() for _ in range(targets.n_models)]
     for model, own in zip(models, saved["models"], strict=True):
         model.restore(own)
-    state = LearnerState(settings, targets, models, features, pending, codes)
+    if nonlinear := settings.new_nonlinear():
+        nonlinear.restore(saved["nonlinear"], targets.n_models)
+    weights = restore(np.zeros(0), saved["pending_weights"])
+    require(len(weights) in (0, pending.size) and is_weight(weights).all(), "weights")
+    state = LearnerState(
+        settings, targets, models, nonlinear, features, Examples(pending, codes, weights)
+    )
     state.make_room()
     return state

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from hedgerow.errors import InputError, suggestion
 from hedgerow.experts.checks import checked_count, checked_positive
 from hedgerow.learning.default.model import DefaultModel
+from hedgerow.learning.default.nonlinear.model import NonlinearModel
 from hedgerow.learning.model import Model
 from hedgerow.losses import named_loss
 from hedgerow.losses.margins import canonical_name
 
 Names = str | Iterable[str] | None
 MOST_DELAY = 10**9
+_LISTS = ("features", "exclude", "categories", "text")
+DEFAULTS = ("auto", "linear")
 
 
 def _names(given: Names) -> list[str] | None:
@@ -25,12 +28,12 @@ def _names(given: Names) -> list[str] | None:
 def _checked_method(given: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     method = re.sub(r"[\s_-]", "", str(given).lower())
     allowed: Iterable[str] = ()
-    if method != "auto":
+    if method not in DEFAULTS:
         from hedgerow.learning.named import METHODS, SHORT_NAMES
 
         method = SHORT_NAMES.get(method, method)
         if method not in METHODS:
-            choices = ["auto", *METHODS, *SHORT_NAMES]
+            choices = [*DEFAULTS, *METHODS, *SHORT_NAMES]
             raise InputError(f"unknown method {given!r}; {suggestion(method, choices)}")
         allowed = METHODS[method][1]
     for name in options:
@@ -51,23 +54,38 @@ class LearnerSettings:
     exclude: list[str] | None
     categories: list[str] | None
     decimal: str | None
+    text: list[str] | None
+    weights: str | None  # A column's name.
+    row_order: bool
 
     @classmethod
     def checked(cls, *fields: Any, **named: Any) -> Self:
         """Return the settings in standard spelling, from the fields as a user gave them."""
         given = cls(*fields, **named)
-        if not isinstance(given.target, str | None):
-            raise InputError(f"target must be a column's name, not {given.target!r}")
+        for option in ("target", "weights"):
+            if not isinstance(name := getattr(given, option), str | None):
+                raise InputError(f"{option} must be a column's name, not {name!r:.60}")
         if given.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {given.decimal!r}")
         loss = canonical_name(given.loss)
         method, options = _checked_method(given.method, given.options or {})
         delay = checked_count(given.delay, "delay", MOST_DELAY, least=0)
-        columns = _names(given.features), _names(given.exclude), _names(given.categories)
-        return cls(loss, method, options, delay, given.target, *columns, given.decimal)
+        lists = {name: _names(getattr(given, name)) for name in _LISTS}
+        spelt: dict[str, Any] = {"loss": loss, "method": method, "options": options, "delay": delay}
+        settings = replace(given, row_order=bool(given.row_order), **spelt | lists)
+        if given.weights is not None:
+            settings.check_weights()
+        return settings
+
+    def check_weights(self) -> None:
+        if self.method not in DEFAULTS:
+            raise InputError(f"weights need the method 'auto' or 'linear', not {self.method!r}")
+
+    def new_nonlinear(self) -> NonlinearModel | None:
+        return NonlinearModel(named_loss(self.loss)) if self.method == "auto" else None
 
     def new_model(self) -> Model:
-        if self.method == "auto":
+        if self.method in DEFAULTS:
             return DefaultModel(named_loss(self.loss))
         from hedgerow.learning.named import NamedModel  # The default starts sooner without it.
 

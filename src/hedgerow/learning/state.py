@@ -1,7 +1,7 @@
 """All that a Learner remembers, and how a batch of rows changes it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,13 +9,22 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.learning.batches import InputBatch
+from hedgerow.learning.default.nonlinear.model import NonlinearModel
 from hedgerow.learning.features import Features
-from hedgerow.learning.model import Model
-from hedgerow.learning.rows import FeatureRows, RowsToScore, dense_rows, joined, section
+from hedgerow.learning.model import Model, with_lines
+from hedgerow.learning.rows import (
+    NO_NUMBERS,
+    FeatureRows,
+    RowsToScore,
+    Scores,
+    dense_rows,
+    joined,
+    section,
+)
 from hedgerow.learning.settings import LearnerSettings
-from hedgerow.learning.targets import Targets
+from hedgerow.learning.targets import Targets, read_weights
 from hedgerow.losses.custom import raise_faults
-from hedgerow.numerics.arrays import Floats
+from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.numerics.threads import announce
 from hedgerow.tables.limits import check_memory
 
@@ -24,11 +33,43 @@ _SLICE_SECONDS = 0.05
 _COPIES = 2  # A run and its certificate each work on a copy of the models.
 
 
+class Examples(NamedTuple):
+    """Rows with their targets and weights."""
+
+    rows: FeatureRows
+    codes: Floats  # See `Targets`.
+    weights: Floats  # Empty: all are 1.
+
+    def section(self, first: int, stop: int) -> "Examples":
+        """Return a copy of some consecutive rows."""
+        rows = section(self.rows, first, stop)
+        rows = rows._replace(columns=rows.columns.copy(), values=rows.values.copy())
+        return Examples(rows, self.codes[first:stop].copy(), self.weights[first:stop].copy())
+
+    def followed_by(self, other: "Examples") -> "Examples":
+        weights = NO_NUMBERS
+        if len(self.weights) or len(other.weights):
+            each = (
+                own.weights if len(own.weights) else np.ones(own.rows.size) for own in (self, other)
+            )
+            weights = np.concatenate([*each])
+        return Examples(joined(self.rows, other.rows), np.append(self.codes, other.codes), weights)
+
+
+NO_EXAMPLES = Examples(dense_rows(np.zeros((0, 0))), NO_NUMBERS, NO_NUMBERS)
+
+
+def weighted_sum(losses: Floats, weights: Floats) -> float:
+    """Add up the losses of the rows that have a target."""
+    return float(np.nansum(losses * weights if len(weights) else losses))
+
+
 class ScoredBatch(NamedTuple):
     """What came of one batch. Rows that were pending come first, and were scored earlier."""
 
     before: Targets  # With the batch's classes, but the tally from before it.
     codes: Floats  # Each row's target; see `Targets`.
+    weights: Floats
     first: int  # How many rows were pending.
     delay: int
     scores: Floats  # (models, rows from `first` on)
@@ -38,24 +79,41 @@ class ScoredBatch(NamedTuple):
         scores = self.scores if scores is None else scores
         return self.before.losses(scores, self.codes[self.first :])
 
+    def total(self, losses: Floats) -> float:
+        return weighted_sum(losses, self.weights[self.first :])
+
     def baseline(self) -> Floats:
-        return self.before.baseline(self.codes, self.first, self.delay)
+        return self.before.baseline(self.codes, self.weights, self.first, self.delay)
+
+
+def _in_slices(work: RowsToScore, stage: int, n_stages: int) -> Iterator[RowsToScore]:
+    """Cut the work up, so that Ctrl-C and progress get through."""
+    start, step, size = work.first, 2048, work.rows.size
+    while start < size:
+        began, stop = time.monotonic(), min(start + step, size)
+        yield work._replace(rows=work.rows._replace(size=stop), first=start)
+        start, step = stop, step * (4 if time.monotonic() - began < _SLICE_SECONDS else 1)
+        announce("Learning", (stage + stop / size) / n_stages)
 
 
 @dataclass
 class LearnerState:
     settings: LearnerSettings
     targets: Targets
-    models: list[Model]
+    models: list[Model]  # Linear ones.
+    nonlinear: NonlinearModel | None  # What `auto` builds on their scores.
     features: Features = field(default_factory=Features)
-    # The rows, and their targets, that the delay still hides.
-    pending: FeatureRows = field(default_factory=lambda: dense_rows(np.zeros((0, 0))))
-    pending_codes: Floats = field(default_factory=lambda: np.zeros(0))
+    pending: Examples = NO_EXAMPLES  # Those that the delay still hides.
 
     def copy(self) -> Self:
-        models = [model.copy() for model in self.models]
+        models, nonlinear = [model.copy() for model in self.models], self.nonlinear
         features, targets = self.features.copy(), self.targets.copy()
-        return replace(self, features=features, targets=targets, models=models)
+        twin = replace(self, features=features, targets=targets, models=models)
+        twin.nonlinear = nonlinear.copy() if nonlinear else None
+        return twin
+
+    def stages(self) -> list[Model | NonlinearModel]:
+        return [*self.models, *filter(None, [self.nonlinear])]
 
     def make_room(self) -> None:
         """Give every class a model, and every feature a coefficient."""
@@ -66,7 +124,9 @@ class LearnerState:
         for number in range(len(self.models), n):
             self.models.append(self.models[0].copy() if number == 1 else self.settings.new_model())
         for model in self.models:
-            model.reserve(self.features.width + 1)
+            model.reserve(width + 1)
+        if self.nonlinear:
+            self.nonlinear.reserve(width, n)
 
     def play(self, number: int, work: RowsToScore) -> None:
         kernel, arguments = self.models[number].call(work)
@@ -75,57 +135,77 @@ class LearnerState:
         if status:
             raise InputError(self.models[number].fault(status))
 
-    def _play_models(
-        self, rows: FeatureRows, codes: Floats, first: int, delay: int, player: Player
-    ) -> Any:
-        """Return every model's scores, and its undelayed scores."""
+    def _play_stages(
+        self, examples: Examples, first: int, delay: int, late: bool, player: Player, still: bool
+    ) -> Scores:
+        """Score the rows from `first` on. If targets are `late`, the stages note what they say."""
+        (rows, codes, weights), stages = examples, self.stages()
+        codes = np.where(weights > 0, codes, np.nan) if len(weights) else codes
         scores = np.empty((len(self.models), rows.size))
         undelayed = np.empty_like(scores) if delay else scores
-        for number in range(len(self.models)):
-            targets = self.targets.for_model(codes, number)
-            start, step = first, 2048
-            while start < rows.size:  # In slices, so that Ctrl-C and progress get through.
-                began, stop = time.monotonic(), min(start + step, rows.size)
-                some, outputs = rows._replace(size=stop), (scores[number], undelayed[number])
-                player(number, RowsToScore(some, targets, start, delay, *outputs))
-                start, step = stop, step * (4 if time.monotonic() - began < _SLICE_SECONDS else 1)
-                announce("Learning", (number + stop / rows.size) / len(self.models))
-        return scores, undelayed
+        needs_still = self.nonlinear or (still and self.models[0].has_still)
+        out = Scores(scores, undelayed, np.empty_like(scores) if needs_still else scores[:, :0])
+        for number, model in enumerate(self.models):
+            outputs = scores[number], undelayed[number], weights, owned(out.still[number])
+            issued = model.issued if late else model.issued[:0]
+            work = RowsToScore(
+                rows, self.targets.for_model(codes, number), first, delay, *outputs, issued
+            )
+            for some in _in_slices(work, number, len(stages)):
+                player(number, some)
+        if self.nonlinear:
+            work = RowsToScore(rows, codes, first, delay, NO_NUMBERS, NO_NUMBERS, weights)
+            issued = self.nonlinear.issued if late else self.nonlinear.issued[:0]
+            for some in _in_slices(work, len(self.models), len(stages)):
+                kernel, arguments = self.nonlinear.call(some, self.features.traits, out, issued)
+                kernel(*arguments)
+                raise_faults(self.targets.loss)
+        return out if needs_still else out._replace(still=scores)
 
-    def advance(
-        self, batch: InputBatch, delay: int, player: Player | None = None
-    ) -> tuple[ScoredBatch, FeatureRows, Floats]:
-        """Score and learn a batch, in place. A certificate passes a `player` that takes notes.
-
-        Also return its rows, pending ones first, and their scores just before they were learned.
-        """
-        new = batch.rows(self.features, learning=True)
-        codes = np.full(new.size, np.nan)
+    def read(self, batch: InputBatch) -> Examples:
+        """Return a batch's rows, having taken in its new features and classes."""
+        rows = batch.rows(self.features, learning=True)
+        codes = np.full(rows.size, np.nan)
         if batch.target is not None:
             codes = self.targets.read(batch.target, batch.target.frame.columns[0], batch.decimal)
-        self.features.begun |= new.size > 0
+        weights = read_weights(batch.weights, batch.decimal) if batch.weights else NO_NUMBERS
+        self.features.begun |= rows.size > 0
         self.make_room()
-        first, player = self.pending.size, player or self.play
-        rows, codes = joined(self.pending, new), np.concatenate([self.pending_codes, codes])
-        overdue = max(first - delay, 0)  # The delay is shorter than it was.
-        _, early = self._play_models(rows._replace(size=overdue), codes, 0, 0, player)
-        scores, undelayed = self._play_models(rows, codes, first, delay, player)
-        undelayed[:, :overdue] = early
-        part = ScoredBatch(self.targets.copy(), codes, first, delay, scores[:, first:])
-        learned = max(rows.size - delay, 0)
-        self.targets.tally(codes[:learned])
-        waiting = section(rows, learned, rows.size)
-        self.pending = waiting._replace(
-            columns=waiting.columns.copy(), values=waiting.values.copy()
+        return Examples(rows, codes, weights)
+
+    def advance(
+        self, new: Examples, delay: int, player: Player | None = None
+    ) -> tuple[ScoredBatch, FeatureRows, Floats]:
+        """Score and learn rows, in place. A certificate passes a `player` that takes notes.
+
+        Also return the rows, pending ones first, and their scores just before they were learned.
+        """
+        first, player, both = (
+            self.pending.rows.size,
+            player or self.play,
+            self.pending.followed_by(new),
         )
-        self.pending_codes = codes[learned:].copy()
+        rows, codes, weights = both
+        lines = max(first, min(delay, rows.size)) + 1
+        for stage in self.stages():
+            stage.issued = with_lines(stage.issued, lines)
+        overdue = max(first - delay, 0)  # The delay is shorter than it was.
+        early = self._play_stages(both.section(0, overdue), 0, 0, True, player, False)
+        scores, undelayed, _ = self._play_stages(both, first, delay, delay > 0, player, False)
+        undelayed[:, :overdue] = early.undelayed
+        part = ScoredBatch(self.targets.copy(), codes, weights, first, delay, scores[:, first:])
+        learned = max(rows.size - delay, 0)
+        self.targets.tally(codes[:learned], weights[:learned])
+        self.pending = both.section(learned, rows.size)
+        for stage in self.stages():
+            stage.issued = stage.issued[np.arange(learned, rows.size) % lines]
         return part, rows, undelayed[:, :learned]
 
-    def predict(self, batch: InputBatch) -> ScoredBatch:
-        rows = batch.rows(self.features, learning=False)
-        unknown = np.full(rows.size, np.nan)
-        scores, _ = self._play_models(rows, unknown, 0, 0, self.play)
-        return ScoredBatch(self.targets, unknown, 0, 0, scores)
+    def predict(self, rows: FeatureRows) -> ScoredBatch:
+        """Score rows by the model as it stands."""
+        unknown = Examples(rows, np.full(rows.size, np.nan), NO_NUMBERS)
+        scores = self._play_stages(unknown, 0, 0, False, self.play, True).still
+        return ScoredBatch(self.targets, unknown.codes, NO_NUMBERS, 0, 0, scores)
 
     def linear_form(self) -> Floats:
         """Return the intercept and coefficients, in the user's terms, of each class shown."""

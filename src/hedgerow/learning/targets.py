@@ -9,14 +9,17 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError, listed
-from hedgerow.learning.features import TOO_LARGE, level_text
+from hedgerow.learning.features import TOO_LARGE
 from hedgerow.learning.gaps import LARGEST
+from hedgerow.learning.levels import level_text
 from hedgerow.losses import Loss, margins
 from hedgerow.numerics.arrays import Floats, owned
 from hedgerow.tables.cells import is_text, parse_numbers
 from hedgerow.tables.source import Source
 
 MOST_CLASSES = 256
+_LIGHTEST, _HEAVIEST = 1e-30, 1e30
+WEIGHT_RULE = f"it must be 0, or from {_LIGHTEST:g} to {_HEAVIEST:g}"
 Label = bool | int | float | str
 
 
@@ -45,6 +48,19 @@ def read_numbers(source: Source, name: str, decimal: str | None) -> Floats:
     return values
 
 
+def read_weights(source: Source, decimal: str | None) -> Floats:
+    name = source.frame.columns[0]
+    numbers, faults = parse_numbers(source, [name], decimal)
+    weights = numbers[name].to_numpy()
+    wrong = faults.get(name, pl.Series(~is_weight(weights)))
+    source.refuse(wrong, name, f"is no weight: {WEIGHT_RULE}")
+    return owned(weights)
+
+
+def is_weight(number: Any) -> Any:
+    return (number == 0) | ((number >= _LIGHTEST) & (number <= _HEAVIEST))
+
+
 @dataclass
 class Targets:
     """A target is coded as a float: the number itself, or its class's position in `classes`.
@@ -55,7 +71,8 @@ class Targets:
 
     loss: Loss
     classes: list[Label] = field(default_factory=list)  # In the order they became known.
-    count: float = 0.0  # Of the targets learned.
+    rows: int = 0  # How many targets have been learned,
+    count: float = 0.0  # and their total weight.
     totals: list[float] = field(default_factory=lambda: [0.0])  # Their sum, or count per class.
 
     def copy(self) -> Self:
@@ -109,15 +126,18 @@ class Targets:
             return codes
         return (2.0 * (codes == model) - 1.0 + 0.0 * codes) * (-1.0 if model == 1 else 1.0)
 
-    def tally(self, codes: Floats) -> None:
+    def tally(self, codes: Floats, weights: Floats) -> None:
         """Add learned targets to `count` and `totals`, from which the baseline predicts."""
-        total = float(codes.sum())
+        given = weights if len(weights) else None
+        total = float(codes.sum() if given is None else codes @ given)
         if math.isnan(total):
-            codes = codes[~np.isnan(codes)]
-            total = float(codes.sum())
-        self.count += len(codes)
+            known = ~np.isnan(codes)
+            self.tally(codes[known], weights if given is None else given[known])
+            return
+        self.count += len(codes) if given is None else float(given.sum())
+        self.rows += len(codes) if given is None else int(np.count_nonzero(given))
         if self.loss.classifies:
-            counts = np.bincount(codes.astype(np.int64), minlength=len(self.totals))
+            counts = np.bincount(codes.astype(np.int64), given, minlength=len(self.totals))
             self.totals = (self.totals + counts).tolist()
         else:
             self.totals[0] += total
@@ -159,20 +179,25 @@ class Targets:
         ]
         return each[0] if len(each) == 1 else np.sum(each, axis=0)
 
-    def baseline(self, codes: Floats, first: int, delay: int) -> Floats:
+    def baseline(self, codes: Floats, weights: Floats, first: int, delay: int) -> Floats:
         """Score the rows from `first` on by the running mean of the targets, from this tally on."""
         known = ~np.isnan(codes)
+        each = known * weights if len(weights) else known
 
         def running(added: Any, start: float) -> Floats:
             sums = start + np.concatenate([np.zeros(min(delay + 1, len(codes))), np.cumsum(added)])
             return sums[first : len(codes)]  # type: ignore[no-any-return]
 
-        count = running(known, self.count)
+        count = running(each, self.count)
         if not self.loss.classifies:
-            total = running(np.where(known, codes, 0.0), self.totals[0])
-            return (total / np.maximum(count, 1))[None]
-        hits = np.array([running(codes == c, self.totals[c]) for c in range(self.n_models)])
-        odds = np.log((hits + 0.5) / (count - hits + 0.5 * max(self.n_models - 1, 1)))
+            total = running(np.where(known, codes, 0.0) * each, self.totals[0])
+            return (total / np.where(count > 0, count, 1.0))[None]
+        hits = np.array(
+            [running((codes == c) * each, self.totals[c]) for c in range(self.n_models)]
+        )
+        half = np.where(count > 0, count, 1.0) / np.maximum(running(each > 0, self.rows), 1) / 2
+        misses = np.maximum(count - hits, 0.0)
+        odds = np.log((hits + half) / (misses + half * max(self.n_models - 1, 1)))
         odds[1:2] *= -1
         return odds if self.loss.log_odds else np.sign(odds)
 

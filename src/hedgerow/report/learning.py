@@ -17,7 +17,7 @@ from hedgerow.report.prefixes import Checkpoint, checkpoints
 _MOST_DOTS = 3000
 _MOST_STRETCHES = 60
 _FEWEST_PER_STRETCH = 10
-_MOST_LINES = 8
+_MOST_LINES, _MOST_BARS = 8, 15
 
 
 class _Story:
@@ -110,6 +110,21 @@ class _Story:
         chart = charts.figure(traces, charts.time_axis(x, "row"), up)
         return Section("Losses against the baseline", text, {"": chart})
 
+    def importances(self) -> Section | None:
+        found = self.result.importances
+        if not found:
+            return None
+        frame = pl.DataFrame({"column": [*found], "importance": [*found.values()]})
+        shown = frame.head(_MOST_BARS)
+        names, rises = shown["column"].to_list(), shown["importance"].to_numpy()
+        across = charts.axis("rise in loss, over the running mean's loss")
+        chart = charts.bars(names, rises, [OURS] * len(names), across)
+        text = (
+            "How much the loss on the latest rows rises when a column is shuffled. It depends on no"
+            " unit. Columns that can stand in for each other may both be low."
+        )
+        return Section("Columns that matter", text, {"": chart}, tabulated(frame))
+
     def weights(self) -> Section | None:
         memory = self.result.run.after
         final, names = memory.linear_form(), memory.features.names()
@@ -133,6 +148,7 @@ class _Story:
                 traces, charts.time_axis(x, "row"), charts.axis("coefficient")
             )
         text = "Each is per unit of its own feature, so a larger one need not matter more."
+        text += " They are the linear member's." * bool(memory.nonlinear)
         note = f"The {_MOST_LINES} largest are drawn." * (bool(views) and len(names) > _MOST_LINES)
         return Section("Coefficients", text, views, table, note)
 
@@ -163,6 +179,7 @@ def page(result: LearnResult) -> Page:
         "forecasts": story.forecasts,
         "classes": story.classes,
         "losses": story.losses,
+        "importances": story.importances,
         "weights": story.weights,
         "regret": story.regret,
     }
@@ -191,7 +208,7 @@ def page(result: LearnResult) -> Page:
         )
     losses = {
         "predictor": ["predictions", "running mean", "final coefficients, in hindsight"],
-        "mean_loss": [ours, theirs, proof.comparator_loss / result.n_targets],
+        "mean_loss": [ours, theirs, result.mean_of(proof.comparator_loss)],
     }
     text = "The final coefficients have seen every target; the other two saw only earlier ones."
     scores = Section("Losses", text, table=tabulated(pl.DataFrame(losses), strong=1))

@@ -22,6 +22,7 @@ from hedgerow.tables.source import Source
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS = 24, 4
 _BUDGET = 10_000_000  # Rows times coefficients, over all checkpoints.
 _TYPICAL_NONZEROS = 200
+_NONLINEAR_COST = 300  # Of a row, in coefficients.
 
 
 class Checkpoint(NamedTuple):
@@ -31,6 +32,8 @@ class Checkpoint(NamedTuple):
 
 
 def _head(data: Any, n: int) -> Any:
+    if data is None:
+        return None
     if isinstance(data, Source):
         return replace(data, frame=data.frame[:n])
     if isinstance(data, SparseBlock):
@@ -44,7 +47,10 @@ def _first_rows(feed: Iterable[InputBatch], n: int) -> Iterator[InputBatch]:
     for batch in feed:
         assert batch.target is not None
         if (size := batch.target.frame.height) >= n:
-            yield batch._replace(data=_head(batch.data, n), target=_head(batch.target, n))
+            data, target, weights = (
+                _head(own, n) for own in (batch.data, batch.target, batch.weights)
+            )
+            yield batch._replace(data=data, target=target, weights=weights)
             return
         yield batch
         n -= size
@@ -56,12 +62,14 @@ def _checkpoint(
     """Return None where the first rows alone are read differently: with fewer classes, say."""
     memory, feed = result.run.before.copy(), result.run.batches
     try:
-        parts = (memory.advance(batch, result.delay)[0] for batch in _first_rows(feed, n))
-        loss = sum(float(np.nansum(part.losses())) for part in parts)
+        parts = (
+            memory.advance(memory.read(batch), result.delay)[0] for batch in _first_rows(feed, n)
+        )
+        loss = sum(part.total(part.losses()) for part in parts)
     except InputError:
         return None
     known = [0, *(columns.get(name, -1) for name in memory.features.names())]
-    same = math.isclose(loss, float(np.nansum(result.losses[:n])), rel_tol=1e-9)
+    same = math.isclose(loss, result.total_loss(n), rel_tol=1e-9)
     if not same or min(known) < 0 or sorted(memory.targets.classes) != result.classes:
         return None
     first = _first_rows(feed, n)
@@ -75,6 +83,7 @@ def checkpoints(result: LearnResult) -> list[Checkpoint]:
     final, names = result.run.after.linear_form(), result.run.after.features.names()
     columns = {name: column for column, name in enumerate(names, 1)}
     work = len(final) * (result.n_rows * min(len(columns) + 1, _TYPICAL_NONZEROS) + len(columns))
+    work += _NONLINEAR_COST * result.n_rows * bool(result.run.after.nonlinear)
     most = min(max(_BUDGET // work, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
     scored = np.flatnonzero(~np.isnan(result.losses))
     places = evenly(len(scored), most)[:-1]

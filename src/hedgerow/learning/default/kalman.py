@@ -6,10 +6,10 @@ target does not matter.
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.learning.default import gaussians, theorem
+from hedgerow.learning.default import gaussians, priors, theorem
 from hedgerow.learning.default.gaussians import Gaussians
-from hedgerow.learning.default.member import CurrentRow, forecast, update
-from hedgerow.learning.default.noise import clipped
+from hedgerow.learning.default.member import CurrentRow, forecast, forecast_held, hold, update
+from hedgerow.learning.default.noise import clipped, typical_error
 from hedgerow.losses import Loss, replaceable
 from hedgerow.losses.callbacks import GRADIENT, in_lanes, replaces
 from hedgerow.losses.margins import sigmoid, values
@@ -41,10 +41,10 @@ def _moderation(variance: Lanes) -> Lanes:
 
 
 @inline
-def _scores(own: Record, k: Any, loss: Loss) -> Lanes:
+def _moderated(own: Record, k: Any, loss: Loss, scores: Lanes) -> Lanes:
     if loss.log_odds:
-        return own.score[k] * _moderation(own.head_variance[k] + own.tail_variance[k])
-    return own.score[k]
+        return scores * _moderation(own.head_variance[k] + own.tail_variance[k])
+    return scores
 
 
 @forecast.register(KalmanGroup)
@@ -52,19 +52,48 @@ def _forecast(state: KalmanGroup, row: CurrentRow, advice: Floats) -> None:
     posteriors = state.posteriors
     gaussians.measure_inline(posteriors, row.rows, row.number, row.learning or row.loss.log_odds)
     for k in blocks(len(advice)):
-        advice[k] = _scores(posteriors.lanes[0], k, row.loss)
-    if posteriors.counts[0].closed and row.number + 2 < len(row.rows.starts):
+        scores = posteriors.lanes[0].score[k]
+        if posteriors.counts[0].far:
+            noise = 1.0 if row.loss.classifies else typical_error(row.loss, row.noise) ** 2
+            scores = scores - priors.unproven_score(posteriors, noise, k)
+        advice[k] = _moderated(posteriors.lanes[0], k, row.loss, scores)
+    if posteriors.counts[0].in_tail and row.number + 2 < len(row.rows.starts):
         gaussians.look_ahead(posteriors, row.rows, row.number + 1)
 
 
+@hold.register(KalmanGroup)
+def _hold(state: KalmanGroup) -> None:
+    posteriors = state.posteriors
+    for slot in range(posteriors.counts[0].head):
+        for k in blocks(WIDTH):
+            posteriors.held[slot][k] = posteriors.means[posteriors.head[slot]][k]
+
+
+@forecast_held.register(KalmanGroup)
+def _forecast_held(state: KalmanGroup, row: CurrentRow, advice: Floats) -> None:
+    """Only the head is held: it has the intercept, and the features that move a model quickly."""
+    posteriors = state.posteriors
+    for k in blocks(len(advice)):
+        scores = posteriors.lanes[0].score[k]
+        for slot in range(posteriors.counts[0].head):
+            moved = posteriors.means[posteriors.head[slot]][k] - posteriors.held[slot][k]
+            scores -= moved * posteriors.head_row[slot]
+        advice[k] = _moderated(posteriors.lanes[0], k, row.loss, scores)
+
+
 @inline
-def _class_evidence(loss: Loss, scores: Lanes, variance: Lanes, target: float) -> tuple[Any, Any]:
+def _class_evidence(
+    loss: Loss, scores: Lanes, variance: Lanes, target: float, weight: float
+) -> tuple[Any, Any]:
     """Match the posterior's moments. The hinge is smoothed into a steep, shifted logistic loss."""
     sharpness = _HINGE_SHARPNESS if loss.kinked else 1.0
     steep = sharpness * _moderation(sharpness * sharpness * variance)
     doubt = sigmoid(steep * ((1.0 if loss.kinked else 0.0) - target * scores))
     shrink = steep * steep * doubt * (1.0 - doubt) / sharpness
-    return shrink / (1.0 - shrink * variance), steep * target * doubt / sharpness
+    step = weight * steep * target * doubt / sharpness
+    if weight > 1.0:  # As if the row came again, each time against less doubt.
+        step = step / (1.0 + (weight - 1.0) * shrink * variance)
+    return weight * shrink / (1.0 - shrink * variance), step
 
 
 @inline
@@ -88,27 +117,29 @@ def _stride(loss: Loss, noise: Record) -> Any:
 
 
 @replaceable
-def _evidence(loss: Loss, noise: Record, scores: Lanes, variance: Lanes, target: float) -> Any:
+def evidence(
+    loss: Loss, noise: Record, scores: Lanes, variance: Lanes, target: float, weight: float
+) -> Any:
     """Return the precision that the row adds, and the step along P x."""
     if loss.classifies:
-        return _class_evidence(loss, scores, variance, target)
+        return _class_evidence(loss, scores, variance, target, weight)
     error, belief = target - scores, _belief(noise, values(loss, scores, target))
     if loss.curvature:
-        return belief, belief * error / (1.0 + belief * variance)
-    belief, level = belief * belief, loss.level or 0.5
+        return weight * belief, weight * belief * error / (1.0 + weight * belief * variance)
+    precision, level = weight * belief * belief, loss.level or 0.5
     stride = _stride(loss, noise) * (1.0 if loss.level else 2.0)
     pull = stride * where(error > 0.0, level, 1.0 - level)
-    size = minimum(sqrt(belief) * pull / (1.0 + belief * variance), abs(error) / variance)
-    return belief, where(error > 0.0, size, -size)
+    size = minimum(weight * belief * pull / (1.0 + precision * variance), abs(error) / variance)
+    return precision, where(error > 0.0, size, -size)
 
 
-@replaces(_evidence)
+@replaces(evidence)
 def _custom_evidence(
-    loss: Any, noise: Record, scores: Lanes, variance: Lanes, target: float
+    loss: Any, noise: Record, scores: Lanes, variance: Lanes, target: float, weight: float
 ) -> Any:
     # The user's functions see only scores that were made safe.
     safe, error = clipped(noise, loss, scores), target - scores
-    belief = _belief(noise, values(loss, safe, target))
+    belief = weight * _belief(noise, values(loss, safe, target))
     pull = -in_lanes(loss, GRADIENT, safe, target)
     size = belief * _stride(loss, noise) * abs(pull) / (1.0 + belief * variance)
     size = where(pull * error > 0.0, minimum(size, abs(error) / variance), size)
@@ -117,23 +148,25 @@ def _custom_evidence(
 
 @update.register(KalmanGroup)
 def _update(state: KalmanGroup, row: CurrentRow, advice: Floats, target: float) -> None:
-    (posteriors, trace), (rows, number, _, loss, noise) = state, row
-    own, counts, tracing = posteriors.lanes[0], posteriors.counts[0], len(trace.comparator) > 0
-    if counts.in_tail and not counts.closed:
-        gaussians.admit(posteriors, rows, number, noise.rounds == 0)
+    (posteriors, trace), (rows, number, _, loss, noise, weight) = state, row
+    own, tracing = posteriors.lanes[0], len(trace.comparator) > 0
+    if noise.rounds == 0:
+        priors.open_head(posteriors, rows, number)
         gaussians.measure(posteriors, rows, number, True)
     if tracing:
-        theorem.open_row(posteriors, trace, advice[0])
+        theorem.open_row(posteriors, trace, advice[0], weight, noise.mean_weight)
     if noise.rounds == 0 and not loss.classifies:
         for k in blocks(WIDTH):  # Take the first target as the intercept, as a flat prior would.
             posteriors.means[0][k], posteriors.variances[0][k] = spread(target), spread(1.0)
         return
-    gaussians.rescale(posteriors, rows, number)
+    priors.rescale(posteriors, rows, number, noise.rounds)
+    if posteriors.counts[0].far:
+        weight *= priors.far_weight(posteriors)
     for k in blocks(WIDTH):
         variance = own.head_variance[k] + own.tail_variance[k]
-        precision, step = _evidence(loss, noise, own.score[k], variance, target)
+        precision, step = evidence(loss, noise, own.score[k], variance, target, weight)
         if tracing:
-            safe = clipped(noise, loss, _scores(own, k, loss))
+            safe = clipped(noise, loss, _moderated(own, k, loss, own.score[k]))
             theorem.note_step(trace, safe, precision, step, _stride(loss, noise))
             theorem.before_step(posteriors, trace)
         gaussians.observe(posteriors, k, precision, step)

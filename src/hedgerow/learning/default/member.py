@@ -4,6 +4,7 @@ Its `start(size)` returns a named tuple of arrays with room for `size` coefficie
 features come, the arrays are copied into the corners of a larger start.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from hedgerow.learning.rows import FeatureRows
@@ -20,6 +21,7 @@ class CurrentRow(NamedTuple):
     learning: bool  # Whether `update` comes next, for this same row.
     loss: Loss
     noise: Record  # See `noise.NOISE`.
+    weight: float  # Over the mean weight so far.
 
 
 @generic
@@ -34,6 +36,17 @@ def update(state: Any, row: CurrentRow, advice: Floats, target: float) -> None:
     raise NotImplementedError
 
 
+@generic
+def hold(state: Any) -> None:
+    """Keep a copy of what `forecast_held` needs. A member may do without these two."""
+
+
+@generic
+def forecast_held(state: Any, row: CurrentRow, advice: Floats) -> None:
+    """Score the row that was just forecast by the copy. NaN: the member cannot stand still."""
+    advice[0] = math.nan
+
+
 class MemberChain(NamedTuple):
     """Several states as one, since compiled code cannot loop over different types."""
 
@@ -46,6 +59,18 @@ class MemberChain(NamedTuple):
 def _forecast_each(state: MemberChain, row: CurrentRow, advice: Floats) -> None:
     forecast(state.first, row, advice[: state.n_scores])
     forecast(state.rest, row, advice[state.n_scores :])
+
+
+@hold.register(MemberChain)
+def _hold_each(state: MemberChain) -> None:
+    hold(state.first)
+    hold(state.rest)
+
+
+@forecast_held.register(MemberChain)
+def _forecast_each_held(state: MemberChain, row: CurrentRow, advice: Floats) -> None:
+    forecast_held(state.first, row, advice[: state.n_scores])
+    forecast_held(state.rest, row, advice[state.n_scores :])
 
 
 @update.register(MemberChain)

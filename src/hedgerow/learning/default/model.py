@@ -1,4 +1,4 @@
-"""The default as a model: its members' states, which grow, are saved by name, and are certified."""
+"""The linear default as a model: its members' states grow, are saved by name, and certified."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -14,11 +14,15 @@ from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import kernel_for
 from hedgerow.numerics.lanes import WIDTH
-from hedgerow.state import Saved, require, restore
+from hedgerow.state import Saved, check_indices, check_within, require, restore
+
+_ROUNDING = 1e-15
 
 
 class DefaultModel(Model):
     """The Kalman filters come first, in groups that fill a register, and then the other members."""
+
+    has_still = True
 
     def __init__(self, loss: Loss) -> None:
         listed = members.FOR_CLASSES if loss.classifies else members.FOR_NUMBERS
@@ -26,7 +30,8 @@ class DefaultModel(Model):
         self.starts = {name: own for name, own in listed.items() if not isinstance(own, Kalman)}
         self.loss = loss
         self._start(1, 1)
-        self.bytes_per_feature = 8 * (2 * WIDTH + 5) * len(self.groups)
+        self.issued = np.zeros((0, mixture.ISSUED_ADVICE + len(self.mixture.advice)))
+        self.bytes_per_feature = 8 * (2 * WIDTH + 8) * len(self.groups)
 
     def _start(self, size: int, head: int) -> None:
         """Begin anew, with room for `size` coefficients, of which `head` have a full covariance."""
@@ -52,26 +57,48 @@ class DefaultModel(Model):
             name: gaussians.of_lane(self.groups[i // WIDTH], i % WIDTH)
             for i, name in enumerate(self.filters)
         }
-        by_name = {
-            name: {"weight": self.mixture.weights[i : i + 1], "state": state}
-            for i, (name, state) in enumerate((states | self.others).items())
-        }
+        still, by_name = self.mixture.still, {}
+        for i, (name, state) in enumerate((states | self.others).items()):
+            own, issued = slice(i, i + 1), self.issued[:, mixture.ISSUED_ADVICE + i]
+            standing = {key: getattr(still, key)[own] for key in ("weights", "evidence", "losses")}
+            by_name[name] = {"weight": self.mixture.weights[own], "state": state}
+            by_name[name] |= {"still": standing, "issued": issued}
         common, noise, lag = gaussians.common(self.groups[0]), self.mixture.noise, self.mixture.lag
-        return {"noise": noise, "lag": lag, "common": common, "members": by_name}
+        clocks = {"still": still.clock, "issued_at": self.issued[:, mixture.ISSUED_AT]}
+        clocks["first_losses"] = self.mixture.first_losses
+        return {"noise": noise, "lag": lag, "common": common, "members": by_name, **clocks}
 
     def restore(self, saved: Saved) -> None:
         counts = restore(self.groups[0].counts, saved["common"]["counts"])
         size, head, centred = len(saved["common"]["scales"]), counts[0].head, counts[0].centred
-        require(1 <= head <= centred <= size and head <= gaussians.MOST_DENSE_HEAD, "sizes")
+        require(1 <= head <= min(size, counts[0].room) and 1 <= centred <= size, "sizes")
+        require(counts[0].room <= gaussians.MOST_DENSE_HEAD, "sizes")
+        require(centred <= head or (head == 1 and counts[0].closed), "sizes")
         require(next(iter(self.filters)) in saved["members"], "members")
         self._start(size, head)
         for group in self.groups:
             group.counts[:] = counts
-        self.mixture.weights[:] = 0.0  # A newcomer has no say until it has been tried.
+        still = self.mixture.still
+        self.mixture.weights[:] = still.weights[:] = 0.0  # A newcomer has no say until it is tried.
+        self.issued = np.zeros((len(saved["issued_at"]), self.issued.shape[1]))
         blank = self.saved()
         blank["members"] = {k: own for k, own in blank["members"].items() if k in saved["members"]}
         copy_corners(restore(blank, saved), blank)
+        check_within(
+            "rounds", self.issued[:, mixture.ISSUED_AT], 0, self.mixture.noise[0].rounds + 1
+        )
         first, names = self.groups[0], [*self.filters]
+        check_indices(first.head, size)
+        slots = np.zeros(size)
+        slots[first.head] = np.arange(head)
+        require(len(set(first.head)) == head and not first.head[0], "features")
+        require(np.array_equal(slots, first.scales[:, gaussians.SLOT]), "features")
+        known = [name in saved["members"] for name in (*names, *self.starts)]
+        advice = self.issued[:, mixture.ISSUED_ADVICE :]
+        for i in range(len(still.weights)):
+            if i >= len(known) or not known[i]:  # It is taken to have done as the first did.
+                advice[:, i], still.losses[i] = advice[:, 0], still.losses[0]
+                still.evidence[i] = still.evidence[0]
         for group in self.groups[1:]:
             copy_corners(gaussians.common(first), gaussians.common(group))
         for i in range(WIDTH * len(self.groups)):
@@ -91,16 +118,15 @@ class DefaultModel(Model):
         return kernel_for(mixture.play, states[-1]), (self.mixture, chain, self.loss, work)
 
     def coefficients(self) -> Floats:
-        """Return the filters' weighted mean, or the first's own while it predicts alone."""
+        """Return the filters' mean under the weights for a model that stands still."""
         first, weights = self.groups[0], np.zeros((len(self.groups), WIDTH))
-        weights.flat[: len(self.filters)] = self.mixture.weights[: len(self.filters)]
-        if fallback.is_falling_back(self.mixture.lag[0]) or not weights.any():
+        weights.flat[: len(self.filters)] = self.mixture.still.weights[: len(self.filters)]
+        if not weights.any():
             mean = first.means[:, 0].copy()
         else:
             pairs = zip(self.groups, weights / weights.sum(), strict=True)
             mean = np.sum([group.means @ shares for group, shares in pairs], axis=0)
-        centred = slice(first.counts[0].centred)
-        mean[0] -= first.origin[centred] @ mean[centred]
+        mean[0] -= first.origin @ mean
         return mean
 
     def certifier(self, comparator: Floats, final: Self) -> Certifier:
@@ -111,7 +137,9 @@ class _DefaultCertifier(Certifier):
     def __init__(self, model: DefaultModel, comparator: Floats) -> None:
         super().__init__(model.loss, comparator)
         self.model, self.trace = model, theorem.start_trace(model.groups[0], comparator)
-        self.theorem, self.guard = -float(model.mixture.lag[0].total), 0.0
+        # Late targets may pay off the lag without a gain in the scores that are certified.
+        self.theorem = 0.0 if len(model.issued) else -float(model.mixture.lag[0].total)
+        self.guard = 0.0
 
     def replay(self, work: RowsToScore, targets: Floats, rival: Floats) -> None:
         steps = np.zeros(len(targets), theorem.STEP)
@@ -123,4 +151,5 @@ class _DefaultCertifier(Certifier):
 
     def proof(self) -> Proof:
         rest = self.trace.terms[0].potential_cost + fallback.most_lag(self.model.mixture.lag[0])
+        rest += _ROUNDING * self.trace.terms[0].magnitude
         return Proof(self.theorem + float(rest), self.guard)

@@ -15,29 +15,33 @@ it. Summed, the regret is at most
     + the prior's cost       Phi at the start, and its changes between rounds
 
 Under square loss with a full matrix, growth and bend cancel, and this is ridge regression's bound.
+A row's weight multiplies its loss, and c carries the unit of the weights.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.learning.default.gaussians import Gaussians
+from hedgerow.learning.default.gaussians import SLOT, Gaussians
 from hedgerow.losses import Loss
 from hedgerow.losses.margins import row_losses, row_slopes
 from hedgerow.numerics.arrays import Floats, Records, record_type
-from hedgerow.numerics.jit import inline, routine
+from hedgerow.numerics.jit import called, inline
 from hedgerow.numerics.lanes import WIDTH, Lanes, blocks, lane_sum, where
 
 _TERMS = record_type(
     intercept=float,  # The comparator's, at the features' own origin.
     potential=float,  # Phi after the latest step.
     potential_cost=float,  # The prior's cost and the growth, so far.
+    magnitude=float,  # The sum of the potentials, which scales the rounding errors of that.
     other_tail=float,  # The part of Phi / c that the current row does not touch,
     tail_after_step=float,  # and its tail's part after the step.
     n_steps=int,
 )
-# The filter's part in a row that was learned. All but `played` are 0 if it took no step.
+# The filter's part in a row that was learned. All but the first three are 0 if it took no step.
 STEP = record_type(
+    weight=float,  # The row's, over the mean weight.
+    mean_weight=float,
     played=float,  # Its advice before the prior was fitted to the row,
     safe=float,  # and after.
     score=float,  # That, before it was clipped or moderated.
@@ -62,19 +66,20 @@ NO_TRACE = ProofTrace(np.zeros(0), np.zeros(1, _TERMS), np.zeros(0, STEP))
 
 def start_trace(group: Gaussians, comparator: Floats) -> ProofTrace:
     seen, terms = np.flatnonzero(group.variances[:, 0]), np.zeros(1, _TERMS)
-    tail = seen[seen >= group.counts[0].head]
+    tail = seen[(seen > 0) & (group.scales[seen, SLOT] == 0)]
     distances = (comparator[tail] - group.means[tail, 0]) ** 2 / group.variances[tail, 0]
     terms["intercept"], terms["other_tail"] = comparator[0], distances.sum() / 2
     return NO_TRACE._replace(comparator=comparator.copy(), terms=terms)
 
 
-@routine
+@called
 def _head_distance(group: Gaussians, comparator: Floats) -> float:
     head, rest, total = group.counts[0].head, group.gain[:, 0], 0.0
-    for j in range(head):
-        rest[j] = comparator[j] - group.means[j, 0]
-    for j in range(head - 1, -1, -1):
-        column, turned = group.factor[j * (j - 1) // 2 : j * (j + 1) // 2], rest[j]
+    for slot in range(head):
+        rest[slot] = comparator[group.head[slot]] - group.means[group.head[slot], 0]
+    for slot in range(head - 1, -1, -1):
+        column = group.factor[slot * (slot - 1) // 2 : slot * (slot + 1) // 2]
+        j, turned = group.head[slot], rest[slot]
         for i in range(len(column)):
             rest[i] -= column[i, 0] * turned
         if group.variances[j, 0] > 0.0:
@@ -82,7 +87,7 @@ def _head_distance(group: Gaussians, comparator: Floats) -> float:
     return total / 2
 
 
-@routine
+@called
 def _tail_distance(group: Gaussians, comparator: Floats, step: float) -> float:
     """Return the measured row's tail's part of Phi / c, as it would be after this step."""
     total = 0.0
@@ -100,11 +105,14 @@ def _potential(group: Gaussians, trace: ProofTrace) -> float:
     return _head_distance(group, trace.comparator) + in_row + float(trace.terms[0].other_tail)
 
 
-@routine
-def open_row(group: Gaussians, trace: ProofTrace, played: float) -> None:
+@called
+def open_row(
+    group: Gaussians, trace: ProofTrace, played: float, weight: float, mean_weight: float
+) -> None:
     terms = trace.terms[0]
     terms.other_tail -= _tail_distance(group, trace.comparator, 0.0)
-    trace.steps[terms.n_steps].played = played
+    row = trace.steps[terms.n_steps]
+    row.played, row.weight, row.mean_weight = played, weight, mean_weight
     terms.n_steps += 1
 
 
@@ -120,15 +128,17 @@ def _first(lanes: Lanes) -> float:
 def note_step(trace: ProofTrace, safe: Lanes, precision: Lanes, step: Lanes, stride: float) -> None:
     row = trace.steps[trace.terms[0].n_steps - 1]
     row.safe, row.precision, row.step = _first(safe), _first(precision), _first(step)
-    row.curvature = 1.0 / stride if stride > 1e-150 else 0.0
+    row.curvature = row.mean_weight / stride if stride > 1e-150 else 0.0
 
 
-@routine
+@called
 def before_step(group: Gaussians, trace: ProofTrace) -> None:
     comparator, terms = trace.comparator, trace.terms[0]
     row = trace.steps[terms.n_steps - 1]
     comparator[0] = terms.intercept
-    for j in range(1, group.counts[0].centred):
+    for j in group.head[1 : group.counts[0].head]:
+        comparator[0] += group.origin[j] * comparator[j]
+    for j in range(group.counts[0].head, group.counts[0].centred):
         comparator[0] += group.origin[j] * comparator[j]
     row.score = group.lanes[0].score[0]
     row.variance = group.lanes[0].head_variance[0] + group.lanes[0].tail_variance[0]
@@ -136,25 +146,30 @@ def before_step(group: Gaussians, trace: ProofTrace) -> None:
     terms.tail_after_step = _tail_distance(group, comparator, row.step)
 
 
-@routine
+@called
 def after_step(group: Gaussians, trace: ProofTrace) -> None:
     comparator, terms = trace.comparator, trace.terms[0]
     row = trace.steps[terms.n_steps - 1]
     apart, in_row = 0.0, _tail_distance(group, comparator, 0.0)
-    for j in range(group.counts[0].head):
-        apart += group.row[j] * (comparator[j] - group.means[j, 0])
+    for slot in range(group.counts[0].head):
+        j = group.head[slot]
+        apart += group.head_row[slot] * (comparator[j] - group.means[j, 0])
     in_head = row.precision / (1.0 + row.precision * group.lanes[0].tail_variance[0])
     growth = in_head * apart * apart / 2 + in_row - terms.tail_after_step
     terms.potential_cost += row.curvature * growth
     terms.potential = row.curvature * _potential(group, trace)
+    terms.magnitude += abs(terms.potential)
     terms.other_tail += in_row
 
 
 def _gaps_less_bend(
     loss: Loss, steps: Records, targets: Floats, rival: Floats
 ) -> tuple[Floats, Floats]:
-    """Return the score that the theorem speaks of in each row, and that row's terms."""
-    _, safe, score, variance, step, _, curvature = (steps[f] for f in steps.dtype.names)
+    """Return the score that the theorem speaks of in each row, and that row's terms, per weight."""
+    safe, score, weight = steps["safe"], steps["score"], steps["weight"]
+    # A row of weight w is w times a row of weight 1, whose score has w times the variance.
+    variance, step = steps["variance"] * weight, steps["step"] / weight
+    curvature = steps["curvature"] / steps["mean_weight"]
     slope, error = -curvature * step, targets - score
     stepping = curvature * step * step * variance / 2
     if loss.custom:  # A share of a loss that is never negative lies under it.
@@ -183,13 +198,16 @@ def row_terms(loss: Loss, steps: Records, targets: Floats, rival: Floats) -> tup
     The guards act where a score is clipped, the prior is tightened, or a target is doubted.
     """
     covered, terms = _gaps_less_bend(loss, steps, targets, rival)
-    played, _, score, variance, step, precision, curvature = (steps[f] for f in steps.dtype.names)
-    suffered = row_losses(loss, played, targets)
-    guarded = suffered - row_losses(loss, covered, targets)
+    weight, unit, played, _, score, variance, step, precision, curvature = (
+        steps[field] for field in steps.dtype.names
+    )
+    whole = weight * unit
+    suffered = whole * row_losses(loss, played, targets)
+    guarded = suffered - whole * row_losses(loss, covered, targets)
     # Without a step, all that is known is that the comparator's loss is not negative.
     idle = curvature == 0
-    doubted = ~idle & (precision < 1) & (not loss.classifies)
+    doubted = ~idle & (precision < weight) & (not loss.classifies)
     linear = -curvature * step * (score - rival + step * variance / 2)
-    beyond = suffered - row_losses(loss, rival, targets) - linear
-    theorem = np.select([idle, doubted], [suffered, 0.0], terms)
+    beyond = suffered - whole * row_losses(loss, rival, targets) - linear
+    theorem = np.select([idle, doubted], [suffered, 0.0], whole * terms)
     return float(theorem.sum()), float(np.select([idle, doubted], [0.0, beyond], guarded).sum())
