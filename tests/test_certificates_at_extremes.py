@@ -42,6 +42,7 @@ def test_learn(method):
         if method == "vaw" and np.abs(y).max() > 1e40:
             continue  # It may overflow, and then says so.
         result = hr.learn(X, y, loss, method, delay=delay)
+        assert np.isfinite(result.predictions).all(), seed
         for certificate in (result.certificate, result.certificate_against(np.zeros(X.shape[1]))):
             assert certificate.regret <= certificate.bound, seed
             assert method != "auto" or certificate.bound < np.inf

@@ -248,3 +248,19 @@ def test_weights_count_as_repeats_in_any_unit(method, loss):
 def test_bad_weights_are_named(options, message):
     with pytest.raises(hr.InputError, match=message):
         hr.learn({"x": [1, 2], "y": [1, 2]}, **options)
+
+
+@pytest.mark.parametrize("loss", ["square", "pinball:0.9", "logistic", "hinge"])
+def test_awkward_streams_give_finite_predictions_and_a_true_certificate(loss):
+    for seed in range(40):
+        rng, n = np.random.default_rng(seed), 150
+        X = np.round(rng.standard_cauchy((n, 3)), rng.integers(3)) * (rng.random((n, 3)) < 0.7)
+        y = np.repeat(rng.standard_cauchy(n), rng.choice([1, 3, 40]))[:n] * rng.choice(
+            [1, 984, 1e9]
+        )
+        y = np.digitize(y, np.quantile(y, [0.3, 0.6])) if loss in ("logistic", "hinge") else y
+        weights = rng.lognormal(0, 5, n) if seed % 3 == 0 else None
+        learner = hr.Learner(loss, delay=int(rng.choice([0, 4])), row_order=True)
+        result = learner.run(X, y, weights=weights)
+        assert np.isfinite([result.predictions, learner.predict(X)]).all(), seed
+        assert result.certificate.regret <= result.certificate.bound, seed

@@ -70,9 +70,9 @@ class LearnerSettings:
         loss = canonical_name(given.loss)
         method, options = _checked_method(given.method, given.options or {})
         delay = checked_count(given.delay, "delay", MOST_DELAY, least=0)
-        lists = {name: _names(getattr(given, name)) for name in _LISTS}
         spelt: dict[str, Any] = {"loss": loss, "method": method, "options": options, "delay": delay}
-        settings = replace(given, row_order=bool(given.row_order), **spelt | lists)
+        spelt |= {name: _names(getattr(given, name)) for name in _LISTS}
+        settings = replace(given, row_order=bool(given.row_order), **spelt)
         if given.weights is not None:
             settings.check_weights()
         return settings

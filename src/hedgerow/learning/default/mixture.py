@@ -16,7 +16,7 @@ from hedgerow.losses import Loss
 from hedgerow.losses.margins import value, values
 from hedgerow.numerics.arrays import Floats, Record, Records, aligned_zeros
 from hedgerow.numerics.jit import inline
-from hedgerow.numerics.lanes import blocks, lane_max, lane_sum, maximum, spread
+from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum, spread, where
 from hedgerow.numerics.rank_one import padded
 from hedgerow.numerics.special import exp
 
@@ -77,7 +77,7 @@ def reweigh(weights: Floats, prior: Floats, losses: Floats, rate: float, missed:
     """Share, then weigh: a member that is far off gets no say at all, yet can come back."""
     gains, total, share = spread(-math.inf), spread(0.0), _SHARE / (1.0 + missed)
     for k in blocks(len(weights)):
-        gains = maximum(-losses[k], gains)
+        gains = maximum(where(inside(k), -losses[k], -math.inf), gains)
     best = lane_max(gains)
     for k in blocks(len(weights)):
         shared = (1.0 - share) * weights[k] + share * prior[k]

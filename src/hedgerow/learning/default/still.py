@@ -59,6 +59,13 @@ def is_period_over(clock: Record, rounds: int) -> bool:
     return True
 
 
+@inline
+def independence(rounds: int) -> float:
+    """Return what share of an independent row a judged row is worth, in this round."""
+    judged = min(1 + rounds // _PERIODS, _LONGEST) / (1 if rounds < _ALL_JUDGED else _STRIDE)
+    return min(_MOST_ROWS / judged, 1.0)
+
+
 @called
 def _reweigh(state: StillWeights, n_members: int, classifies: bool, noise: float) -> None:
     judged, least, strongest, total = state.clock[0].judged, math.inf, math.inf, 0.0

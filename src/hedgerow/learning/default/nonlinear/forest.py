@@ -106,6 +106,12 @@ def forecast(forest: Forest, nodes: Floats, recent: RecentRows, out: Floats) -> 
 
 
 @inline
+def overall_mean(forest: Forest, nodes: Floats, out: Floats) -> None:
+    """Write the mean of all the goals, which is at the root of a tree that never starts again."""
+    _refine(forest, nodes[0, len(_SPLIT_SIZES)], True, out)
+
+
+@inline
 def _add(node: Floats, goal: Floats, weight: float) -> None:
     node[WEIGHT] += weight
     for c in range(len(goal)):

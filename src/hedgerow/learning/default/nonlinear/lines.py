@@ -11,9 +11,9 @@ from hedgerow.losses.margins import value
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import called, inline
 
-# The members' forecasts: of the target, or for the two in the middle of the linear model's error.
-MEMBERS = ("forest", "neighbours", "error forest", "pairs", "softmax")
-FOREST, NEIGHBOURS, ERROR_FOREST, PAIRS, SOFTMAX = range(len(MEMBERS))
+# The members' forecasts: of the target, but the third and fourth of the linear model's error.
+MEMBERS = ("forest", "neighbours", "error forest", "pairs", "softmax", "mean")
+FOREST, NEIGHBOURS, ERROR_FOREST, PAIRS, SOFTMAX, MEAN = range(len(MEMBERS))
 LINEAR = len(MEMBERS)  # The linear model's forecast,
 BASE = LINEAR + 1  # that as a score to correct,
 STILL_BASE = BASE + 1  # and the same for a linear model that stands still.

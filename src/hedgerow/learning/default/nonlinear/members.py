@@ -10,6 +10,7 @@ from hedgerow.learning.default.nonlinear.lines import (
     ERROR_FOREST,
     FOREST,
     LINEAR,
+    MEAN,
     NEIGHBOURS,
     PAIRS,
     SOFTMAX,
@@ -60,6 +61,7 @@ def forecast(members: Members, held: bool, since_held: int, said: Floats) -> Non
     forest.forecast(trees, trees.held if held else trees.nodes, rows, said[FOREST])
     forest.forecast(errors, errors.held if held else errors.nodes, rows, said[ERROR_FOREST])
     neighbours.forecast(members.neighbours, rows, trees.goals, since_held * held, said[NEIGHBOURS])
+    forest.overall_mean(trees, trees.held if held else trees.nodes, said[MEAN])
     pairs.forecast(members.pairs, rows, said[PAIRS])
     if len(members.softmax.means):
         softmax.forecast(members.softmax, rows, said[SOFTMAX])
@@ -73,7 +75,7 @@ def write_inputs(
     classifies = len(base) > 1
     limit, steep = (_SUREST, _ODDS_PER_SHARE) if classifies else (_WIDEST * error, 1.0)
     for c in range(len(base)):
-        for i in (FOREST, NEIGHBOURS, SOFTMAX):
+        for i in (FOREST, NEIGHBOURS, SOFTMAX, MEAN):
             inputs[i, c] = (math.log(said[i, c] + 1e-300) if classifies else said[i, c]) - base[c]
         inputs[SOFTMAX, c] *= len(members.softmax.means) > 0
         inputs[ERROR_FOREST, c], inputs[PAIRS, c] = (

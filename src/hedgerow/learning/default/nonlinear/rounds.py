@@ -74,11 +74,12 @@ def start(n_outputs: int) -> Blend:
 
 
 @inline
-def _mix(blend: Blend, said: Floats) -> None:
+def _mix(blend: Blend, loss: Loss, said: Floats) -> None:
+    """Equal quantities mix exactly: an error of rounding must not be taken for the noise."""
     for c in range(len(blend.mixed)):
-        blend.mixed[c] = 0.0
+        blend.mixed[c] = origin = 0.0 if loss.classifies else said[FIRST_CANDIDATE, c]
         for i in range(_N_CANDIDATES):
-            blend.mixed[c] += blend.weights[i] * said[FIRST_CANDIDATE + i, c]
+            blend.mixed[c] += blend.weights[i] * (said[FIRST_CANDIDATE + i, c] - origin)
 
 
 @inline
@@ -113,7 +114,7 @@ def _weigh(
     blend: Blend, loss: Loss, said: Floats, target: float, weight: float, missed: int
 ) -> None:
     noise, believed = blend.noise[0], 1.0
-    _mix(blend, said)
+    _mix(blend, loss, said)
     for i in range(_N_CANDIDATES):
         blend.losses[i] = lines.candidate_loss(loss, said[FIRST_CANDIDATE + i], target)
     difference = lines.candidate_loss(loss, blend.mixed, target) - blend.losses[0]
@@ -150,7 +151,8 @@ def _learn(
         base, inputs = said[STILL_BASE], spare[INPUTS:]
         members.forecast(group, True, rounds - blend.held_at[0], spare)
         members.write_inputs(group, spare, base, error, inputs)
-        stack.learn(blend.still_stack, loss, base, inputs, target, weight, 0, error)
+        worth = weight * still.independence(rounds)
+        stack.learn(blend.still_stack, loss, base, inputs, target, worth, 0, error)
     members.learn(group, said, goal, weight)
     calm = wild_start.calm_loss(blend.first_losses[0], rounds + 1, blend.losses[0])
     if calm and not loss.classifies:
@@ -189,7 +191,7 @@ def play(
                 fresh = Scores(linear.undelayed, linear.undelayed, linear.undelayed)
                 _issue(blend, group, loss, fresh if visit or missed else linear, at, said)
             if not is_late:
-                _mix(blend, said)
+                _mix(blend, loss, said)
                 lines.to_scores(loss, said[FIRST_CANDIDATE + 2], linear.still, at)
                 if not fallback.is_falling_back(blend.lag[0]):
                     lines.to_scores(loss, blend.mixed, linear.scores, at)
