@@ -191,7 +191,7 @@ def crossed(loss, n=2000):
 def test_auto_learns_an_interaction_and_names_its_columns(loss):
     X, y = crossed(loss)
     result, linear = hr.learn(X, y, loss), hr.learn(X, y, loss, "linear")
-    assert result.losses[1000:].mean() < 0.65 * linear.losses[1000:].mean()
+    assert result.losses[1000:].mean() < 0.7 * linear.losses[1000:].mean()
     assert result.coefficients == linear.coefficients
     found = result.importances
     assert min(found["x0"], found["x1"]) > 0.2 > 4 * found["x2"]

@@ -14,7 +14,7 @@ trees start again when they are full, and the others keep their shape.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,17 +22,21 @@ from hedgerow.learning.default.nonlinear.recent import LENGTH, RecentRows, fract
 from hedgerow.learning.levels import NOMINAL
 from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import called, inline
+from hedgerow.numerics.lanes import WIDTH, blocks, minimum
+from hedgerow.numerics.special import exp
 
-MOST_NODES = 2048  # Of a tree.
+MOST_NODES = 1024  # Of a tree.
 # A node's fields. CHILD is the first of two, or 0. LATEST is 1 + the number of a leaf's latest row,
 # and WAITING counts its rows towards a split. MEANS has one entry per output.
 SLOT, THRESHOLD, CHILD, STOP, WEIGHT, LATEST, WAITING, MEANS = range(8)
-_DEEPEST = 40
-_SPLIT_SIZES = (3, 5, 8, 12)  # Trees take turns.
+_DEEPEST = 39  # A path then fills whole blocks.
+_SPLIT_SIZES = (5, 8, 12)  # Trees take turns.
 _MOST_EXAMINED = 32  # Rows of a leaf.
 _FIRST_STOP, _SHARE = 0.3, 1e-4
 _MATURE = 512.0  # A tree that has started again has its full say after so many rows.
 _WINDOW = 200
+_LAST = LENGTH - 1  # A mask that gives a row's place.
+_RAREST = 1e-12  # A share that is found by subtraction is not trusted below this.
 _TWINS = 64  # Columns that have moved alike for so many rows can stand in for each other.
 
 
@@ -48,7 +52,6 @@ class Forest(NamedTuple):
     path: Ints  # The rest is work space.
     losses: Floats
     picked: Ints
-    sums: Floats  # (2, outputs)
 
 
 def start(n_trees: int, n_outputs: int, shares: bool, centred: bool) -> Forest:
@@ -56,7 +59,7 @@ def start(n_trees: int, n_outputs: int, shares: bool, centred: bool) -> Forest:
     sizes, earlier = np.zeros((2, n_trees), np.int64), np.zeros((LENGTH, n_trees), np.int64)
     learned = nodes, held, sizes, earlier, np.zeros((LENGTH, n_outputs)), np.zeros(1)
     path, picked = np.zeros(_DEEPEST + 1, np.int64), np.zeros(_MOST_EXAMINED, np.int64)
-    work = path, np.zeros(len(path)), picked, np.zeros((2, n_outputs))
+    work = path, np.zeros(len(path)), picked
     return Forest(shares, centred, *learned, *work)
 
 
@@ -66,61 +69,92 @@ def _goes_right(form: int, value: float, threshold: float) -> bool:
 
 
 @inline
-def _child(node: Floats, recent: RecentRows) -> int:
-    slot = int(node[SLOT])
-    return int(node[CHILD]) + _goes_right(recent.forms[slot], recent.row[slot], node[THRESHOLD])
+def _descend(forest: Forest, nodes: Floats, recent: RecentRows, tree: int) -> int:
+    """Note the current row's path, and return its length."""
+    number = depth = 0
+    while depth <= _DEEPEST:
+        node = nodes[np.uint64(number), tree]
+        forest.path[depth], depth = number, depth + 1
+        if not node[CHILD]:
+            break
+        slot = np.uint32(node[SLOT])  # Unsigned: no test for wrapping round.
+        number = int(node[CHILD]) + _goes_right(
+            recent.forms[slot], recent.row[slot], node[THRESHOLD]
+        )
+    return depth
 
 
 @inline
-def _refine(forest: Forest, node: Floats, is_root: bool, estimate: Floats) -> None:
+def _first_estimate(forest: Forest, root: Floats, c: int) -> Any:
+    return 1 / forest.goals.shape[1] if forest.shares else root[MEANS + c] * (not forest.centred)
+
+
+@inline
+def _refined(estimate: float, node: Floats, c: int) -> Any:
     """Turn the parent's estimate into this node's: the parent counts as one more row."""
-    own = node[WEIGHT] / (node[WEIGHT] + 1.0)
-    for c in range(len(estimate)):
-        if is_root:
-            estimate[c] = (
-                1 / len(estimate) if forest.shares else node[MEANS + c] * (not forest.centred)
-            )
-        estimate[c] += own * (node[MEANS + c] - estimate[c])
+    return node[MEANS + c] + (estimate - node[MEANS + c]) * (1.0 / (node[WEIGHT] + 1.0))
+
+
+@inline
+def _free_outputs(forest: Forest) -> int:
+    """Of two classes, the second's share or error follows from the first's."""
+    return 1 if forest.goals.shape[1] == 2 else forest.goals.shape[1]
+
+
+@inline
+def _complete(forest: Forest, out: Floats) -> None:
+    if len(out) == 2:
+        out[1] = max(1.0 - out[0], _RAREST) if forest.shares else -out[0]
+        out[0] = max(out[0], _RAREST) if forest.shares else out[0]
 
 
 @called
 def forecast(forest: Forest, nodes: Floats, recent: RecentRows, out: Floats) -> None:
     """Write the mean over trees and prunings, by `nodes`: the forest's own, or those it holds."""
-    estimate, total = forest.sums[0], 0.0
+    total = 0.0
     for c in range(len(out)):
         out[c] = 0.0
     for tree in range(forest.sizes.shape[1]):
-        node = nodes[0, tree]
-        left = min(node[WEIGHT] + 1.0, _MATURE)
-        total += left
-        for depth in range(_DEEPEST + 1):
-            _refine(forest, node, depth == 0, estimate)
-            say = left * node[STOP] if node[CHILD] else left
-            for c in range(len(out)):
-                out[c] += say * estimate[c]
-            if not node[CHILD]:
-                break
-            node, left = nodes[_child(node, recent), tree], left - say
+        length, say = (
+            _descend(forest, nodes, recent, tree),
+            min(nodes[0, tree, WEIGHT] + 1, _MATURE),
+        )
+        total += say
+        for c in range(_free_outputs(forest)):
+            estimate, left, mean = _first_estimate(forest, nodes[0, tree], c), say, 0.0
+            for k in range(length):
+                node = nodes[np.uint64(forest.path[k]), tree]
+                estimate, stopping = _refined(estimate, node, c), left * node[STOP]
+                mean, left = mean + stopping * estimate, left - stopping
+            out[c] += mean + left * estimate
     for c in range(len(out)):
         out[c] /= total
+    _complete(forest, out)
 
 
 @inline
 def overall_mean(forest: Forest, nodes: Floats, out: Floats) -> None:
     """Write the mean of all the goals, which is at the root of a tree that never starts again."""
-    _refine(forest, nodes[0, len(_SPLIT_SIZES)], True, out)
+    for c in range(len(out)):
+        out[c] = _refined(_first_estimate(forest, nodes[0, 1], c), nodes[0, 1], c)
+    _complete(forest, out)
 
 
 @inline
-def _add(node: Floats, goal: Floats, weight: float) -> None:
+def _add(forest: Forest, node: Floats, goal: Floats, weight: float) -> None:
     node[WEIGHT] += weight
-    for c in range(len(goal)):
-        node[MEANS + c] += (goal[c] - node[MEANS + c]) * (weight / node[WEIGHT])
+    share = weight / node[WEIGHT]
+    node[MEANS] += (goal[0] - node[MEANS]) * share
+    if len(goal) == 2:  # It is kept up for the day that a third class comes.
+        node[MEANS + 1] = forest.shares - node[MEANS]
+        return
+    for c in range(1, len(goal)):
+        node[MEANS + c] += (goal[c] - node[MEANS + c]) * share
 
 
 @inline
 def _enlist(forest: Forest, leaf: Floats, tree: int, row: int) -> None:
-    forest.earlier[row % LENGTH, tree], leaf[LATEST] = int(leaf[LATEST]), row + 1
+    forest.earlier[row & _LAST, tree], leaf[LATEST] = int(leaf[LATEST]), row + 1
     leaf[WAITING] += 1.0
 
 
@@ -128,12 +162,12 @@ def _enlist(forest: Forest, leaf: Floats, tree: int, row: int) -> None:
 def _gain(forest: Forest, recent: RecentRows, rows: Ints, slot: int, threshold: float) -> float:
     """Return the share of these rows' squared deviations that a split would explain."""
     gain = squares = 0.0
-    for c in range(forest.goals.shape[1]):
+    for c in range(_free_outputs(forest)):
         whole = right = total = on_right = 0.0
         for row in rows:
-            weight = recent.weights[row % LENGTH]
-            goal = forest.goals[row % LENGTH, c] - forest.goals[rows[0] % LENGTH, c]
-            side = _goes_right(recent.forms[slot], recent.values[slot, row % LENGTH], threshold)
+            weight = recent.weights[row & _LAST]
+            goal = forest.goals[row & _LAST, c] - forest.goals[rows[0] & _LAST, c]
+            side = _goes_right(recent.forms[slot], recent.values[slot, row & _LAST], threshold)
             whole, right = whole + weight, right + weight * side
             total, on_right = total + weight * goal, on_right + weight * goal * side
             squares += weight * goal * goal
@@ -148,13 +182,13 @@ def _split(forest: Forest, recent: RecentRows, tree: int, leaf: Floats, least: i
     rounds, count, row = recent.counts[0].rounds, 0, int(leaf[LATEST]) - 1
     while row >= max(rounds - LENGTH, 0) and count < _MOST_EXAMINED:
         forest.picked[count], count = row, count + 1
-        row = forest.earlier[row % LENGTH, tree] - 1
+        row = forest.earlier[row & _LAST, tree] - 1
     leaf[WAITING] = min(count, least // 2)
     rows, best, part = forest.picked[:count], 1e-9, fraction(rounds, 1 + 2 * tree + forest.centred)
     for slot in range(recent.counts[0].slots if count >= least else 0):
         values, low, high = recent.values[slot], math.inf, -math.inf
         for row in rows:
-            low, high = min(low, values[row % LENGTH]), max(high, values[row % LENGTH])
+            low, high = min(low, values[row & _LAST]), max(high, values[row & _LAST])
         if low < high:
             threshold = low + part * (high - low)
             if recent.forms[slot] == NOMINAL:
@@ -175,23 +209,21 @@ def _split(forest: Forest, recent: RecentRows, tree: int, leaf: Floats, least: i
             place = rows[i] % LENGTH
             side = _goes_right(recent.forms[slot], recent.values[slot, place], leaf[THRESHOLD])
             child = forest.nodes[int(leaf[CHILD]) + side, tree]
-            _add(child, forest.goals[place], recent.weights[place])
+            _add(forest, child, forest.goals[place], recent.weights[place])
             _enlist(forest, child, tree, rows[i])
 
 
 @inline
-def _descend(forest: Forest, recent: RecentRows, tree: int, goal: Floats) -> int:
-    """Note the current row's path and each node's loss, or for shares its likelihood."""
-    estimate, number, depth = forest.sums[0], 0, 0
-    while True:
-        node, loss = forest.nodes[number, tree], 0.0
-        _refine(forest, node, depth == 0, estimate)
-        for c in range(len(goal)):
-            loss += goal[c] * estimate[c] if forest.shares else (goal[c] - estimate[c]) ** 2
-        forest.path[depth], forest.losses[depth] = number, loss
-        if not node[CHILD] or depth == _DEEPEST:
-            return depth
-        number, depth = _child(node, recent), depth + 1
+def _score_path(forest: Forest, tree: int, length: int, goal: Floats) -> None:
+    """Note the squared error of each node on the path, or for shares its likelihood."""
+    for c in range(_free_outputs(forest)):
+        estimate = _first_estimate(forest, forest.nodes[0, tree], c)
+        for k in range(length):
+            estimate = _refined(estimate, forest.nodes[np.uint64(forest.path[k]), tree], c)
+            loss = goal[c] * estimate if forest.shares else (goal[c] - estimate) ** 2
+            if len(goal) == 2:
+                loss += goal[1] * max(1.0 - estimate, _RAREST) if forest.shares else loss
+            forest.losses[k] = forest.losses[k] + loss if c else loss
 
 
 @called
@@ -213,32 +245,34 @@ def forget(forest: Forest) -> None:
 def learn(forest: Forest, recent: RecentRows, goal: Floats, said: Floats) -> None:
     """Learn the row that was just appended to `recent`, of which the forest had `said` this."""
     row, error = recent.counts[0].rounds - 1, 0.0
-    weight = recent.weights[row % LENGTH]
+    weight = recent.weights[row & _LAST]
     for c in range(len(goal)):
-        forest.goals[row % LENGTH, c], error = goal[c], error + (goal[c] - said[c]) ** 2
+        forest.goals[row & _LAST, c], error = goal[c], error + (goal[c] - said[c]) ** 2
     if row:
         forest.noise[0] += (error - forest.noise[0]) / min(row, _WINDOW)
     rate = 0.5 * weight / forest.noise[0] if forest.noise[0] > 1e-280 else 0.0
     for tree in range(forest.sizes.shape[1]):
         is_full = forest.sizes[0, tree] + 3 > MOST_NODES
-        if is_full and tree // len(_SPLIT_SIZES) % 2 == 0:
+        if is_full and tree % 2 == 0:
             _clear(forest, tree)
-        depth, least, below = _descend(forest, recent, tree, goal), math.inf, 0.0
-        for k in range(depth + 1):
-            least = min(least, forest.losses[k])
+        depth, least, below = _descend(forest, forest.nodes, recent, tree) - 1, math.inf, 0.0
+        _score_path(forest, tree, depth + 1, goal)
+        if not forest.shares:
+            for k in range(depth + 1):
+                least = min(least, forest.losses[k])
+            for some in blocks((depth + WIDTH) // WIDTH * WIDTH):
+                forest.losses[some] = exp(minimum(rate * (least - forest.losses[some]), 0.0))
+        for k in range(depth + 1 if forest.shares and weight != 1.0 else 0):
+            forest.losses[k] **= weight
         for k in range(depth, -1, -1):
-            node, own = forest.nodes[forest.path[k], tree], forest.losses[k]
-            if not forest.shares:
-                own = math.exp(rate * (least - own))
-            elif weight != 1.0:
-                own = own**weight
+            node, own = forest.nodes[np.uint64(forest.path[k]), tree], forest.losses[k]
             if k < depth:
                 own *= node[STOP]
                 below = own + (1.0 - node[STOP]) * below + 1e-300
                 node[STOP] = own / below * (1.0 - 2.0 * _SHARE) + _SHARE
             else:
                 below = own
-            _add(node, goal, weight)
+            _add(forest, node, goal, weight)
         leaf, needed = (
             forest.nodes[forest.path[depth], tree],
             _SPLIT_SIZES[tree % len(_SPLIT_SIZES)],

@@ -18,11 +18,12 @@ from hedgerow.learning.default.nonlinear.lines import (
 from hedgerow.numerics.arrays import Floats
 from hedgerow.numerics.jit import inline
 
-_TREES, _ERROR_TREES = 12, 8
+_TREES, _ERROR_TREES = 4, 2
 _WIDEST = 30.0  # A quantity's inputs are cut at so many typical errors,
 _SUREST = 10.0  # and those of classes at these log odds.
 _ODDS_PER_SHARE = 4.0  # At even odds.
 _SMOOTHING = 0.1
+_N_MEMBERS = len(lines.MEMBERS)
 _N_LASTING, _N_LATEST = len(lines.LASTING_INPUTS), len(lines.LATEST_INPUTS)
 
 
@@ -68,19 +69,30 @@ def forecast(members: Members, held: bool, since_held: int, said: Floats) -> Non
 
 
 @inline
+def as_scores(said: Floats, scores: Floats) -> None:
+    """Copy the forecasts, with the logarithms of those that are probabilities."""
+    for i in range(_N_MEMBERS):
+        for c in range(said.shape[1]):
+            scores[i, c] = said[i, c]
+    for i in (FOREST, NEIGHBOURS, MEAN, SOFTMAX):
+        for c in range(said.shape[1] if said.shape[1] > 1 + (i == SOFTMAX) else 0):
+            scores[i, c] = math.log(said[i, c] + 1e-300)
+
+
+@inline
 def write_inputs(
-    members: Members, said: Floats, base: Floats, error: float, inputs: Floats
+    members: Members, scores: Floats, base: Floats, error: float, inputs: Floats
 ) -> None:
-    """Express the forecasts as corrections to `base`. `error` is the linear model's typical one."""
+    """Express the scores as corrections to `base`. `error` is the linear model's typical one."""
     classifies = len(base) > 1
     limit, steep = (_SUREST, _ODDS_PER_SHARE) if classifies else (_WIDEST * error, 1.0)
     for c in range(len(base)):
         for i in (FOREST, NEIGHBOURS, SOFTMAX, MEAN):
-            inputs[i, c] = (math.log(said[i, c] + 1e-300) if classifies else said[i, c]) - base[c]
+            inputs[i, c] = scores[i, c] - base[c]
         inputs[SOFTMAX, c] *= len(members.softmax.means) > 0
         inputs[ERROR_FOREST, c], inputs[PAIRS, c] = (
-            steep * said[ERROR_FOREST, c],
-            steep * said[PAIRS, c],
+            steep * scores[ERROR_FOREST, c],
+            steep * scores[PAIRS, c],
         )
         inputs[lines.CALIBRATION, c] = base[c] if classifies else error
         for i in range(_N_LATEST):

@@ -11,7 +11,7 @@ from hedgerow.numerics.arrays import Floats, Ints, aligned_zeros
 from hedgerow.numerics.jit import called, inline
 from hedgerow.numerics.lanes import blocks, minimum, where
 
-_COUNT = 10
+_COUNT = 8
 _AGE = 0.1013  # What the oldest row adds to a squared distance, per column. It also breaks ties.
 _UNLIKE = 2.0  # The squared distance between two categories: that of two random numbers.
 _FURTHEST = 100.0

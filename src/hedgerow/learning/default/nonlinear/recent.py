@@ -17,7 +17,7 @@ from hedgerow.numerics.jit import called, inline
 
 MOST_SLOTS = 64
 LENGTH = 2048  # Row number i is at place i % LENGTH.
-WINDOW = 1024  # The rows that set a column's scale, and that may be neighbours.
+WINDOW = 192  # The rows that set a column's scale, and that may be neighbours.
 _RESCALING_PERIOD = 32
 _PRIME = 2**31 - 1
 COUNTS = record_type(rounds=int, slots=int)

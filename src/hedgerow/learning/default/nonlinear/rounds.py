@@ -93,6 +93,7 @@ def _issue(
     lines.from_scores(loss, linear.still, row, said[STILL_BASE], said[LINEAR])
     lines.from_scores(loss, linear.scores, row, said[BASE], said[LINEAR])
     members.forecast(group, False, 0, said)
+    members.as_scores(said, spare)
     for c in range(len(forecast)):
         score = lines.sign(c) * linear.scores[min(c, len(linear.scores) - 1), row]
         said[FIRST_CANDIDATE, c] = said[LINEAR, c] if loss.log_odds else score
@@ -101,7 +102,7 @@ def _issue(
             base, inputs = (
                 (said[BASE], said[INPUTS:]) if i == 1 else (said[STILL_BASE], spare[INPUTS:])
             )
-            members.write_inputs(group, said, base, error, inputs)
+            members.write_inputs(group, spare, base, error, inputs)
             stack.forecast(blend.stack if i == 1 else blend.still_stack, base, inputs, forecast)
         candidate = said[FIRST_CANDIDATE + i]
         lines.to_candidate(loss, forecast if i < 3 else said[lines.FOREST], candidate)
@@ -150,6 +151,7 @@ def _learn(
     if still.is_judged(blend.clock[0], rounds):
         base, inputs = said[STILL_BASE], spare[INPUTS:]
         members.forecast(group, True, rounds - blend.held_at[0], spare)
+        members.as_scores(spare, spare)
         members.write_inputs(group, spare, base, error, inputs)
         worth = weight * still.independence(rounds)
         stack.learn(blend.still_stack, loss, base, inputs, target, worth, 0, error)

@@ -4,6 +4,7 @@ For classes the scores are logarithms of probabilities, and the result is their 
 share the coefficients, so a few rows are enough to learn them.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from hedgerow.losses import Loss
 from hedgerow.numerics.arrays import Floats, Records
 from hedgerow.numerics.jit import called, inline
 from hedgerow.numerics.lanes import lane_max, spread
+from hedgerow.numerics.rank_one import add_multiple, set_multiple
+from hedgerow.numerics.reductions import dot
 
 _DRIFT = 1e-3  # The share of its prior variance that a coefficient regains per row.
 _NEGLIGIBLE = 1e-4  # A class this unlikely adds no precision.
@@ -61,24 +64,21 @@ def forecast(stack: Stack, base: Floats, inputs: Floats, out: Floats) -> None:
 @called
 def _project(stack: Stack, inputs: Floats, c: int, unit: float) -> float:
     """Let x be the centred inputs for output `c`. Put P x in `gain`, and return x'Px."""
-    x, variance = stack.x, 0.0
+    x = stack.x
     for i in range(len(x)):
         x[i] = (inputs[i, c] - stack.centre[i]) / unit
     for i in range(len(x)):
-        total = 0.0
-        for j in range(len(x)):
-            total += stack.covariance[i, j] * x[j]
-        stack.gain[i], variance = total, variance + total * x[i]
-    return variance
+        stack.gain[i] = dot(stack.covariance[i], x)
+    return dot(stack.gain, x)
 
 
 @called
 def _condition(stack: Stack, variance: float, precision: float, step: float) -> None:
-    shrink, gain = precision / (1.0 + precision * variance), stack.gain
-    for i in range(len(gain)):
-        stack.means[i] += step * gain[i]
-        for j in range(len(gain)):
-            stack.covariance[i, j] -= shrink * (gain[i] * gain[j])
+    shrink, gain = precision / (1.0 + precision * max(variance, 0.0)), stack.gain
+    add_multiple(stack.means, step, gain)
+    set_multiple(gain, math.sqrt(shrink), gain)  # So that the matrix stays symmetric to the digit.
+    for i in range(len(gain) if precision else 0):
+        add_multiple(stack.covariance[i], -gain[i], gain)
 
 
 @inline
@@ -89,6 +89,12 @@ def _learn_class(stack: Stack, inputs: Floats, happened: int, weight: float) -> 
         stack.centre[i] = 0.0
         for c in range(len(shares)):
             stack.centre[i] += shares[c] * inputs[i, c]
+    if len(shares) == 2:  # Both classes add precision along one line, so one update does it all.
+        variance = _project(stack, inputs, happened, 1.0)
+        precision = weight * shares[happened] / max(shares[1 - happened], 1e-100)
+        kept = 1.0 / (1.0 + precision * max(variance, 0.0))
+        _condition(stack, variance, precision, weight * kept / (1.0 + weight * kept * variance / 4))
+        return
     for c in range(len(shares)):
         if shares[c] > _NEGLIGIBLE:
             _condition(stack, _project(stack, inputs, c, 1.0), weight * shares[c], 0.0)
