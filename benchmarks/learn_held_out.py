@@ -72,7 +72,9 @@ def best_peer(X, y, loss):
 if __name__ == "__main__":
     ratios = {"square": {}, "logistic": {}}
     for task, *problem in tasks():
-        ratios[problem[-1]][task] = hr.learn(*problem).mean_loss / best_peer(*problem)
+        ratios[problem[-1]][task] = hr.learn(*problem, row_order=True).mean_loss / best_peer(
+            *problem
+        )
     heading("Loss over the best peer's", "tasks", "geometric mean", "median", "above 1", "worst")
     for loss, found in ratios.items():
         each, worst = np.array([*found.values()]), max(found, key=found.get)

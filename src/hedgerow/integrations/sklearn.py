@@ -91,7 +91,7 @@ class OnlineRegressor(RegressorMixin, _Learning):  # type: ignore[misc]
     shuffles rows whose order says something of their targets, so that the last ones count no more
     than the rest. `coef_` is the linear member's.
 
-    >>> model = OnlineRegressor().fit([[1], [3], [5], [2], [4]], [12, 16, 20, 14, 18])
+    >>> model = OnlineRegressor().fit([[1], [3], [5], [2], [4]] * 4, [12, 16, 20, 14, 18] * 4)
     >>> model.partial_fit([[6]], [22]).predict([[7]]).round()
     array([24.])
     """
