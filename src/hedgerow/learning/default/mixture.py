@@ -22,7 +22,7 @@ from hedgerow.numerics.special import exp
 
 _RAREST = 0.01  # A calm spell does not make the mixture forget errors that come this often.
 _RAREST_IF_LATE = 0.2  # After a calm spell, late weights would be wrong for a whole delay.
-_SHARE = 1e-3
+_SHARE, _ON_TRIAL = 1e-3, 1e-30
 _RATE = 0.5  # Over the recent mean loss, this is Bayes' rule for Gaussian noise.
 # Columns of `issued`: 1 + how many rows had been learned, or 0 in a blank line; then the advice.
 ISSUED_AT, ISSUED_ADVICE = 0, 1
@@ -80,7 +80,9 @@ def reweigh(weights: Floats, prior: Floats, losses: Floats, rate: float, missed:
         gains = maximum(where(inside(k), -losses[k], -math.inf), gains)
     best = lane_max(gains)
     for k in blocks(len(weights)):
-        shared = (1.0 - share) * weights[k] + share * prior[k]
+        # One that was far off may be right once by chance, so it must be right twice.
+        offered = share * prior[k] * where(weights[k] > 0.0, 1.0, _ON_TRIAL)
+        shared = (1.0 - share) * weights[k] + offered
         weights[k] = own = shared * exp(-rate * (losses[k] + best))
         total += own
     whole = 1.0 / lane_sum(total)
