@@ -221,3 +221,10 @@ def test_json_has_the_fields_under_their_python_names():
     result = hr.combine(noisy(5, 2), prior={"m0": 0})
     for name in json.loads(result.to_json(), parse_constant=pytest.fail):
         assert hasattr(result, name)
+
+
+def test_summing_a_large_certificate_in_slices_changes_nothing(monkeypatch):
+    table = noisy(60, 3, series=np.arange(12).repeat(5), time=np.tile(np.arange(5), 12))
+    whole = hr.combine(table).summary()
+    monkeypatch.setattr("hedgerow.combining.totals._ROWS_AT_ONCE", 7)
+    assert hr.combine(table).summary() == whole

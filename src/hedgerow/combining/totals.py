@@ -14,6 +14,7 @@ from hedgerow.combining.scorecard.sums import ScoreSums
 from hedgerow.combining.settings import Settings
 
 _LEVEL_MEANS = ("pinball", "mean", "coverage")
+_ROWS_AT_ONCE = 100_000
 
 
 def added(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -51,7 +52,13 @@ def level_means(sums: pl.DataFrame) -> pl.DataFrame:
 
 def by_comparator(certificate: pl.DataFrame) -> pl.DataFrame:
     sums = pl.col("rows", "regret", "bound", "theorem", "trivial").sum()
-    return certificate.group_by("comparator", maintain_order=True).agg(sums)
+
+    def summed(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.group_by("comparator", maintain_order=True).agg(sums)
+
+    if len(certificate) > _ROWS_AT_ONCE:  # Grouping takes several times its input in memory.
+        certificate = pl.concat(map(summed, certificate.iter_slices(_ROWS_AT_ONCE)))
+    return summed(certificate)
 
 
 def largest_regret(certificate: pl.DataFrame) -> pl.DataFrame:
