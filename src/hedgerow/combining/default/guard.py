@@ -51,9 +51,15 @@ def _yardsticks(guard: Guard, far: float, advice: Floats) -> tuple[float, float]
 
 @routine
 def _set_aside(
-    guard: Guard, far: float, advice: Floats, guarded: Floats, plausible: Floats, votes: Floats
+    guard: Guard,
+    typical: float,
+    far: float,
+    advice: Floats,
+    guarded: Floats,
+    plausible: Floats,
+    votes: Floats,
 ) -> bool:
-    n, level, (typical, far) = 0, guard.level[0], _yardsticks(guard, far, advice)
+    n, level = 0, guard.level[0]
     for forecast in advice:
         votes[n] = forecast
         n += forecast == forecast
@@ -87,7 +93,7 @@ def screen_forecasts(
     for k in blocks(len(advice)):
         reach, own = factor * maximum(guard.peak[k], typical), advice[k]
         if any_lane((maximum(high - own, own - low) > reach) & inside(k)):
-            return _set_aside(guard, far, advice, guarded, plausible, spare)
+            return _set_aside(guard, typical, factor, advice, guarded, plausible, spare)
     return False
 
 

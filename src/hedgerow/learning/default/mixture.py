@@ -18,6 +18,7 @@ from hedgerow.numerics.arrays import Floats, Record, Records, aligned_zeros
 from hedgerow.numerics.jit import inline
 from hedgerow.numerics.lanes import blocks, inside, lane_max, lane_sum, maximum, spread, where
 from hedgerow.numerics.rank_one import padded
+from hedgerow.numerics.reductions import dot
 from hedgerow.numerics.special import exp
 
 _RAREST = 0.01  # A calm spell does not make the mixture forget errors that come this often.
@@ -142,14 +143,6 @@ def _judge(
     return believed
 
 
-@inline
-def _weighted(weights: Floats, advice: Floats) -> float:
-    total = spread(0.0)
-    for k in blocks(len(weights)):
-        total += weights[k] * advice[k]
-    return lane_sum(total)
-
-
 def play(state: MixtureState, members: Any, loss: Loss, work: RowsToScore) -> None:
     noise, advice, issued = state.noise[0], state.advice[: state.n_members], work.issued
     for number in range(work.first, work.rows.size):
@@ -163,7 +156,7 @@ def play(state: MixtureState, members: Any, loss: Loss, work: RowsToScore) -> No
             score = advice[0] if fallback.is_falling_back(state.lag[0]) else mixed
             (work.undelayed if visit else work.scores)[at] = score
             if len(work.still) and not visit:
-                work.still[at] = _weighted(state.still.weights, state.advice)
+                work.still[at] = dot(state.still.weights, state.advice)
             line = at % len(issued) if len(issued) else 0
             if not row.learning:
                 for i in range(len(state.advice) if len(issued) else 0):
@@ -176,7 +169,7 @@ def play(state: MixtureState, members: Any, loss: Loss, work: RowsToScore) -> No
                 missed = rows_missed(issued[line, ISSUED_AT], noise.rounds, work.delay)
                 if issued[line, ISSUED_AT] > 1.0:
                     judged = issued[line, ISSUED_ADVICE:]
-                    mixed = _weighted(state.weights, judged)
+                    mixed = dot(state.weights, judged)
             if noise.rounds or loss.classifies:
                 believed = _judge(state, row, judged, missed, mixed, target)
                 still.judge(state.still, members, state.n_members, row, target, believed * weight)
